@@ -76,6 +76,11 @@ class Notices:
     ) -> None:
         self._show, self._spell, self._gist, self._kept = show, spell, gist, dict[str, str]()
 
+    @classmethod
+    def silent(cls) -> "Notices":
+        """They are kept, and not shown."""
+        return cls(lambda notice: None)
+
     def add(self, *parts: Part) -> None:
         notice = self._spell(Message(*parts))
         if (gist := self._gist(notice)) not in self._kept:

@@ -32,7 +32,7 @@ def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:
     names = tuple(map(table.name, preprocessing.columns))
     if not names:
         return None
-    raw = preprocessed(table, columns, Preprocessing((), preprocessing.columns), every, Notices(lambda _: None))
+    raw = preprocessed(table, columns, Preprocessing((), preprocessing.columns), every, Notices.silent())
     means = [pd.DataFrame(values).mean().to_numpy() for values in (raw, preprocessing.apply(raw, every))]
     places, numbers = numbered_in_order(names)
     return MeanSpectrum(names, numbers if len(places) == len(names) else None, means[0], preprocessing.steps, means[1])

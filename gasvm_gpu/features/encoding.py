@@ -73,7 +73,7 @@ class Encoding:
     def selection(self, table: Table, selected: NDArray[np.bool_] | None = None) -> Table:
         """The selected columns alone, under their training names: preprocessed, but otherwise as they came."""
         indices = self._indices(selected)
-        table, positions = self._preprocessed(table, indices, Notices(lambda notice: None))
+        table, positions = self._preprocessed(table, indices, Notices.silent())
         return table.select(positions, [self.features[index].name for index in indices])
 
     def to_dict(self) -> dict[str, Any]:
@@ -147,7 +147,7 @@ def fit_encoding(table: Table, categorical: Sequence[int] = ()) -> Encoding:
 
 def with_spectrum(encoding: Encoding, table: Table, steps: Any, given: list[int]) -> Encoding:
     """`encoding` was fitted on `table` as it came. `steps` is the setting, and `given` the user's spectrum, if any."""
-    notices, features = Notices(lambda notice: None), list(encoding.features)
+    notices, features = Notices.silent(), list(encoding.features)
     outdated = set(left_out_notices(features))
     notices.extend(notice for notice in encoding.notices if notice not in outdated)
     columns = spectrum_columns(table, features, given, notices)

@@ -53,7 +53,7 @@ def fit_features(table: Table, categorical: Sequence[int]) -> tuple[list[Feature
     declared[list(categorical)] = True
     plain = table.is_numeric & ~declared
     features: dict[int, Feature] = {}
-    notices = Notices(lambda notice: None)
+    notices = Notices.silent()
     for block in table.blocks(np.flatnonzero(plain)):
         positions = block.tolist()
         kinds = ["boolean" if letter == "b" else "numeric" for letter in table.dtype_kinds[block].tolist()]

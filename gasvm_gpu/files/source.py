@@ -79,7 +79,7 @@ class Source:
     def __init__(self, path: PathLike, options: ReadOptions, streaming: bool = False) -> None:
         if not isinstance(path, str) and not hasattr(path, "__fspath__"):
             raise InputError(f"cannot read a {type(path).__name__}; give the path of a file")
-        self.name, self.options, self.notices = str(path), options, Notices(lambda notice: None)
+        self.name, self.options, self.notices = str(path), options, Notices.silent()
         self.streaming = streaming  # the rows are not held in memory, so their number has no limit
         self.features: tuple[str, ...] = ()  # of the model that the file has to fit, if there is one
         self.needed: tuple[str, ...] = ()  # those of them that it cannot do without

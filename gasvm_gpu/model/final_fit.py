@@ -75,7 +75,7 @@ def fit_model(
         return model
 
     def fit_fold(train: Rows, clock: Meter) -> SupportVectorMachine:
-        return fit(train, training.class_weight(settings), clock, Notices(lambda notice: None), "calibrating")
+        return fit(train, training.class_weight(settings), clock, Notices.silent(), "calibrating")
 
     if is_low_rank(settings, rows.labels) and len(rows) > _MOST_HELD_OUT:
         train, test = splits[-1]  # in time order, the latest

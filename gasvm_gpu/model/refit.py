@@ -91,7 +91,7 @@ def _clearly_worse(model: FittedModel, earlier: FittedModel, training: Training)
 
 def _misses(model: FittedModel, table: Table, truth: np.ndarray) -> Floats:
     """Without a threshold, which trades one kind of error for the other on purpose."""
-    matrix = model.matrix(table, Notices(lambda notice: None))
+    matrix = model.matrix(table, Notices.silent())
     if model.is_regression:
         return np.abs(model.machine.decision_function(matrix) - truth)
     return np.asarray(model.classes[model.machine.predict(matrix)] != truth, np.float64)

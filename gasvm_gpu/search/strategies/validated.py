@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.core.chromosome import Bits
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.engines.evaluator import OutOfTime
 from gasvm_gpu.engines.protocols import Request
@@ -128,21 +129,22 @@ class ValidatedStrategy:
         points = self._scored or self._points(curve)
         like = [number for number, point in enumerate(points) if np.array_equal(point.mask, winner.mask)]
         at = chosen if (chosen := self._rule.choose([curve]).size) in like else like[0]
-        kept, record = [], -np.inf
-        for number, point in enumerate(points):
-            repeated = number in like or (number and np.array_equal(point.mask, points[number - 1].mask))
-            idle = self._priced and figures[number, 0] <= record
-            if number == at or not (repeated or idle):  # a higher cost must buy something
-                kept.append(number)
-                record = max(record, figures[number, 0])
-        kept.sort(key=lambda number: cost_of(self._genes, points[number].mask) if self._priced else number)
+        kept = self._on_front(points, figures[:, 0], at)
         chosen_by = np.array([leading(self._genes, place, curve.sizes[[at]])[0] for place in curve.places])
         front = [winner if number == at else points[number] for number in kept]
         return Outcome(front, winner, figures[kept], chosen_by.mean(axis=0))
 
-    @property
-    def _priced(self) -> bool:
-        return self._search.settings.feature_costs is not None
+    def _on_front(self, points: Sequence[Point], scores: Floats, winner: int) -> list[int]:
+        """The numbers of the points that are worth a line, smallest or cheapest first."""
+        priced, kept, record = self._search.settings.feature_costs is not None, [], -np.inf
+        for number, point in enumerate(points):
+            rivals = [points[winner], *points[max(0, number - 1) : number]]
+            repeated = any(np.array_equal(point.mask, rival.mask) for rival in rivals)
+            idle = priced and scores[number] <= record  # a higher cost must buy something
+            if number == winner or not (repeated or idle):
+                kept.append(number)
+                record = max(record, scores[number])
+        return sorted(kept, key=lambda number: cost_of(self._genes, points[number].mask)) if priced else kept
 
     def _filter(self) -> None:
         problem, key, poll = self._islands.problem, Key(self._evaluator.plan.seed, 0), self._evaluator.meter.poll
