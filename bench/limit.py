@@ -4,8 +4,8 @@ For each row of the table, with d selected columns, and counting a fused multipl
 
 - A kernel row takes a difference and a multiply-add per column, and 18 operations for 2^x - 1. It reads 4 d bytes and
   writes 4.
-- An SMO step takes 5 operations to update the gradient and choose i, 9 to choose j, and 6 on integers to tag
-  positions. It reads or writes six vectors of its own or lately read, 24 bytes, and two kernel rows, 8 bytes.
+- An SMO step takes 4 operations to update the gradient and choose i, 3 to choose j, and 4 on integers for a root and to
+  tag positions. It reads or writes five vectors of its own or lately read, 20 bytes, and two kernel rows, 8 bytes.
 
 The limit is the longer of the times that the operations and the bytes would take alone.
 """
@@ -20,7 +20,7 @@ from numba import njit
 from bench.ceilings import bytes_per_second, float32_operations_per_second, least_seconds
 from bench.datasets import read_set, scaled_problem
 from bench.record import Record, figure, print_table
-from gasvm_gpu.engines.cpu.allocation import allocate_fits, allocate_workspace, sorted_rows, sorted_splits
+from gasvm_gpu.engines.cpu.allocation import allocate_workspace, shelves_for, sorted_rows, sorted_splits
 from gasvm_gpu.engines.cpu.fit import refresh_gradient, seed_fold, start_cold
 from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, open_kernel, open_pair
 from gasvm_gpu.engines.cpu.selection import select
@@ -69,8 +69,9 @@ def run(size: str, sets: Sequence[str] | None) -> None:
 def _measure(name: str, rate: float) -> dict[str, Entry]:
     problem = scaled_problem(*read_set(name))
     rows, places = sorted_rows(problem)
-    splits = sorted_splits(Workload.standard(problem, 1).folds, problem, rows, places)
-    space = allocate_workspace(rows, problem.kernel, allocate_fits(rows, [splits]), 1 << 30)
+    folds = Workload.standard(problem, 1).folds
+    splits = sorted_splits(folds, problem, rows, places)
+    space = allocate_workspace(rows, problem.kernel, shelves_for(rows, [folds], 1), 1 << 30)
     mask = (np.arange(problem.column_gene.max() + 1) % 2 == 0).astype(np.uint8)
     n_rows, n_columns = int(rows.class_size[:2].sum()), int(mask[problem.column_gene].sum())
 
@@ -80,10 +81,10 @@ def _measure(name: str, rate: float) -> dict[str, Entry]:
     n_steps, n_lines = _smo_steps(rows, splits, space, _STEPS)
     set_up = least_seconds(lambda: _smo_steps(rows, splits, space, 1))
     step_seconds = (least_seconds(lambda: _smo_steps(rows, splits, space, _STEPS)) - set_up) / (n_steps - 1)
-    step_traffic = [(24 * n_rows, 20 * n_rows), (8 * n_rows, 4 * n_rows * n_lines)]
+    step_traffic = [(20 * n_rows, 16 * n_rows), (8 * n_rows, 4 * n_rows * n_lines)]
     return {
         "kernel row": _against_limit(row_seconds, (3 * n_columns + 18) * n_rows, [(row_bytes, row_bytes)], rate),
-        "SMO step": _against_limit(step_seconds, 20 * n_rows, step_traffic, rate) | {"steps": n_steps},
+        "SMO step": _against_limit(step_seconds, 11 * n_rows, step_traffic, rate) | {"steps": n_steps},
     }
 
 
@@ -115,6 +116,7 @@ def _kernel_rows(space: Workspace, n_rows: int) -> None:
 def _smo_steps(rows: Rows, splits: Splits, space: Workspace, budget: int) -> tuple[int, int]:
     """From nothing, on the first split. Returns the steps taken and the kernel rows in the cache."""
     kernel, fit = space.kernel, space.fit
+    fit.shortcuts = 1
     start_cold(rows, kernel, fit, space.basis)
     seed_fold(rows, kernel, fit, space.basis, _C, splits.weights)
     refresh_gradient(kernel, fit)

@@ -74,6 +74,7 @@ def cross_validate_batch(
     engine: str = "auto",
     tol: float = 1e-3,
     max_iter: int | None = None,
+    C_path: ArrayLike | None = None,
     n_jobs: int | None = None,
     return_predictions: bool = False,
     return_decision: bool = False,
@@ -85,6 +86,7 @@ def cross_validate_batch(
     which are stratified for classes and keep `groups` whole. With `scale` the table is scaled to [0, 1], imputed and
     encoded once, on all rows; without, it must be numbers with no gaps. `sample_weight` multiplies each row's C, and
     weighs it in the confusion and the errors. A fit stops at LIBSVM's rule for `tol`, or after `max_iter` steps.
+    On a grid, give its values of C as `C_path`: each is then reached through the smaller ones, which is quicker.
     """
     table, measured = as_table(X), epsilon is not None
     if measured and (class_weight is not None or return_decision):
@@ -92,6 +94,7 @@ def cross_validate_batch(
     rows = outcomes_of(y, table.n_rows, sample_weight, REGRESSION if measured else CLASSIFICATION)
     classes, labels = rows.classes, rows.labels
     candidates = _candidates(C, 1.0 if gamma is None and kernel == "linear" else gamma, masks, epsilon, table.n_columns)
+    path = () if C_path is None else _path(C_path, candidates)
     cv = DEFAULT_FOLDS if cv is None else cv
     if groups is not None:
         group_codes(groups, table.n_rows)
@@ -106,7 +109,7 @@ def cross_validate_batch(
     evaluator = choose_engine(engine, n_jobs, problem=problem, batch_size=len(candidates)).evaluator(problem)
     keep_classes = not measured and (bool(return_predictions) or rows.weights is not None)
     task = Task(folds, tol, max_iter, keep_classes, bool(return_predictions if measured else return_decision))
-    scores = Scores.joined(evaluator.scores(candidates, replace(task, shortcuts=True)))
+    scores = Scores.joined(evaluator.scores(candidates, replace(task, shortcuts=True, C_path=path)))
     if scores.errors is not None:
         predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + centre
         with np.errstate(invalid="ignore"):  # a split may have no weight
@@ -186,6 +189,13 @@ def _candidates(C: ArrayLike, gamma: Any, masks: ArrayLike | None, epsilon: Any,
         raise InputError(f"epsilon has the length {len(epsilons)}, and there are {len(Cs)} candidates; match them")
     Cs, gammas, which, epsilons = np.broadcast_arrays(Cs, gammas, which, epsilons)
     return Candidates(Cs.copy(), gammas.copy(), bits[which].astype(np.bool_), epsilons.astype(np.float64))
+
+
+def _path(given: ArrayLike, candidates: Candidates) -> tuple[float, ...]:
+    path = np.unique(_positive("C_path", given))
+    for C in np.setdiff1d(candidates.C, path):
+        raise InputError(f"C_path lacks the value {C:g} of C; give every value of the grid, or no path")
+    return tuple(path.tolist())
 
 
 def _positive(name: str, given: ArrayLike) -> NDArray[np.float64]:

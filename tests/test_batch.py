@@ -64,6 +64,13 @@ def test_one_value_or_mask_serves_every_candidate():
     assert np.array_equal(batch(X, y, 9, 0.5, [True] * 5).decision, spelt_out.decision[1:])
 
 
+def test_a_path_of_C_in_any_order_gives_svcs_values_in_fewer_steps():
+    Cs = 2.0 ** np.arange(9, -3, -1)
+    plain, along = (batch(X, y, Cs, 0.5, engine="cpu", C_path=path) for path in (None, Cs))
+    np.testing.assert_allclose(along.decision, batch(X, y, Cs, 0.5).decision, atol=2e-3)
+    assert along.n_iter.sum() < plain.n_iter.sum()
+
+
 def test_no_candidates_give_empty_scores():
     scores = batch(X, y, [], [])
     assert (scores.confusion.shape, scores.predictions.shape) == ((0, 3, 2, 2), (0, 48))
@@ -89,6 +96,8 @@ def test_a_budget_of_steps_is_reported_as_data_and_rows_only_on_request(recwarn)
     ("arguments", "message"),
     [
         *(({"C": C}, "C must be a positive") for C in (0, [1, -1], np.nan, np.inf, "1", [[1]], [1, [2]])),
+        ({"C_path": [0, 1]}, "C_path must be a positive"),
+        ({"C": [1, 8], "C_path": [1, 4]}, "C_path lacks the value 8"),
         ({"gamma": "scale"}, "gamma must be a positive"),
         ({"C": [1, 2], "gamma": [1, 2, 3]}, "the lengths 2, 3 and 1"),
         ({"masks": [[1, 0]]}, "X's 5 columns"),

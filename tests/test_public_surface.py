@@ -39,7 +39,7 @@ SIGNATURES = {
     "cross_validate_batch": (
         "X y C gamma masks",
         "cv groups class_weight scale engine tol max_iter n_jobs return_predictions return_decision "
-        "epsilon kernel degree coef0 sample_weight",
+        "epsilon kernel degree coef0 sample_weight C_path",
     ),
     "evaluate": ("model X y cv protocol groups checkpoint random_state", "repeats"),
     "read_table": ("path target", "ignore format separator decimal header skip_rows encoding sheet"),

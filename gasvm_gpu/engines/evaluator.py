@@ -186,8 +186,8 @@ class Evaluator:
             meter.n_fits += n_finished * fits_each
             meter.poll()
 
-        shortcuts = self._plan.shortcuts if self._plan else task.shortcuts
-        return replace(task, poll=poll, few_fits=few_fits, shortcuts=shortcuts)
+        chosen = self._plan or task
+        return replace(task, poll=poll, few_fits=few_fits, shortcuts=chosen.shortcuts, C_path=chosen.C_path)
 
 
 class _HostUnscored:

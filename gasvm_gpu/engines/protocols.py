@@ -38,6 +38,9 @@ class Task:
     # Savings of the `cpu` solver that change last digits, and no stopping rule. Without them a seed gives the results
     # of the first release.
     shortcuts: bool = False
+    # Rising values of C. On `cpu`, a candidate with one of them is reached through the smaller ones on the same split,
+    # so those that differ only in C share that work. It changes last digits, and `max_iter` turns it off.
+    C_path: tuple[float, ...] = ()
 
 
 class Scorer(Protocol):
@@ -65,7 +68,8 @@ class Plan:
     breeding: Breeding
     objective: Objective
     seed: int  # below 2^64
-    shortcuts: bool = False  # for every `Task` that is scored under this plan
+    shortcuts: bool = False  # this and the next are for every `Task` that is scored under this plan
+    C_path: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

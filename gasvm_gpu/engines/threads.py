@@ -1,6 +1,7 @@
 """Running work that releases the GIL on several cores, while the caller stays free to stop it."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
@@ -18,23 +19,27 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
-def run_workers(workers: Sequence[Callable[[], object]], poll: Callable[[], None], stop: Callable[[], None]) -> None:
-    """Run each worker on a thread and poll until all have ended.
+class Threads:
+    """They are kept for the next run, since starting one can take milliseconds, and end with this object."""
 
-    On any error, Ctrl-C included, the workers are told to stop but are not waited for, so they must own what they
-    write to.
-    """
-    pool = ThreadPoolExecutor(max(1, len(workers)), thread_name_prefix="gasvm")
-    try:
-        running = {pool.submit(worker) for worker in workers}
-        while running:
-            ended, running = wait(running, POLL_SECONDS, FIRST_EXCEPTION)
-            for future in ended:
-                future.result()
-            poll()
-    finally:
-        stop()
-        pool.shutdown(wait=False)
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="gasvm")  # it starts one only if none is idle
+
+    def run(self, workers: Sequence[Callable[[], object]], poll: Callable[[], None], stop: Callable[[], None]) -> None:
+        """Run each worker on a thread and poll until all have ended.
+
+        On any error, Ctrl-C included, the workers are told to stop but are not waited for, so they must own what they
+        write to.
+        """
+        try:
+            running = {self._pool.submit(worker) for worker in workers}
+            while running:
+                ended, running = wait(running, POLL_SECONDS, FIRST_EXCEPTION)
+                for future in ended:
+                    future.result()
+                poll()
+        finally:
+            stop()
 
 
 def for_each(count: int, work: Callable[[int], None], n_threads: int, poll: Callable[[int], None]) -> None:
@@ -55,4 +60,4 @@ def for_each(count: int, work: Callable[[int], None], n_threads: int, poll: Call
         del ended[:n_ended]
         poll(n_ended)
 
-    run_workers([worker] * min(n_threads, count), report, queue.clear)
+    Threads().run([worker] * min(n_threads, count), report, queue.clear)

@@ -160,14 +160,15 @@ def grid_winner(
     prepared, engine = prepare(training, settings, groups, notices, None, scoring_rows), engine_for(settings, notices)
     prepared = with_scaling(prepared, engine, Meter())
 
-    def scores_on(stage: Stage, points: Candidates) -> Floats:
-        assessed = engine.evaluator(stage.problem, stage.plan).assess(points, stage.schedule.first)
+    def scores_on(stage: Stage, points: Candidates, C_path: tuple[float, ...] = ()) -> Floats:
+        plan = replace(stage.plan, C_path=C_path if stage.plan.shortcuts else ())
+        assessed = engine.evaluator(stage.problem, plan).assess(points, stage.schedule.first)
         if not assessed.converged.all():
             notices.add("some points of the grid had a fit that reached the step limit")
         return assessed.score
 
     points = _grid(prepared.stage.problem, len(prepared.gene_map.genes))
-    scores = scores_on(prepared.stage, points)
+    scores = scores_on(prepared.stage, points, tuple(GRID_C.tolist()))
     if points.epsilon is not None:
         at_best = replace(points[[int(scores.argmax())] * len(GRID_EPSILON)], epsilon=GRID_EPSILON)
         points = replace(

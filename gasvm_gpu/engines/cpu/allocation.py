@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import psutil
@@ -24,6 +25,14 @@ _LEAST_LINES = 16  # the solver holds four rows at a time, and the cache protect
 _FITS_BYTES = 64 << 20
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
+
+
+class Shelves(NamedTuple):
+    """The sizes of a `PairFits`."""
+
+    n_rungs: int
+    n_splits: int
+    most_turns: int
 
 
 def free_bytes() -> int:
@@ -72,7 +81,7 @@ def sorted_splits(folds: Folds, problem: Problem, rows: Rows, places: Places) ->
     return Splits(folds.n_splits, folds.n_slots, weights, used, *turns)
 
 
-def allocate_workspace(rows: Rows, form: kernels.Kernel, fits: PairFits, kernel_bytes: int) -> Workspace:
+def allocate_workspace(rows: Rows, form: kernels.Kernel, shelves: Shelves, kernel_bytes: int) -> Workspace:
     """`kernel_bytes` bounds the kernel values and distances that are kept. It never changes a result."""
     n_rows = int(np.sort(rows.class_size)[-2:].sum())
     length, capacity = _padded(n_rows), min(MAX_BASIS, n_rows + 3 * ENTRANTS)
@@ -80,7 +89,7 @@ def allocate_workspace(rows: Rows, form: kernels.Kernel, fits: PairFits, kernel_
     basis, fit = _allocated(Basis, capacity, sizes, capacity=capacity), _allocated(Fit, length, {})
     state = _allocated(Round, capacity, {"coupling": (capacity + ENTRANTS) * ENTRANTS})
     kernel = replace(_kernel(rows, form, n_rows, kernel_bytes // 4), stop=fit.stop)
-    return Workspace(_selection(rows), kernel, fit, basis, state, fits)
+    return Workspace(_selection(rows), kernel, fit, basis, state, _pair_fits(rows, shelves))
 
 
 def _selection(rows: Rows) -> Selection:
@@ -104,15 +113,28 @@ def _kernel(rows: Rows, form: kernels.Kernel, n_rows: int, n_values: int) -> Ker
     return _allocated(Kernel, rows.n_places, sizes | {"points": rows.n_columns * rows.n_places}, **numbers)
 
 
-def allocate_fits(rows: Rows, jobs: Sequence[Splits]) -> PairFits:
+def shelves_for(rows: Rows, jobs: Sequence[Folds], n_rungs: int) -> Shelves:
     """With room for any of the jobs."""
-    n_classes = rows.n_classes
-    per_split = n_classes * rows.n_places if n_classes > 2 else 0
-    n_splits = int(np.clip(_FITS_BYTES // max(8 * per_split, 1), 1, max(splits.n_splits for splits in jobs)))
-    step = n_splits * n_classes
-    n_turns = max(np.diff([*splits.first_turn[:-1:step], splits.n_slots]).max() for splits in jobs)
-    sizes = {"beta": n_splits * per_split, "bias": step * n_classes, "own_decisions": int(n_turns) * n_classes}
-    return _allocated(PairFits, rows.n_places, sizes, n_splits=n_splits)
+    at_a_time = max(1, _FITS_BYTES // max(1, 8 * _beta_per_shelf(rows) * n_rungs))
+    most_turns = max(end - start for folds in jobs for start, end in pairwise(folds.first_slot.tolist()))
+    return Shelves(n_rungs, min(at_a_time, max(folds.n_splits for folds in jobs)), most_turns)
+
+
+def with_shelves(space: Workspace, rows: Rows, wanted: Shelves) -> Workspace:
+    fits = space.fits
+    if (fits.n_rungs, fits.n_splits) == wanted[:2] and fits.most_turns >= wanted.most_turns:
+        return space
+    return replace(space, fits=_pair_fits(rows, wanted))
+
+
+def _pair_fits(rows: Rows, shelves: Shelves) -> PairFits:
+    n_classes, count = rows.n_classes, shelves.n_rungs * shelves.n_splits
+    each = {"beta": _beta_per_shelf(rows), "bias": n_classes**2, "own_decisions": shelves.most_turns * n_classes}
+    return _allocated(PairFits, rows.n_places, {name: count * size for name, size in each.items()}, **shelves._asdict())
+
+
+def _beta_per_shelf(rows: Rows) -> int:
+    return rows.n_classes * rows.n_places if rows.n_classes > 2 else 0
 
 
 def _allocated(cls: type[AnyStruct], usual_size: int, sizes: dict[str, int], **others: Any) -> AnyStruct:

@@ -105,9 +105,9 @@ def offset(typing: Any, pointer: Any, index: Any) -> Any:
 
 
 @intrinsic
-def take_next(typing: Any, counter: Any) -> Any:
-    """Add one to a counter that threads share, and return what it held."""
-    return types.int64(counter), lambda context, builder, _, args: builder.atomic_rmw("add", *args, _WORD(1), "seq_cst")
+def fetch_and_add(typing: Any, counter: Any, count: Any) -> Any:
+    """Add to a counter that threads share, and return what it held."""
+    return types.int64(counter, types.int64), lambda _, builder, __, args: builder.atomic_rmw("add", *args, "seq_cst")
 
 
 @intrinsic

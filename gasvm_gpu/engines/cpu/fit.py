@@ -107,6 +107,18 @@ def _restore_sum(fit: Fit, excess: float, negligible: float) -> None:
 
 
 @compiled
+def raise_C(fit: Fit, factor: float) -> None:
+    """Widen the boxes of a solved fit. If any row is at its bound all follow it, which needs no kernel row."""
+    growth = factor if fit.n_bound > 0 else 1.0
+    for t in range(0, fit.n_rows, DOUBLES):
+        store(fit.lower, t, factor * load(fit.lower, t))
+        store(fit.upper, t, factor * load(fit.upper, t))
+        store(fit.beta, t, growth * load(fit.beta, t))
+        store(fit.applied, t, growth * load(fit.applied, t))
+        store(fit.gradient, t, growth * load(fit.gradient, t) + (growth - 1.0) * load(fit.linear, t))
+
+
+@compiled
 def refresh_gradient(kernel: Kernel, fit: Fit) -> None:
     """Apply every coefficient that has moved, and find `fit.highest` and `fit.lowest`. A fit stops only on these."""
     n_rows, gradient, n_moved = fit.n_rows, fit.gradient, 0

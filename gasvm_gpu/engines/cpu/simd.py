@@ -15,7 +15,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS
 
+BARRED = -1 << 24  # as bits of a float32: the sign, and an exponent that is at least 127
 _INT32 = ir.IntType(32)
+_BITS = ir.VectorType(_INT32, FLOATS)
 Instruction = Callable[..., Any]  # takes LLVM's builder and the operands
 
 
@@ -29,6 +31,10 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
         super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes))
+
+
+def _bits(value: int) -> Any:
+    return ir.Constant(_BITS, [value] * FLOATS)
 
 
 def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
@@ -68,6 +74,11 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
     return _greater(builder, a, b, a, b)
 
 
+def _positive_maximum(builder: Any, a: Any, b: Any) -> Any:
+    x, y = (builder.bitcast(vector, ir.VectorType(_INT32, a.type.count)) for vector in (a, b))
+    return builder.bitcast(builder.select(builder.icmp_signed(">", x, y), x, y), a.type)
+
+
 def _fusable(name: str) -> Instruction:
     return lambda builder, a, b: getattr(builder, name)(a, b, flags=("contract",))
 
@@ -76,11 +87,16 @@ def maximum(a: Any, b: Any) -> Any:
     """The larger in each lane. Compiled code only."""
 
 
+def positive_maximum(a: Any, b: Any) -> Any:
+    """The same for float32 of which one is not negative. It compares them as integers, which is quicker."""
+
+
 def if_greater(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then if a > b else otherwise` in each lane. Compiled code only."""
 
 
 _lane_by_lane(maximum, 2, _maximum)
+_lane_by_lane(positive_maximum, 2, _positive_maximum)
 _lane_by_lane(if_greater, 4, _greater)
 _lane_by_lane(operator.add, 2, _fusable("fadd"))
 _lane_by_lane(operator.sub, 2, _fusable("fsub"))
@@ -175,6 +191,7 @@ def _reduction(instruction: Instruction) -> Any:
 
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 largest = _reduction(_maximum)
+positive_largest = _reduction(_positive_maximum)
 
 
 @intrinsic
@@ -241,21 +258,41 @@ def low_bits_as_exponent(typing: Any, vector: Any) -> Any:
     """The float32 whose exponent field is the last bits of each value."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        bits_type = ir.VectorType(_INT32, FLOATS)
-        shifted = builder.shl(builder.bitcast(args[0], bits_type), ir.Constant(bits_type, [23] * FLOATS))
-        return builder.bitcast(shifted, args[0].type)
+        return builder.bitcast(builder.shl(builder.bitcast(args[0], _BITS), _bits(23)), args[0].type)
 
     return vector(vector), generate
 
 
 @intrinsic
 def rough_inverse_root(typing: Any, vector: Any) -> Any:
-    """1 / sqrt(|x|) of float32 to within 4%, by halving and negating the exponent. It is finite at zero."""
+    """In proportion to 1 / sqrt(|x|) of float32, within 5%, by halving and negating the exponent. It is finite at 0."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        bits_type = ir.VectorType(_INT32, FLOATS)
-        one, unsigned, bias = (ir.Constant(bits_type, [bits] * FLOATS) for bits in (1, 0x7FFFFFFF, 0x5F37642F))
-        halved = builder.lshr(builder.and_(builder.bitcast(args[0], bits_type), unsigned), one)
-        return builder.bitcast(builder.sub(bias, halved), args[0].type)
+        halved = builder.lshr(builder.bitcast(args[0], _BITS), _bits(1))
+        return builder.bitcast(builder.and_(builder.not_(halved), _bits(0x3FFFFFFF)), args[0].type)
 
     return vector(vector), generate
+
+
+@intrinsic
+def marks(typing: Any, barred: Any, start: Any) -> Any:
+    """For `marked`: `start + lane`, with BARRED added where the float32 is above zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = _spread(context, builder, args[1], types.int64, signature.return_type)
+        bars = _greater(builder, args[0], ir.Constant(args[0].type, None), _bits(BARRED), _bits(0))
+        return builder.or_(builder.add(first, ir.Constant(_BITS, list(range(FLOATS)))), bars)
+
+    return Vector(types.int32)(barred, types.int64), generate
+
+
+@intrinsic
+def marked(typing: Any, vector: Any, own_marks: Any, tag_mask: Any) -> Any:
+    """As `tagged`, and in the same instruction a barred lane becomes a value that never wins a `maximum`."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        mask = _spread(context, builder, args[2], types.int64, own_marks)
+        kept = builder.and_(builder.bitcast(args[0], _BITS), builder.not_(mask))
+        return builder.bitcast(builder.or_(kept, args[1]), args[0].type)
+
+    return vector(vector, own_marks, types.int64), generate

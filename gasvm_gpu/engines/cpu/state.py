@@ -121,8 +121,11 @@ class Fit(Struct):
     rough_gradient: Floats  # SMO's own
     cannot_rise: Floats  # BIG at the upper bound, else 0
     cannot_fall: Floats  # BIG at the lower bound, else 0
+    rise_marks: Ints  # the same two as `simd.marks`
+    fall_marks: Ints
     stop: Longs  # (1,): raised by another thread to abandon the batch
     shortcuts: int = 0
+    spare_variance: float = 0.0  # of the rounding that the gradient may still take over from SMO
     regression: int = 0
     epsilon: float = 0.0
     n_rows: int = 0
@@ -171,14 +174,21 @@ class Round(Struct):
 
 @dataclass(eq=False)
 class PairFits(Struct):
-    """The fits of a run of splits, kept until every class pair is solved."""
+    """Fits that are kept until every class pair is solved. A shelf has those of one rung on one split."""
 
-    n_splits: int  # in a run
-    beta: Doubles  # (splits, opposing class, places); with two classes it is not needed
-    bias: Doubles  # (splits, first class, second class)
-    own_decisions: Doubles  # (turns of the run, opposing class): of the pairs that the row's class is in
+    n_rungs: int
+    n_splits: int  # at a time
+    most_turns: int  # of a split
+    beta: Doubles  # (shelves, opposing class, places); with two classes it is not needed
+    bias: Doubles  # (shelves, first class, second class)
+    own_decisions: Doubles  # (shelves, most_turns, opposing class): of the pairs that the row's class is in
     kernel_row: Floats  # (places,)
     votes: Longs  # (classes,)
+    first_rung: int = 0  # of the climb under way, and those of its splits that are on the shelves
+    end_rung: int = 0
+    first_split: int = 0
+    end_split: int = 0
+    seeded: int = 0
 
 
 @dataclass(eq=False)
@@ -194,11 +204,29 @@ class Workspace(Struct):
 
 
 @dataclass(eq=False)
-class Batch(Struct):
-    """The candidates, the queue that threads take them from, and their `Scores`."""
+class Queue(Struct):
+    """The climbs of queue.py. Equal masks are together, and among them equal gammas."""
 
+    rung_C: Doubles  # (rungs,)
+    rung_candidate: Longs  # (rungs,): -1 where a climb only passes; never its last
+    first_rung: Longs  # (climbs,), as are the next five
+    end_rung: Longs
+    first_split: Longs
+    end_split: Longs
+    seeded: Longs  # whether a split starts from the one before
+    mask_number: Longs  # rising, and equal for equal masks
+    n_runs: int
+    first_of_run: Longs  # (runs + 1,): a thread takes a run of climbs at a time
+    n_taken: Longs  # (1,): runs
+    n_finished: Longs  # (1,): candidates times splits
+
+
+@dataclass(eq=False)
+class Batch(Struct):
+    """The candidates, and their `Scores`."""
+
+    queue: Queue
     n_genes: int
-    C: Doubles
     gamma: Doubles
     epsilon: Doubles
     masks: Bytes
@@ -206,12 +234,6 @@ class Batch(Struct):
     max_iter: int
     seeding: int
     shortcuts: int
-    order: Longs  # (candidates,): equal masks are together, and among them equal gammas
-    mask_number: Longs  # (candidates,): equal for equal masks
-    n_runs: int
-    first_of_run: Longs  # (runs + 1,): a thread takes a run of `order` at a time
-    n_taken: Longs  # (1,): runs
-    n_finished: Longs  # (1,): candidates
     confusion: Ints
     converged: Bytes
     n_iter: Longs

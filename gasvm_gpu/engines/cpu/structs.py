@@ -3,6 +3,7 @@
 Numba passes a tuple of arrays word by word to every call, which is slow to run and slower to compile.
 """
 
+from array import array
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Annotated, Any, get_args, get_type_hints
@@ -39,18 +40,15 @@ class Struct:
         return {name: kind for name, kind in cls.field_types().items() if isinstance(kind, np.dtype)}
 
     def __post_init__(self) -> None:
-        kinds = self.field_types()
-        words = np.zeros(len(kinds) + 16, np.int64)[8:]  # with a cache line between it and another thread's
-        for position, (name, kind) in enumerate(kinds.items()):
+        words = [0] * 8  # a cache line on either side, between it and another thread's
+        for name, kind in self.field_types().items():
             value = getattr(self, name)
-            if kind is int:
-                words[position] = value
-            elif kind is float:
-                words.view(np.float64)[position] = value
-            elif isinstance(value, Struct):
-                words[position] = value.address
-            else:
+            if isinstance(value, np.ndarray):
                 assert value.dtype == kind and value.flags.c_contiguous, name
-                words[position] = value.ctypes.data
-        self._words = words
-        self.address: int = words.ctypes.data
+                words.append(value.ctypes.data)
+            elif isinstance(value, Struct):
+                words.append(value.address)
+            else:
+                words.append(int(value if kind is int else np.float64(value).view(np.int64)))
+        self._words = array("q", words + words[:8])
+        self.address: int = self._words.buffer_info()[0] + 64

@@ -46,13 +46,20 @@ def widened(case):
     return replace(case, problem=replace(case.problem, matrix=matrix, column_gene=genes))
 
 
+@pytest.mark.parametrize("start", ["cold", "from other splits", "from smaller Cs"])
 @given(st.integers(2, 70), st.integers(2, 70), st.floats(-5, 15), st.floats(-15, 5))
-def test_a_fit_meets_the_optimality_conditions_on_an_exact_kernel_matrix(n_first, n_second, log_C, log_gamma):
+def test_a_fit_meets_the_optimality_conditions_on_an_exact_kernel_matrix(start, n_first, n_second, log_C, log_gamma):
     case, C, gamma = Case.of(n_first, n_second, n_splits=2), 2**log_C, 2**log_gamma
     labels = np.sort(case.problem.labels)
     problem = replace(case.problem, labels=labels)
-    task = Task(Folds.of(np.ones((1, len(labels))), [np.zeros(0, np.int32)]))
-    beta, _ = CpuScorer(problem, 1).coefficients(candidates_of((C, gamma, ALL)), task)
+    n_others, scorer = 8 * (start == "from other splits"), CpuScorer(problem, 1)
+    weights = np.vstack([np.random.default_rng(0).random((n_others, len(labels))) < 0.8, np.ones(len(labels))])
+    task = Task(Folds.of(weights, [np.zeros(0, np.int32)] * len(weights)), shortcuts=start != "cold")
+    path = tuple(C / 3.0 ** np.arange(9, -1, -1)) if start == "from smaller Cs" else ()
+    scorer.score(candidates_of((C, gamma, ALL)), replace(task, C_path=path))
+    beta = scorer._spaces[0].fit.beta[: len(labels)]
+    if path:  # the bound is a product of the rises
+        beta = np.where(np.isclose(abs(beta), C, rtol=1e-12, atol=0), np.sign(beta) * C, beta)
 
     y = 2.0 * labels - 1
     gradient = y - rbf_kernel(problem.matrix.astype(float), gamma=gamma) @ beta
@@ -188,9 +195,9 @@ def test_a_problem_that_cannot_fit_is_refused_with_its_size(monkeypatch):
 
 def test_the_kernel_cache_stays_within_its_budget_on_many_rows():
     case = Case.of(20_000, 20_000)
-    rows, places = allocation.sorted_rows(case.problem)
-    fits = allocation.allocate_fits(rows, [allocation.sorted_splits(case.task().folds, case.problem, rows, places)])
-    kernel = allocation.allocate_workspace(rows, case.problem.kernel, fits, 8 << 20).kernel
+    rows, _ = allocation.sorted_rows(case.problem)
+    shelves = allocation.shelves_for(rows, [case.task().folds], 1)
+    kernel = allocation.allocate_workspace(rows, case.problem.kernel, shelves, 8 << 20).kernel
     assert 7 << 20 < kernel.cache.nbytes + kernel.own_blocks.nbytes + kernel.distances.nbytes < 9 << 20
 
 
