@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -18,12 +18,12 @@ from gasvm_gpu.engines.agreement import LEAST_OVERALL
 from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Task
 from gasvm_gpu.errors import EngineUnavailableError
-from gasvm_gpu.evaluation.speed import Check, Loop, TimedEngine, Workload, check, fits_of, run_loop
+from gasvm_gpu.evaluation.speed import Check, Loop, TimedEngine, Workload, check, fits_of
 
 Entry = dict[str, Any]
 _QUICK_CHROMOSOMES = 10
 _PEER_SECONDS = 1.0  # a peer takes as many of the first chromosomes as the loop ended in this time, and at least two
-_TIMING_SECONDS, _REPEATS = 0.4, (3, 21)  # `cpu` is timed as often as fits in about this, within these bounds
+_LOOP_SHARE, _LEAST_TURNS = 3, 3  # between turns, the loop runs for so many times as long as a turn
 _SAME_PREDICTION = 0.01  # of a standardised target
 
 
@@ -42,54 +42,52 @@ def run(name: str, size: str, sets: Sequence[str] | None) -> None:
 def _compare(workload: Workload, kind: Kind, earlier: Callable[[Workload], float] | None) -> Entry:
     """A ratio to a loop is for the first chromosomes, which it had time for. The other ratios are for all."""
     problem, everything = workload.problem, len(workload.candidates)
-    loop, agreement = _loop_and_agreement(workload, kind.loop_seconds)
-    one, two = (TimedEngine("cpu", n_threads, workload, _REPEATS[0]) for n_threads in (1, 2))
+    one, two = (TimedEngine("cpu", n_threads, workload, _LEAST_TURNS) for n_threads in (1, 2))
     timers = {"cpu_seconds": partial(one.time_once, everything), "two_core_seconds": partial(two.time_once, everything)}
     if earlier and problem.targets is None and problem.kernel.name == "rbf":
         timers["earlier_seconds"] = partial(earlier, workload)
-    if len(loop) < everything:
-        timers["cpu_seconds_as_loop"] = partial(one.time_once, len(loop))
-    # In turn, so that a slow moment of the machine falls on all. The median leaves out the first use of their memory.
-    turns = [[timer() for timer in timers.values()]]
-    turns += [
-        [timer() for timer in timers.values()] for _ in range(1, int(np.clip(_TIMING_SECONDS / turns[0][0], *_REPEATS)))
-    ]
-    entry: Entry = dict(zip(timers, np.median(turns, axis=0).tolist(), strict=True))
-    entry.setdefault("cpu_seconds_as_loop", entry["cpu_seconds"])
-    entry |= {"population": everything, "repeats": len(turns), "agreement": asdict(agreement)}
-    entry |= {"loop_chromosomes": len(loop), "loop_seconds": float(loop.seconds.sum())}
+    if workload.C_path:
+        pathless = TimedEngine("cpu", 1, replace(workload, C_path=()), _LEAST_TURNS)
+        timers["pathless_seconds"] = partial(pathless.time_once, everything)
+
+    def take_turn() -> list[float]:
+        return [timer() for timer in timers.values()]
+
+    # In turns among the loop's chromosomes, so that a slow moment of the machine falls on all.
+    pause = _LOOP_SHARE * sum(take_turn())  # this one maps their memory, and does not count
+    turns, parts, spent = list[list[float]](), list[Loop](), 0.0
+    while len(parts) < everything and spent < kind.loop_seconds:
+        parts.append(_loop(replace(workload, candidates=workload.candidates[len(parts) : len(parts) + 1])))
+        if (spent := spent + float(parts[-1].seconds[0])) > pause * len(turns):
+            turns.append(take_turn())
+    turns += [take_turn() for _ in range(len(turns), _LEAST_TURNS)]
+    loop = Loop(np.concatenate([part.predictions for part in parts]), np.concatenate([part.seconds for part in parts]))
+
+    entry: Entry = dict(zip(timers, np.mean(turns, axis=0).tolist(), strict=True))
+    entry["cpu_seconds_as_loop"] = entry["cpu_seconds"] if len(loop) == everything else one.seconds(len(loop))
+    entry |= {"population": everything, "repeats": len(turns), "agreement": asdict(_agreement(workload, loop))}
+    entry |= {"loop_chromosomes": len(loop), "loop_seconds": spent}
     return entry | {"peers": _peers(workload, loop, one) if kind.has_peers else {}}
 
 
-def _loop_and_agreement(workload: Workload, max_seconds: float) -> tuple[Loop, Check]:
-    def classes(C: float, gamma: float, train: Any, labels: Any, test: Any) -> Any:
-        return SVC(C=C, gamma=gamma, **settings).fit(train, labels).predict(test)
-
-    problem = workload.problem
+def _loop(workload: Workload) -> Loop:
+    """Of a workload with one chromosome."""
+    problem, epsilon, started, parts = workload.problem, workload.candidates.epsilon, time.perf_counter(), []
     settings = {"kernel": problem.kernel.name, "tol": Task.tol, "max_iter": STEP_LIMIT}
-    loop = (
-        run_loop(workload, classes, max_seconds) if problem.targets is None else _svr(workload, settings, max_seconds)
-    )
-    task = Task(workload.folds, keep_predictions=True, keep_decisions=problem.targets is not None, shortcuts=True)
-    scores = CpuScorer(problem, 2).score(workload.candidates[: len(loop)], task)
+    machine = SVC if epsilon is None else partial(SVR, epsilon=epsilon[0])
+    for (C, gamma, train, _, test), (rows, _) in zip(fits_of(workload, 0), workload.splits, strict=True):
+        parts.append(machine(C=C, gamma=gamma, **settings).fit(train, problem.truth[rows]).predict(test))
+    return Loop(np.concatenate(parts)[None], np.array([time.perf_counter() - started]))
+
+
+def _agreement(workload: Workload, loop: Loop) -> Check:
+    task = replace(workload.task, keep_predictions=True, keep_decisions=workload.problem.targets is not None)
+    scores = CpuScorer(workload.problem, 2).score(workload.candidates[: len(loop)], task)
     if scores.predictions is not None:
-        return loop, check(workload, scores.predictions, loop)
+        return check(workload, scores.predictions, loop)
     assert scores.decisions is not None
     shares = (np.abs(scores.decisions[..., 0] - loop.predictions) <= _SAME_PREDICTION).mean(axis=1)
-    return loop, Check(float(shares.mean()), float(shares.min()), bool(shares.mean() >= LEAST_OVERALL))
-
-
-def _svr(workload: Workload, settings: dict[str, Any], max_seconds: float) -> Loop:
-    targets, epsilons, predictions, seconds = workload.problem.targets, workload.candidates.epsilon, [], list[float]()
-    assert targets is not None and epsilons is not None
-    while len(seconds) < len(epsilons) and sum(seconds) < max_seconds:
-        index, started, parts = len(seconds), time.perf_counter(), []
-        for (C, gamma, train, _, test), (rows, _) in zip(fits_of(workload, index), workload.splits, strict=True):
-            svr = SVR(C=C, gamma=gamma, epsilon=epsilons[index], **settings)
-            parts.append(svr.fit(train, targets[rows]).predict(test))
-        predictions.append(np.concatenate(parts))
-        seconds.append(time.perf_counter() - started)
-    return Loop(np.array(predictions), np.array(seconds))
+    return Check(float(shares.mean()), float(shares.min()), bool(shares.mean() >= LEAST_OVERALL))
 
 
 def _peers(workload: Workload, svc: Loop, cpu: TimedEngine) -> Entry:
@@ -117,6 +115,8 @@ def _ratios(entry: Entry) -> dict[str, float]:
     ratios = {"Loop": loop, **peers} | ({"Fastest of those": min(loop, *peers.values())} if peers else {})
     if "earlier_seconds" in entry:
         ratios["Earlier release"] = entry["earlier_seconds"] / entry["cpu_seconds"]
+    if "pathless_seconds" in entry:
+        ratios["Without `C_path`"] = entry["pathless_seconds"] / entry["cpu_seconds"]
     return ratios | {"Two cores over one": entry["cpu_seconds"] / entry["two_core_seconds"]}
 
 
@@ -137,7 +137,7 @@ def _print(title: str, entries: dict[str, Entry]) -> None:
         ["Set", "`cpu`, ms", "In the loop", *labels, "Agreement"],
         [*rows, ["Geometric mean", "", "", *(f"**{figure(mean)}**" for mean in means), ""]],
         "The time is for one chromosome's five folds on one core, and a ratio is another's time over that. The loop, "
-        f"of SVC or SVR, and the peers take only the first chromosomes. '{JOBLIB}' has all cores. Agreement is the "
+        f"of SVC or SVR, and the peers may take only the first chromosomes. '{JOBLIB}' has all cores. Agreement is the "
         "share of predictions that equal the loop's, overall and for the worst chromosome. It must be 99.8% and 97% "
         "without the rows that SVC puts within the tolerance of the boundary. In a regression, equal means within 1% "
         "of the target's deviation, and 99.8% must be.",

@@ -22,17 +22,17 @@ def run(size: str, sets: Sequence[str] | None) -> None:
     record, runs = Record("startup", size), dict[str, list[float]]()
     search = "-m", "gasvm_gpu", "search", str(data_file(sets[0] if sets else "heart")), "--seed", "0"
     checkouts = {"": _ROOT} | ({", earlier release": Path(earlier.FOLDER)} if earlier.FOLDER else {})
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if size == "full" else {})
 
-        def measure(name: str, arguments: Sequence[str], checkout: Path = _ROOT) -> None:
-            started = time.perf_counter()
-            subprocess.run([sys.executable, *arguments], cwd=checkout, env=environment, capture_output=True, check=True)
-            runs.setdefault(name, []).append(time.perf_counter() - started)
+    def measure(name: str, arguments: Sequence[str], checkout: Path = _ROOT) -> None:
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], cwd=checkout, env=environment, capture_output=True, check=True)
+        runs.setdefault(name, []).append(time.perf_counter() - started)
 
-        for label, checkout in checkouts.items():
-            measure(f"The first `gasvm search`{label}", search, checkout)
-        for _ in range(REPEATS[size]):
+    for _ in range(REPEATS[size]):
+        with tempfile.TemporaryDirectory() as empty:
+            environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if size == "full" else {})
+            for label, checkout in checkouts.items():
+                measure(f"The first `gasvm search`{label}", search, checkout)
             measure("`gasvm --help`", ("-m", "gasvm_gpu", "--help"))
             measure("Importing pandas and `sklearn.svm`", ("-c", "import pandas, sklearn.svm"))
             for label, checkout in checkouts.items():

@@ -1,5 +1,6 @@
 """The batches that the speed of a solver is measured on."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -37,7 +38,7 @@ def grid(name: str) -> Workload:
     standard, points = random_chromosomes(name), list(product(range(-5, 16, 2), range(-15, 4, 2)))
     C, gamma = 2.0 ** np.random.default_rng(0).permutation(points).T
     masks = np.ones((len(C), standard.candidates.masks.shape[1]), bool)
-    return replace(standard, candidates=Candidates(C, gamma, masks))
+    return replace(standard, candidates=Candidates(C, gamma, masks), C_path=tuple(np.unique(C).tolist()))
 
 
 def linear(name: str) -> Workload:
@@ -73,9 +74,9 @@ class Kind:
 
 
 KINDS = {
-    "random": Kind(random_chromosomes, PAPER_SETS, 10.0, has_peers=True),
-    "late": Kind(late_population, PAPER_SETS, 3.0, has_peers=True),
-    "grid": Kind(grid, PAPER_SETS, 1.0),
+    "random": Kind(random_chromosomes, PAPER_SETS, math.inf, has_peers=True),
+    "late": Kind(late_population, PAPER_SETS, math.inf, has_peers=True),
+    "grid": Kind(grid, PAPER_SETS, 30.0),
     "linear": Kind(linear, PAPER_SETS, 2.0),
     "regression": Kind(regression, REGRESSION_SETS, 4.0),
 }

@@ -37,6 +37,7 @@ class Workload:
     problem: Problem
     folds: Folds
     candidates: Candidates
+    C_path: tuple[float, ...] = ()
 
     @classmethod
     def standard(cls, problem: Problem, count: int, seed: int = 0) -> Self:
@@ -53,6 +54,10 @@ class Workload:
 
     def first(self, count: int) -> Self:
         return replace(self, candidates=self.candidates[:count])
+
+    @property
+    def task(self) -> Task:
+        return Task(self.folds, shortcuts=True, C_path=self.C_path)
 
     @property
     def n_fits(self) -> int:
@@ -171,7 +176,7 @@ class TimedEngine:
         self._seconds: dict[int, float] = {}
 
     def check(self, svc: Loop) -> Check:
-        task = Task(self._workload.folds, keep_predictions=True, shortcuts=True)
+        task = replace(self._workload.task, keep_predictions=True)
         predictions = self._scorer.score(self._workload.candidates[: len(svc)], task).predictions
         assert predictions is not None
         return check(self._workload, predictions, svc)
@@ -186,9 +191,7 @@ class TimedEngine:
         return _seconds_of(self._scoring(count))
 
     def _scoring(self, count: int) -> Callable[[], object]:
-        return partial(
-            self._scorer.score, self._workload.candidates[:count], Task(self._workload.folds, shortcuts=True)
-        )
+        return partial(self._scorer.score, self._workload.candidates[:count], self._workload.task)
 
 
 @dataclass(frozen=True)

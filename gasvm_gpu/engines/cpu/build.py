@@ -7,9 +7,41 @@ translates them, and LLVM works once, on the whole.
 import gc
 import os
 import sys
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+
+# Numba's passes for closures, arrays and constants, none of which the solver's source has.
+_IDLE_PASSES = {
+    "with_lifting",
+    "inline_closure_likes",
+    "rewrite_semantic_constants",
+    "dead_branch_prune",
+    "generic_rewrites",
+    "make_function_op_code_to_jit_function",
+    "inline_inlinables",
+    "find_literally",
+    "inline_overloads",
+    "nopython_rewrites",
+}
+
+
+def _spare_work() -> None:
+    """Skip those passes, and remember the answers that Numba works out again and again."""
+    from numba.core.compiler_machinery import PassManager
+    from numba.core.registry import cpu_target
+
+    add_pass = PassManager.add_pass
+    PassManager.add_pass = lambda self, step, *rest: step.name() in _IDLE_PASSES or add_pass(self, step, *rest)
+    target, typing = cpu_target.target_context, cpu_target.typing_context
+    target.refresh()  # all that is to be registered, before anything is remembered
+    resolve = typing.resolve_function_type
+    remembered = cache(lambda function, arguments: resolve(function, arguments, {}))
+    typing.resolve_function_type = lambda function, arguments, keywords: (
+        resolve(function, arguments, keywords) if keywords else remembered(function, tuple(arguments))
+    )
+    target.get_abi_sizeof = cache(target.get_abi_sizeof)
 
 
 def optimised_module(machine: llvm.TargetMachine) -> llvm.ModuleRef:
@@ -30,6 +62,7 @@ def optimised_module(machine: llvm.TargetMachine) -> llvm.ModuleRef:
         def finalize(self) -> None:
             self._finalized = True
 
+    _spare_work()
     context = cpu_target.target_context
     context.codegen()._library_class = Collector
     context.get_executable = lambda *_: [].append  # nothing runs here, but a function is known by a built-in of its own
