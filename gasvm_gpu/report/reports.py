@@ -1,28 +1,36 @@
 """From any result to its report."""
 
 import re
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from sklearn.base import BaseEstimator
-
-from gasvm_gpu.base_estimator import GASVM, model_of
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.evaluation.fold_results import Evaluation
-from gasvm_gpu.evaluation.pipelines import split_pipeline
-from gasvm_gpu.evaluation.reproduction import Reproduction
 from gasvm_gpu.evaluation.results import SearchResult
 from gasvm_gpu.report.content import Plot, Report
-from gasvm_gpu.report.evaluation_report import evaluation_report
-from gasvm_gpu.report.model_report import model_report
-from gasvm_gpu.report.reproduction_report import reproduction_report
 from gasvm_gpu.report.search_report import search_report
 
-Result: TypeAlias = SearchResult | Evaluation | Reproduction | BaseEstimator
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from gasvm_gpu.evaluation.fold_results import Evaluation
+    from gasvm_gpu.evaluation.reproduction import Reproduction
+
+Result: TypeAlias = "SearchResult | Evaluation | Reproduction | BaseEstimator"
 
 
 def report_of(result: Result) -> Report:
-    if isinstance(result, SearchResult):
-        return search_report(result)
+    return search_report(result) if isinstance(result, SearchResult) else _other_report(result)
+
+
+def _other_report(result: Result) -> Report:
+    """Its imports would add a tenth to a short `gasvm search`."""
+    from gasvm_gpu.base_estimator import GASVM, model_of
+    from gasvm_gpu.evaluation.fold_results import Evaluation
+    from gasvm_gpu.evaluation.pipelines import split_pipeline
+    from gasvm_gpu.evaluation.reproduction import Reproduction
+    from gasvm_gpu.report.evaluation_report import evaluation_report
+    from gasvm_gpu.report.model_report import model_report
+    from gasvm_gpu.report.reproduction_report import reproduction_report
+
     if isinstance(result, Evaluation):
         return evaluation_report(result)
     if isinstance(result, Reproduction):
