@@ -33,6 +33,7 @@ class Meter:
     started: float = field(default_factory=lambda: time.monotonic())
     n_candidates: int = 0  # that were fitted: repeats and those found in the cache do not count
     n_fits: int = 0
+    n_steps: int = 0  # of the solver, for candidates that were assessed on the host
     on_poll: Callable[[], None] = lambda: None
     _share: float = 1.0
     _grace: float = 0.0
@@ -213,6 +214,7 @@ class _HostUnscored:
 
     def record(self, part: slice, candidates: Candidates, scores: Scores) -> None:
         plan, score = self._evaluator.plan, self._evaluator.measured(scores, self._request.folds)
+        self._evaluator.meter.n_steps += int(scores.n_iter.sum())
         fitness = plan.objective.fitness(score, sum_selected(plan.layout.genes.prices, candidates.masks))
         entries = zip(fitness.tolist(), score.tolist(), scores.converged.tolist(), strict=True)
         self._cache.update(zip((self._keys[position] for position in self._positions[part]), entries, strict=True))

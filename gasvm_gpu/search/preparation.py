@@ -152,11 +152,11 @@ def _sampled(
         objective = replace(plan.objective, metric=scoring.metric(part.truth))
         return Stage(part, replace(plan, objective=objective), sample.schedule(whole.schedule))
 
-    most = len(later[-1].rows)
+    most, bound = len(later[-1].rows), "up to " if plan.shortcuts and len(later) > 1 else ""
     notices.add(
         f"the generations are scored on a {'stratified' if problem.targets is None else 'random'} sample of "
         f"{len(first.rows):,} of the {n_rows:,} rows, and the "
-        f"finalists on {'all' if most == n_rows else f'{most:,}'}; a sample size of None turns that off"
+        f"finalists on {bound}{'all' if most == n_rows else f'{most:,}'}; a sample size of None turns that off"
     )
     return stage(first), [partial(stage, sample) for sample in later]
 

@@ -24,6 +24,7 @@ _SURVIVORS = 3
 # Factors for C and gamma. The good values lie along a ridge, on which one rises as the other falls.
 _STEPS = ((4.0, 1.0), (0.25, 1.0), (1.0, 2.0), (1.0, 0.5), (0.25, 2.0), (4.0, 0.5))
 _MOST_MOVES = 3
+_MOST_WORK = 6e10  # solver steps times a fit's rows: one or two minutes on two cores
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +97,14 @@ def leaders(
     finals: Sequence[Callable[[], Stage]], engine: Engine, meter: Meter, winner: Point, masks: Bits
 ) -> Iterator[Point]:
     """The leader after each batch, so that a caller who runs out of time has the latest."""
+    allowance: _Allowance | None = None
     for make in finals:
         stage = make()
-        layout, folds = stage.plan.layout, stage.schedule.first
+        layout, allowance = stage.plan.layout, allowance or _Allowance.starting_with(stage)
+        if not allowance.covers(stage, len(masks)):
+            return
         evaluator = engine.evaluator(stage.problem, stage.plan, meter)
-        ranked = _ranked(evaluator, folds, [_with_mask(layout, winner, mask) for mask in masks])
+        ranked = allowance.ranked(evaluator, stage, [_with_mask(layout, winner, mask) for mask in masks])
         winner, masks = ranked[0], np.array([entrant.mask for entrant in ranked[:_SURVIVORS]])
         yield winner
         tried = {winner.key}
@@ -108,14 +112,41 @@ def leaders(
             around = {point.key: point for point in (_moved(layout, winner, *step) for step in _STEPS)}
             fresh = [point for key, point in around.items() if key not in tried]
             tried.update(around)
-            if not fresh or (best := _ranked(evaluator, folds, fresh)[0]).fitness <= winner.fitness:
+            if not (fresh and allowance.covers(stage, len(fresh))):
+                break
+            if (best := allowance.ranked(evaluator, stage, fresh)[0]).fitness <= winner.fitness:
                 break
             winner = best
             yield winner
 
 
-def _ranked(evaluator: Evaluator, folds: Folds, entrants: Sequence[Point]) -> list[Point]:
-    return sorted(assessed(evaluator, entrants, folds), key=lambda entrant: -entrant.fitness)
+@dataclass
+class _Allowance:
+    """Bounds the finals, which on a noisy table would outlast all the rest. It counts work, so that a seed repeats."""
+
+    work_left: float
+    steps_per_row: float = 0.0  # of an entrant in the latest batch; steps grow about as the rows do
+
+    @classmethod
+    def starting_with(cls, first: Stage) -> Self:
+        """A user who asks for a larger sample has accepted its cost. The genetic search has no bound."""
+        growth = max(1.0, first.problem.n_rows / (_GROWTH * AUTO_ROWS))
+        return cls(_MOST_WORK * growth**2 if first.plan.shortcuts else np.inf)
+
+    def covers(self, stage: Stage, n_entrants: int) -> bool:
+        return n_entrants * self.steps_per_row * stage.problem.n_rows * _fit_rows(stage.problem) <= self.work_left
+
+    def ranked(self, evaluator: Evaluator, stage: Stage, entrants: Sequence[Point]) -> list[Point]:
+        before = evaluator.meter.n_steps
+        points = assessed(evaluator, entrants, stage.schedule.first)
+        steps = evaluator.meter.n_steps - before
+        self.work_left -= steps * _fit_rows(stage.problem)
+        self.steps_per_row = steps / (len(entrants) * stage.problem.n_rows)
+        return sorted(points, key=lambda entrant: -entrant.fitness)
+
+
+def _fit_rows(problem: Problem) -> float:
+    return problem.n_rows * min(1.0, 2 / problem.n_classes)
 
 
 def _with_mask(layout: Layout, winner: Point, mask: NDArray[np.bool_]) -> Point:
