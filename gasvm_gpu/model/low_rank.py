@@ -54,6 +54,18 @@ def bytes_for_low_rank(n_threads: int) -> int:
     return 8 * PAIR_LANDMARKS**2 * (8 + 3 * n_threads)
 
 
+def shuffled_members(examples: Examples) -> list[Rows]:
+    random = np.random.default_rng(0)
+    return [random.permutation(rows) for rows in examples.members]
+
+
+def drawn(members: list[Rows], share: float) -> tuple[list[Rows], Floats]:
+    """The first rows of each class. A rare one gets more than its share, and a factor on its weights to undo that."""
+    counts = np.array(list(map(len, members)))
+    taken = np.minimum(counts, np.maximum(np.ceil(share * counts).astype(np.intp), class_landmarks(len(members))))
+    return [rows[:count] for rows, count in zip(members, taken, strict=True)], share * counts / taken
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     machine: SupportVectorMachine
@@ -63,9 +75,7 @@ class Stage:
 
 def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, poll: Poll) -> Iterator[Stage]:
     """The first takes a moment, and the last has all the rows. The number of threads changes no result."""
-    random, most = np.random.default_rng(0), class_landmarks(len(examples.members))
-    members = [random.permutation(rows) for rows in examples.members]
-    counts, shares = np.array(list(map(len, members))), [1.0]
+    members, most, shares = shuffled_members(examples), class_landmarks(len(examples.members)), [1.0]
     while shares[0] * len(examples) > 2 * len(members) * most * _ROWS_PER_LANDMARK:
         shares.insert(0, shares[0] / _GROWTH)
     landmarks = [rows[: most // _PILOT_SHARE] for rows in members]
@@ -75,14 +85,13 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
     def blocks(work: Callable[[Rows], Floats], rows: Rows) -> Iterator[Floats]:
         parts = [rows[start : start + _ROWS_PER_TASK] for start in range(0, len(rows), _ROWS_PER_TASK)]
         for start in range(0, len(parts), n_threads):  # a round at a time, which bounds the memory and the wait
-            poll(int(taken.sum()))
+            poll(n_seen)
             yield from (pool.map if len(parts) > 1 else map)(work, parts[start : start + n_threads])
 
     with ThreadPoolExecutor(n_threads, thread_name_prefix="gasvm") as pool, threadpool_limits(1):
         for stage, share in enumerate([shares[0], *shares]):
-            taken = np.minimum(counts, np.maximum(np.ceil(share * counts).astype(np.intp), most))
-            seen = [rows[:count] for rows, count in zip(members, taken, strict=True)]
-            factors, pulling = share * counts / taken, np.zeros(len(examples), np.bool_)  # a rare class got more rows
+            seen, factors = drawn(members, share)
+            n_seen, pulling = sum(map(len, seen)), np.zeros(len(examples), np.bool_)
             for index, pair in enumerate(examples.pairs):
                 rows, own = (np.concatenate([each[label] for label in pair]) for each in (seen, landmarks))
                 loss = _Loss.of(examples, parameters, rows, pair, factors, rounding)
@@ -95,7 +104,7 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
                 rounding = max(
                     _ROUNDING * np.average(np.abs(loss.aims - newton.f), weights=loss.costs), _LEAST_ROUNDING
                 )
-            yield Stage(examples.machine(parameters, solutions), int(taken.sum()), stage == len(shares))
+            yield Stage(examples.machine(parameters, solutions), n_seen, stage == len(shares))
             if not stage:
                 landmarks = [_landmarks(examples.matrix, rows, pulling, most) for rows in members]
 

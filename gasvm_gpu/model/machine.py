@@ -59,6 +59,20 @@ class SupportVectorMachine:
         """The machine whose decision values are `centre` plus `spread` times these."""
         return replace(self, coefficients=self.coefficients * spread, intercepts=centre + self.intercepts * spread)
 
+    def mixed(self, other: Self, weight: float) -> Self:
+        """The machine whose decision values are `weight` times the other's, and for the rest these."""
+        if weight in (0, 1):
+            return other if weight else self
+        labels = np.concatenate([np.repeat(np.arange(self.n_classes), each.n_vectors) for each in (self, other)])
+        order = np.argsort(labels, kind="stable")
+        return replace(
+            self,
+            vectors=np.concatenate([self.vectors, other.vectors])[order],
+            n_vectors=self.n_vectors + other.n_vectors,
+            coefficients=np.hstack([(1 - weight) * self.coefficients, weight * other.coefficients])[:, order],
+            intercepts=(1 - weight) * self.intercepts + weight * other.intercepts,
+        )
+
     def _summed(self, terms: Floats) -> Floats:
         """(rows, vectors) to (rows, pairs): times each pair's coefficients."""
         if self.n_classes == 1:

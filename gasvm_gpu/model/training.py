@@ -1,6 +1,7 @@
 """Which method fits a winner, and how the fit keeps to the time that is left."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -11,6 +12,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Meter, OutOfTime
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import Notices, Setting
+from gasvm_gpu.model.blend import Blend
 from gasvm_gpu.model.exact import LIBSVM_MOST_ROWS, fit_by_libsvm, fit_by_our_solver
 from gasvm_gpu.model.examples import Examples, Parameters
 from gasvm_gpu.model.low_rank import Stage, low_rank_stages
@@ -24,7 +26,12 @@ _SECONDS_PER_LINE = 5
 def is_low_rank(settings: Settings, labels: np.ndarray) -> bool:
     if settings.final_fit != "auto":
         return settings.final_fit == "low_rank"
-    return len(labels) > EXACT_MOST_ROWS or np.sort(np.bincount(labels))[-2:].sum() > EXACT_MOST_PAIR_ROWS
+    return _exact_share(labels) < 1
+
+
+def _exact_share(labels: np.ndarray) -> float:
+    """Of these rows, that "auto" would fit exactly."""
+    return float(min(EXACT_MOST_ROWS / len(labels), EXACT_MOST_PAIR_ROWS / np.sort(np.bincount(labels))[-2:].sum()))
 
 
 def fit_winner(
@@ -43,28 +50,52 @@ def fit_winner(
             if limit:
                 limit.poll()
 
-        if not low_rank:
+        def fit_exactly(rows: Examples, doing: str) -> SupportVectorMachine:
             limit = clock.part(_EXACT_SHARE, least=1.0 if len(examples) <= LIBSVM_MOST_ROWS else 0.0)
+            return fit_by_our_solver(rows, parameters, n_threads, lambda n_ended: poll(limit, doing))
+
+        if not low_rank:
             with suppress(OutOfTime):
-                return fit_by_our_solver(examples, parameters, n_threads, lambda n_ended: poll(limit, "exact"))
-        last: Stage | None = None
+                return fit_exactly(examples, "exact")
+        stages = list[Stage]()
 
         def between_blocks(n_rows: int) -> None:
-            poll(clock if last else None, f"low rank, at {n_rows:,} rows")
+            poll(clock if stages else None, f"low rank, at {n_rows:,} rows")
 
         with suppress(OutOfTime):
             for stage in low_rank_stages(examples, parameters, n_threads, between_blocks):
-                last = stage
-    assert last
-    if last.is_final and settings.final_fit == "auto" and low_rank:
-        notices.add(
-            f"the table is large, so the final fit is of low rank, with {len(last.machine.vectors):,} vectors; ",
-            *(Setting("final_fit", '"exact"'), " takes a time that grows with the square of the rows"),
-        )
-    elif not (last.is_final and low_rank):
-        notices.add(
-            Setting("max_time"),
-            f" cut the final fit short, so it is of low rank, with {len(last.machine.vectors):,} vectors from "
-            f"{last.n_rows:,} of the {len(examples):,} rows; a refit has no time limit",
-        )
+                stages = [*stages, stage]
+        last = stages[-1]
+        with suppress(OutOfTime):
+            if last.is_final and low_rank:
+                if settings.final_fit != "auto":
+                    return last.machine
+                machines, share = [stage.machine for stage in stages], _exact_share(examples.labels)
+                blend = Blend(examples, machines, share, lambda: poll(clock, "checking"))
+                return _with_enough_vectors(last.machine, blend, fit_exactly, notices)
+    notices.add(
+        Setting("max_time"),
+        f" cut the final fit short, so it is of low rank, with {len(last.machine.vectors):,} vectors from "
+        f"{last.n_rows:,} of the {len(examples):,} rows; a refit has no time limit",
+    )
     return last.machine
+
+
+def _with_enough_vectors(
+    machine: SupportVectorMachine,
+    blend: Blend,
+    fit_exactly: Callable[[Examples, str], SupportVectorMachine],
+    notices: Notices,
+) -> SupportVectorMachine:
+    method = "of low rank"
+    if blend.is_needed():
+        sample = blend.sample()
+        exact = fit_exactly(sample, f"exact, on {len(sample):,} of them")
+        if weight := blend.exact_weight(exact):
+            machine, of_sample = machine.mixed(exact, weight), f"an exact one of {len(sample):,} rows"
+            method = of_sample if weight == 1 else f"a mean of a low-rank one and {of_sample}"
+    notices.add(
+        f"the table is large, so the final fit is {method}, with {len(machine.vectors):,} vectors; ",
+        *(Setting("final_fit", '"exact"'), " takes a time that grows with the square of the rows"),
+    )
+    return machine

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.evaluator import Meter
+from gasvm_gpu.engines.evaluator import Meter, OutOfTime
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.model import exact, low_rank, training
 from gasvm_gpu.model.examples import Examples, Parameters
@@ -33,16 +33,60 @@ def fitted(examples, parameters=RBF, clock=None, **settings):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 @pytest.mark.parametrize("n_classes", [1, 2, 3])
-def test_a_large_table_gets_few_vectors_that_answer_nearly_as_the_exact_fit_does(n_classes, kernel):
+def test_a_low_rank_fit_has_few_vectors_that_answer_nearly_as_the_exact_fit_does(n_classes, kernel):
     examples, new = examples_of(1200, n_classes), examples_of(500, n_classes, seed=1)
     parameters = Parameters(kernel, 1.0, 0.1, 0.1)
-    (machine, notice), expected = fitted(examples, parameters), reference(examples, parameters).predict(new.matrix)
+    machine = fitted(examples, parameters, final_fit="low_rank")[0]
+    expected = reference(examples, parameters).predict(new.matrix)
     assert len(machine.vectors) <= (48 if n_classes < 3 else 72)
-    assert f"of low rank, with {len(machine.vectors)} vectors" in notice
     if n_classes == 1:
         assert np.abs(machine.decision_function(new.matrix) - expected).mean() < 0.05 * new.targets.std()
     else:
         assert np.mean(machine.predict(new.matrix) == expected) > 0.97
+
+
+def test_a_large_table_with_a_plain_boundary_gets_a_low_rank_fit_alone(monkeypatch):
+    monkeypatch.setattr(training, "fit_by_our_solver", None)
+    machine, notice = fitted(examples_of(4000, 2), Parameters(Kernel(), 1.0, 0.1))
+    assert f"is of low rank, with {len(machine.vectors)} vectors" in notice
+
+
+def chequered(n_rows, n_classes, seed=0):
+    """More squares than the landmarks can tell apart."""
+    matrix = np.random.default_rng(seed).random((n_rows, 2))
+    labels = (np.floor(6 * matrix).sum(axis=1) % n_classes).astype(np.int32)
+    return Examples(matrix, labels, np.ones(n_rows), np.sin(19 * matrix).prod(axis=1) * 2 if n_classes == 1 else None)
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 3])
+def test_a_boundary_that_needs_more_vectors_is_fitted_as_well_as_by_svc_on_the_sample(n_classes, monkeypatch):
+    monkeypatch.setattr(training, "EXACT_MOST_PAIR_ROWS", 1500)
+    examples, new, narrow = chequered(4000, n_classes), chequered(4000, n_classes, 1), Parameters(Kernel(), 8, 150, 0.1)
+
+    def loss(predicted):
+        return np.mean(predicted != new.labels if n_classes > 1 else np.square(predicted - new.targets))
+
+    (machine, notice), (plain, _) = (fitted(examples, narrow, final_fit=method) for method in ("auto", "low_rank"))
+    ours, low = (loss((m.predict if n_classes > 1 else m.decision_function)(new.matrix)) for m in (machine, plain))
+    assert ours <= loss(reference(examples[np.arange(1500)], narrow).predict(new.matrix)) + 0.01 < low
+    assert "an exact one of" in notice and f"with {len(machine.vectors):,} vectors" in notice
+
+
+def test_an_exact_fit_of_the_sample_that_runs_out_of_time_leaves_the_low_rank_one(monkeypatch):
+    def too_slow(*arguments):
+        raise OutOfTime
+
+    monkeypatch.setattr(training, "fit_by_our_solver", too_slow)
+    machine, notice = fitted(chequered(4000, 2), Parameters(Kernel(), 8, 150))
+    assert len(machine.vectors) == 48 and "max_time cut the final fit short" in notice
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 4])
+def test_a_mixture_of_two_machines_has_the_mean_of_their_decision_values(n_classes):
+    one, other = (fitted(examples_of(100, n_classes, seed=seed))[0] for seed in (0, 1))
+    new = examples_of(50, n_classes, seed=2).matrix
+    first, second, mixed = (next(each.pair_decisions(new)) for each in (one, other, one.mixed(other, 0.25)))
+    np.testing.assert_allclose(mixed, 0.75 * first + 0.25 * second, atol=1e-12)
 
 
 def test_the_threads_change_no_digit():

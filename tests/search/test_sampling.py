@@ -7,6 +7,7 @@ from sklearn.svm import SVC
 
 from gasvm_gpu.core.folds import weighted_folds
 from gasvm_gpu.errors import SearchWarning
+from gasvm_gpu.search import sampling
 from gasvm_gpu.search.sampling import Sample, sample_sizes
 from tests.tables import planted, quick, result
 
@@ -81,6 +82,24 @@ def test_only_finalists_see_every_row_unless_sampling_is_off(batches, sample_siz
     quick(sample_size=sample_size).fit(*planted(n_rows=400))
     rows = [task.folds.weights.shape[1] for _, task in batches]
     assert set(rows) == expected and rows[:3] == [min(expected)] * 3
+
+
+@sampled
+@pytest.mark.parametrize(
+    ("strategy", "work", "expected"), [("auto", 1, 300), ("auto", 1e12, 1000), ("genetic", 0, 1000)]
+)
+def test_finals_that_would_take_too_much_work_are_left_out(monkeypatch, strategy, work, expected):
+    rows, assessed = [], sampling.assessed
+
+    def recording(evaluator, *arguments):
+        rows.append(evaluator.scorer.problem.n_rows)
+        return assessed(evaluator, *arguments)
+
+    monkeypatch.setattr(sampling, "assessed", recording)
+    monkeypatch.setattr(sampling, "_MOST_WORK", work)
+    model = quick(sample_size=100, strategy=strategy, engine="cpu").fit(*planted(n_rows=1000))
+    assert max(rows) == expected
+    assert model.support_[:2].all()
 
 
 @sampled
