@@ -60,8 +60,8 @@ def search_with_holdout(
     with locked(controls.checkpoint):
         found = run_search(settings, training, searched.groups, replace(controls, notices=notices, clock=clock))
     first_fit = clock.part(_FIRST_FIT_SHARE if len(searched) < len(rows) else _LAST_FIT_SHARE)
-    model = fit_model(settings, found, training, searched.groups, notices, first_fit)
-    measured = model
+    of_first_fit = Notices.silent()  # they wait, so that where the refit has the like, its own counts are given
+    model = measured = fit_model(settings, found, training, searched.groups, of_first_fit, first_fit)
     held_out, importance, front = None, tuple[Importance, ...](), front_points(model)
     if held:
         held_out = measuring.held_out(held, measuring.predictions(model, held))
@@ -74,6 +74,7 @@ def search_with_holdout(
         training = rows.training(settings)
         notices.extend(outlier_notices(rows.table, training.encoding))
         model = refit_model(model, settings, found, training, rows.groups, notices, True, clock.part(_LAST_FIT_SHARE))
+    notices.extend(of_first_fit)
     if held_out and held_out.metrics.warning:
         notices.add(held_out.metrics.warning)
     origin = provenance(given, rows, source, seed, found.engine, started)

@@ -8,6 +8,7 @@ from sklearn.svm import SVC
 
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.estimator import estimator_of
+from gasvm_gpu.model import training
 from tests.evaluation.fixtures import searches, timeless  # noqa: F401
 from tests.tables import found_by, named, planted, quick, with_holdout
 
@@ -33,6 +34,14 @@ def test_the_winner_is_measured_without_the_held_out_rows_and_then_refitted_with
     shown = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert (shown["generations"], shown["evaluations"]) == (3, found_by(alone).evaluations)
     assert shown["holdout"]["accuracy"] == alone.score(X[held], y[held])
+
+
+@pytest.mark.filterwarnings("ignore:the table is large")
+def test_the_notice_of_a_large_table_is_about_the_model_that_is_delivered(monkeypatch):
+    monkeypatch.setattr(training, "EXACT_MOST_PAIR_ROWS", 50)
+    result = with_holdout(quick(gamma_range=(50, 100), final_fit="auto"), *planted(200))
+    (notice,) = [notice for notice in result.notices if "the table is large" in notice]
+    assert f"with {len(result.model.machine.vectors)} vectors" in notice and len(result.model.machine.vectors) > 160
 
 
 def test_the_users_test_rows_are_never_trained_on():
