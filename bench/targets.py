@@ -48,7 +48,9 @@ def _large_population(full: bool) -> Entry:
     population = 100_000 if full else 200
     run = run_module("bench.jobs", "large_population", population, 3)
     seconds, share = run.output["seconds_per_generation"], run.output["share_outside_scorer"]
-    result = f"{population:,} on heart: {figure(seconds)} s a generation, {share:.1%} of it outside the scorer"
+    result = (
+        f"{population:,} on each island, heart: {figure(seconds)} s a generation, {share:.1%} of it outside the scorer"
+    )
     return _entry(run, result, **run.output)
 
 

@@ -104,9 +104,10 @@ def main() -> None:
                 record.add(case, runs[0])
                 continue
             before, now = runs or (record.entries[case], run_in(_ROOT, case))
-            same, ratio = before["result"] == now["result"], now["seconds"] / before["seconds"]
-            passed &= same and (not runs or ratio <= TOLERATED_SLOWDOWN)
-            rows.append((case, "equal" if same else "DIFFERENT", figure(ratio) if runs else "not timed"))
+            changed = ", ".join(name for name, value in before["result"].items() if value != now["result"][name])
+            ratio = now["seconds"] / before["seconds"]
+            passed &= not changed and (not runs or ratio <= TOLERATED_SLOWDOWN)
+            rows.append((case, f"DIFFERENT: {changed}" if changed else "equal", figure(ratio) if runs else "not timed"))
     if rows:
         print_table(f"Against {arguments.commit}", ("Case", "Result", "Time now over then"), rows)
     raise SystemExit(0 if passed else 1)

@@ -152,11 +152,12 @@ def _sampled(
         objective = replace(plan.objective, metric=scoring.metric(part.truth))
         return Stage(part, replace(plan, objective=objective), sample.schedule(whole.schedule))
 
-    most, bound = len(later[-1].rows), "up to " if plan.shortcuts and len(later) > 1 else ""
+    most = len(later[-1].rows)
+    finalists = f"up to {most:,}" if plan.shortcuts and len(later) > 1 else "all" if most == n_rows else f"{most:,}"
     notices.add(
         f"the generations are scored on a {'stratified' if problem.targets is None else 'random'} sample of "
         f"{len(first.rows):,} of the {n_rows:,} rows, and the "
-        f"finalists on {bound}{'all' if most == n_rows else f'{most:,}'}; a sample size of None turns that off"
+        f"finalists on {finalists}; a sample size of None turns that off"
     )
     return stage(first), [partial(stage, sample) for sample in later]
 
