@@ -14,7 +14,7 @@ from tests.engines.reference import KERNELS, Case, Regression, assert_same, cand
 
 PATH = (0.0625, 0.5, 3.0, 20.0, 60.0)
 GRID = candidates_of(*product(PATH, (0.1, 1.5), ([1, 1, 1], [1, 1, 0])))
-SHAPES = pytest.mark.parametrize("class_sizes", [(60, 51), (40, 33, 22, 17)], ids=str)
+SHAPES = pytest.mark.parametrize("class_sizes", [(60, 51), (38, 33, 22, 17)], ids=str)
 
 
 def on_path(case, candidates=GRID, n_threads=1, path=PATH, **settings):
