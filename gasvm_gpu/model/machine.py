@@ -61,8 +61,6 @@ class SupportVectorMachine:
 
     def mixed(self, other: Self, weight: float) -> Self:
         """The machine whose decision values are `weight` times the other's, and for the rest these."""
-        if weight in (0, 1):
-            return other if weight else self
         labels = np.concatenate([np.repeat(np.arange(self.n_classes), each.n_vectors) for each in (self, other)])
         order = np.argsort(labels, kind="stable")
         return replace(

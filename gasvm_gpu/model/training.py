@@ -64,14 +64,14 @@ def fit_winner(
 
         with suppress(OutOfTime):
             for stage in low_rank_stages(examples, parameters, n_threads, between_blocks):
-                stages = [*stages, stage]
+                stages.append(stage)
         last = stages[-1]
-        with suppress(OutOfTime):
-            if last.is_final and low_rank:
-                if settings.final_fit != "auto":
-                    return last.machine
-                machines, share = [stage.machine for stage in stages], _exact_share(examples.labels)
-                blend = Blend(examples, machines, share, lambda: poll(clock, "checking"))
+        if last.is_final and settings.final_fit == "low_rank":
+            return last.machine
+        if last.is_final and low_rank:
+            machines, share = [stage.machine for stage in stages], _exact_share(examples.labels)
+            blend = Blend(examples, machines, share, lambda: poll(clock, "checking"))
+            with suppress(OutOfTime):
                 return _with_enough_vectors(last.machine, blend, fit_exactly, notices)
     notices.add(
         Setting("max_time"),
@@ -91,9 +91,11 @@ def _with_enough_vectors(
     if blend.is_needed():
         sample = blend.sample()
         exact = fit_exactly(sample, f"exact, on {len(sample):,} of them")
-        if weight := blend.exact_weight(exact):
-            machine, of_sample = machine.mixed(exact, weight), f"an exact one of {len(sample):,} rows"
-            method = of_sample if weight == 1 else f"a mean of a low-rank one and {of_sample}"
+        weight, of_sample = blend.exact_weight(exact), f"an exact one of {len(sample):,} rows"
+        if weight == 1:
+            machine, method = exact, of_sample
+        elif weight > 0:
+            machine, method = machine.mixed(exact, weight), f"a mean of a low-rank one and {of_sample}"
     notices.add(
         f"the table is large, so the final fit is {method}, with {len(machine.vectors):,} vectors; ",
         *(Setting("final_fit", '"exact"'), " takes a time that grows with the square of the rows"),
