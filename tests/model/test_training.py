@@ -45,6 +45,18 @@ def test_a_low_rank_fit_has_few_vectors_that_answer_nearly_as_the_exact_fit_does
         assert np.mean(machine.predict(new.matrix) == expected) > 0.97
 
 
+@pytest.mark.parametrize(
+    ("n_classes", "kernel"),
+    # In miniature, this regression's curve is short of vectors under the RBF kernel.
+    [(n_classes, kernel) for n_classes in (1, 2, 3) for kernel in KERNELS if (n_classes, kernel.name) != (1, "rbf")],
+)
+def test_the_default_keeps_a_low_rank_fit_that_has_vectors_enough(n_classes, kernel):
+    examples, parameters = examples_of(1200, n_classes), Parameters(kernel, 1.0, 0.1, 0.1)
+    (machine, notice), (plain, _) = (fitted(examples, parameters, final_fit=method) for method in ("auto", "low_rank"))
+    assert_array_equal(machine.coefficients, plain.coefficients)
+    assert f"of low rank, with {len(machine.vectors)} vectors" in notice
+
+
 def test_a_large_table_with_a_plain_boundary_gets_a_low_rank_fit_alone(monkeypatch):
     monkeypatch.setattr(training, "fit_by_our_solver", None)
     machine, notice = fitted(examples_of(4000, 2), Parameters(Kernel(), 1.0, 0.1))
