@@ -17,7 +17,7 @@ from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.core.validation import CONSTRAINTS, checked
 from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.labels import outcomes_of
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
@@ -139,10 +139,10 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         """
         settings = settings_of(self)
         controls = Controls(checkpoint=checkpoint, callback=callback, clock=Meter(settings.max_time))
-        training = training_rows(X, y, settings, sample_weight)
+        training = training_rows(labelled_rows(X, y, settings, groups, weights=sample_weight), settings)
         with locked(checkpoint):
-            found = run_search(settings, training, groups, controls)
-        return self._adopt(fit_model(settings, found, training, groups, controls.notices, controls.clock))
+            found = run_search(settings, training, controls)
+        return self._adopt(fit_model(settings, found, training, controls.notices, controls.clock))
 
     def refit(
         self,
@@ -162,18 +162,18 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         A DataFrame needs only those columns. `groups` is for the folds of that tuning, and for those
         behind probabilities, a threshold and intervals. `max_time` does not apply.
         """
-        model, settings, table, notices = model_of(self), settings_of(self), as_table(X), Notices()
+        model, settings, notices = model_of(self), settings_of(self), Notices()
         found = model.findings_at(size, cost, features)
-        y = outcomes_of(y, table.n_rows, task=self._task).y
-        training = retraining_rows(table, y, model.encoding, model.classes, found.support, "X", sample_weight)
+        rows = labelled_rows(X, y, settings, groups, weights=sample_weight)
+        training = retraining_rows(rows, model.encoding, model.classes, found.support)
         notices.extend(training.encoding.notices)
         if isinstance(settings.cv, Sequence):  # a list of splits is of the earlier rows
             settings = replace(settings, cv=None)
         if settings.fits_in_folds and not hasattr(settings.cv, "split"):
             notices.extend(model.origin.unmet(grouped=groups is not None, ordered=False))
         if features is not None:
-            found = retuned(settings, found, training, groups, notices)
-        return self._adopt(refit_model(model, settings, found, training, groups, notices))
+            found = retuned(settings, found, training, notices)
+        return self._adopt(refit_model(model, settings, found, training, notices))
 
     @property
     def coef_(self) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 
 from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric
-from gasvm_gpu.core.folds import DEFAULT_FOLDS, ClassWeight, fixed_weights, given_splits, group_codes, weighted_folds
+from gasvm_gpu.core.folds import DEFAULT_FOLDS, ClassWeight, fixed_weights, given_splits, weighted_folds
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION
 from gasvm_gpu.core.validation import CONSTRAINTS
@@ -20,6 +20,7 @@ from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.labels import outcomes_of
+from gasvm_gpu.features.rows import checked_groups
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.svm.kernels import KERNEL_NAMES, Kernel
@@ -97,7 +98,7 @@ def cross_validate_batch(
     path = () if C_path is None else _path(C_path, candidates)
     cv = DEFAULT_FOLDS if cv is None else cv
     if groups is not None:
-        group_codes(groups, table.n_rows)
+        checked_groups(groups, table.n_rows)
         cv = (GroupKFold if measured else StratifiedGroupKFold)(int(cv)) if isinstance(cv, Integral) else cv
     splits = given_splits(KFold(int(cv)) if measured and isinstance(cv, Integral) else cv, table.values, rows.y, groups)
     folds = weighted_folds(splits, labels, classes, fixed_weights(class_weight, classes, labels), rows.weights)

@@ -10,6 +10,7 @@ from gasvm_gpu.engines.protocols import Request
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
+from gasvm_gpu.features.rows import labelled_rows, users_test_rows
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.search.loop import Controls, run_search
@@ -58,14 +59,21 @@ def found_by(model):
 
 def searched(model, X, y, scoring_rows=None, **controls):
     """As `fit`, with what only commands and evaluations ask for."""
-    settings, training = settings_of(model), training_rows(X, y)
-    found = run_search(settings, training, None, Controls(**controls), scoring_rows)
-    return estimator_of(fit_model(settings, found, training, None, Notices()))
+    settings = settings_of(model)
+    training = training_rows(labelled_rows(X, y, settings), settings)
+    scoring_rows = scoring_rows and users_test_rows(training, *scoring_rows)
+    found = run_search(settings, training, Controls(**controls), scoring_rows)
+    return estimator_of(fit_model(settings, found, training, Notices()))
 
 
-def with_holdout(model, X, y, checkpoint=None, callback=None, **arguments):
+def with_holdout(
+    model, X, y, checkpoint=None, callback=None, groups=None, order=None, weights=None, test=None, **arguments
+):
     controls = Controls(checkpoint=checkpoint, callback=callback)
-    return search_with_holdout(settings_of(model), X, y, controls=controls, **arguments)
+    rows = labelled_rows(X, y, settings_of(model), groups, order, weights)
+    return search_with_holdout(
+        settings_of(model), rows, test=test and users_test_rows(rows, *test), controls=controls, **arguments
+    )
 
 
 def planted(n_rows=48, n_columns=5, n_classes=2, seed=0, shift=1.5):

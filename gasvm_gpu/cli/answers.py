@@ -19,12 +19,12 @@ from gasvm_gpu.cli.options import ReadingFlags
 from gasvm_gpu.core.scoring import positive_class
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.evaluation.rows import inner_cv, labelled_rows
 from gasvm_gpu.features.matching import GROUP_COLUMN, LABEL_COLUMN, ORDER_COLUMN, read_chunks, read_test_set
 from gasvm_gpu.features.reading import Dataset, example_dataset
 from gasvm_gpu.features.roles import match_labels, read_dates, read_groups
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import Training, retraining_rows
+from gasvm_gpu.features.training import Training, require_known_classes, retraining_rows
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.cells import read_numerals
 from gasvm_gpu.files.csv_output import write_rows
@@ -127,7 +127,9 @@ def rows_to_refit(
     reading: ReadingFlags,
     label_column: str | None,
     notices: Notices,
-    weights: str | None = None,
+    groups: str | None,
+    order_by: str | None,
+    weights: str | None,
 ) -> Training:
     require_one_source(file, example)
     if file is None:
@@ -138,40 +140,22 @@ def rows_to_refit(
     if not model.is_regression:
         codes = match_labels(dataset.y, model.classes)
         y = np.where(codes < 0, y.astype(object), model.classes.astype(object)[codes])
-    table, support = as_table(dataset.X), model.found.support
-    training = retraining_rows(table, y, model.encoding, model.classes, support, dataset.name, dataset.weights)
-    notices.extend((*dataset.notices, *training.encoding.notices), f"{dataset.name}: ")
-    return training
-
-
-def folds_to_refit(
-    model: FittedModel,
-    training: Training,
-    file: Path | None,
-    example: str | None,
-    reading: ReadingFlags,
-    label_column: str | None,
-    groups: str | None,
-    order_by: str | None,
-    notices: Notices,
-) -> tuple[Any, NDArray[Any] | None]:
-    """The `cv` and the groups for the folds behind probabilities and a threshold."""
-    cv = model.settings.cv
+        y = require_known_classes(y, model.classes, dataset.name)
     if model.settings.fits_in_folds:
         order_by = order_by or model.origin.order
         notices.extend(model.origin.unmet(grouped=groups is not None, ordered=True))
-        if not (isinstance(cv, int | None) or groups or order_by):
+        if not (isinstance(model.settings.cv, int | None) or groups or order_by):
             notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
-    cv = cv if isinstance(cv, int) else None
-    if not (groups or order_by):
-        return cv, None
-    chunks = chunks_to_predict(model, file, example, reading, None, label_column, notices, groups, order_by)
-    text = pd.concat(chunk.filter([GROUP_COLUMN, ORDER_COLUMN]) for chunk in chunks).loc[training.table.values.index]
-    row_groups = read_groups(text[GROUP_COLUMN], f"{file}: --groups") if groups else None
-    times = _times(text[ORDER_COLUMN], f"{file}: --order-by") if order_by else None
-    return inner_cv(
-        labelled_rows(training.table, training.y, row_groups, times, None, model.settings.task), cv
-    ), row_groups
+    row_groups = times = None
+    if groups or order_by:
+        chunks = chunks_to_predict(model, file, example, reading, None, label_column, notices, groups, order_by)
+        text = pd.concat(chunk.filter([GROUP_COLUMN, ORDER_COLUMN]) for chunk in chunks).loc[dataset.X.index]
+        row_groups = read_groups(text[GROUP_COLUMN], f"{file}: --groups") if groups else None
+        times = _times(text[ORDER_COLUMN], f"{file}: --order-by") if order_by else None
+    rows = labelled_rows(dataset.X, y, model.settings, row_groups, times, dataset.weights)
+    training = retraining_rows(rows, model.encoding, model.classes, model.found.support, dataset.name)
+    notices.extend((*dataset.notices, *training.encoding.notices), f"{dataset.name}: ")
+    return training
 
 
 def _times(text: pd.Series, what: str) -> NDArray[Any]:

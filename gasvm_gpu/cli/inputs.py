@@ -21,7 +21,8 @@ from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.matching import ID_COLUMN, read_chunks, read_test_set
 from gasvm_gpu.features.reading import Dataset, example_dataset, read_dataset
 from gasvm_gpu.features.roles import read_groups
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.features.rows import Rows, labelled_rows, users_test_rows
+from gasvm_gpu.features.training import encoding_for
 from gasvm_gpu.files.columns import find_column, find_columns
 from gasvm_gpu.files.label_files import is_cls
 from gasvm_gpu.files.source import ReadOptions, Source
@@ -31,7 +32,8 @@ from gasvm_gpu.wording import quoted
 @dataclass(frozen=True, eq=False)
 class Inputs:
     dataset: Dataset
-    test: Dataset | None
+    rows: Rows
+    test: Rows | None
     settings: Settings
     encoding: Encoding  # of all the rows: it describes the file, and no search may use it
     clock: Meter  # of max_time, from the end of reading
@@ -44,7 +46,8 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
     settings = with_columns_and_labels(settings, flags, partial(feature_names, dataset), np.unique(dataset.y).tolist())
     if flags.feature_costs:
         settings = replace(settings, feature_costs=_costs(flags.feature_costs, dataset, notices))
-    rows, test = training_rows(dataset.X, dataset.y, settings), None
+    rows = labelled_rows(dataset.X, dataset.y, settings, dataset.groups, dataset.order, dataset.weights)
+    encoding, test_rows = encoding_for(rows.table, settings), None
     if split.test_labels and not split.test:
         raise InputError("--test-labels labels the rows of --test; give that too, or use --labels")
     if split.test:
@@ -52,16 +55,16 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
         test = read_test_set(
             split.test,
             options,
-            rows.encoding,
+            encoding,
             rows.classes,
             target=dataset.target,
             columns=dataset.columns,
             trained_weights=dataset.weights_name,
         )
         notices.extend(test.notices, f"{test.name}: ")
-        if split.groups:
-            test = replace(test, groups=_test_groups(split, options, dataset, rows.encoding, test, notices))
-    return Inputs(dataset, test, settings, rows.encoding, clock)
+        groups = _test_groups(split, options, dataset, encoding, test, notices) if split.groups else None
+        test_rows = users_test_rows(rows, test.X, test.y, groups, test.weights)
+    return Inputs(dataset, rows, test_rows, settings, encoding, clock)
 
 
 def read_data(data: DataFlags, split: SplitFlags) -> Dataset:

@@ -26,7 +26,8 @@ def inspect(
     """Show how a table is read, or what a model holds."""
     from gasvm_gpu.cli import summaries
     from gasvm_gpu.cli.inputs import feature_names, read_data
-    from gasvm_gpu.features.training import training_rows
+    from gasvm_gpu.features.table import as_table
+    from gasvm_gpu.features.training import encoding_for
     from gasvm_gpu.model.file import read_model
 
     if data.file and _is_model(data.file):
@@ -34,9 +35,7 @@ def inspect(
         return
     dataset = read_data(data, SplitFlags(groups, order_by, weights=weights))
     categorical = feature_names(dataset, categorical_features or [], "--categorical-features")
-    encoding = training_rows(
-        dataset.X, dataset.y, Settings(task=dataset.task, categorical_features=categorical)
-    ).encoding
+    encoding = encoding_for(as_table(dataset.X), Settings(categorical_features=categorical))
     summary = summaries.table_summary(dataset, encoding)
     (print_json if json else summaries.print_table)(summary | {"warnings": list(map(spelt, summary["warnings"]))})
 

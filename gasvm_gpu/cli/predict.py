@@ -100,7 +100,7 @@ def refit(
     """
     check_outputs([model, file, reading.labels], {"--out": out})
 
-    from gasvm_gpu.cli.answers import check_task, folds_to_refit, rows_to_refit
+    from gasvm_gpu.cli.answers import check_task, rows_to_refit
     from gasvm_gpu.cli.summaries import model_summary, print_model
     from gasvm_gpu.files.columns import find_columns
     from gasvm_gpu.model.file import read_model, write_model
@@ -113,12 +113,11 @@ def refit(
     places = chain.from_iterable(find_columns(features or (), names, "--features", str(model)))
     listed = [names[place] for place in places]
     stored = replace(earlier, found=earlier.findings_at(size, cost, listed if features else None))
-    training = rows_to_refit(stored, file, example, reading, target, notices, weights)
     order_by = order_by or (stored.origin.order if features else None)
-    cv, row_groups = folds_to_refit(stored, training, file, example, reading, target, groups, order_by, notices)
-    settings = replace(stored.settings, cv=cv)
-    found = retuned(settings, stored.found, training, row_groups, notices) if features else stored.found
-    fitted = refit_model(earlier, settings, found, training, row_groups, notices)
+    training = rows_to_refit(stored, file, example, reading, target, notices, groups, order_by, weights)
+    settings = stored.settings if isinstance(stored.settings.cv, int) else replace(stored.settings, cv=None)
+    found = retuned(settings, stored.found, training, notices) if features else stored.found
+    fitted = refit_model(earlier, settings, found, training, notices)
     origin = replace(stored.origin, groups=stored.origin.groups or groups, order=stored.origin.order or order_by)
     origin = replace(origin, weights=None if training.weights is None else weights or origin.weights)
     fitted = replace(fitted, settings=stored.settings, origin=origin)

@@ -52,13 +52,9 @@ def search(
     dataset, description = inputs.dataset, describe(inputs.dataset, inputs.encoding)  # now, within max_time
     result = search_with_holdout(
         inputs.settings,
-        dataset.X,
-        dataset.y,
+        inputs.rows,
         holdout=_HOLDOUT if holdout is None else holdout,
-        test=(inputs.test.X, inputs.test.y, inputs.test.groups, inputs.test.weights) if inputs.test else None,
-        groups=dataset.groups,
-        order=dataset.order,
-        weights=dataset.weights,
+        test=inputs.test,
         controls=replace(controls, clock=inputs.clock),
         source=dataset.name,
     )
@@ -108,21 +104,13 @@ def evaluate(
         from gasvm_gpu.cli.inputs import read_inputs
         from gasvm_gpu.evaluation.baselines import named_baselines
         from gasvm_gpu.evaluation.protocols import Design, run_evaluation
-        from gasvm_gpu.evaluation.rows import labelled_rows, users_test_rows
         from gasvm_gpu.features.reading import describe
 
     notices, rivals = told(), named_baselines(",".join(baselines or ()))
     inputs = read_inputs(data, split, settings, not output.quiet, notices)
     dataset, seed = inputs.dataset, inputs.settings.random_state or 0
-    rows = labelled_rows(dataset.X, dataset.y, dataset.groups, dataset.order, dataset.weights, dataset.task)
-    test = (
-        users_test_rows(rows, inputs.test.X, inputs.test.y, inputs.test.groups, inputs.test.weights)
-        if inputs.test
-        else None
-    )
-    design = Design(
-        rows, _FOLDS if folds is None else folds, repeats, protocol, seed, test, dataset.name, baselines=rivals
-    )
+    cv = _FOLDS if folds is None else folds
+    design = Design(inputs.rows, cv, repeats, protocol, seed, inputs.test, dataset.name, baselines=rivals)
     result = run_evaluation(inputs.settings, design, checkpoint, notices)
     deliver(result, output, {"data": describe(dataset, inputs.encoding)})
 

@@ -1,15 +1,12 @@
-"""From what the user gives as `cv` to the `Folds` of each generation."""
+"""Folds of bare labels, and their class weights. `features/splits.py` decides which folds a table gets."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import check_cv
 
 from gasvm_gpu.core.philox import Key, Stream
@@ -76,46 +73,6 @@ def class_position(classes: NDArray[Any], label: object, what: str) -> int:
     return int(classes.tolist().index(label))
 
 
-def group_codes(groups: ArrayLike, n_rows: int) -> NDArray[np.intp]:
-    values = np.asarray(groups)
-    if values.shape != (n_rows,):
-        raise InputError(f"groups has the shape {values.shape}, but X has {n_rows} rows; give one group per row")
-    codes, names = pd.factorize(values)
-    if (codes < 0).any():
-        raise InputError(f"groups has no value at position {int(codes.argmin())}; give every row a group")
-    if len(names) < 2:
-        raise InputError("every row is in the same group, so none can be held out; give two groups or more")
-    return codes
-
-
-def whole_units(groups: NDArray[np.intp] | None, copies: NDArray[np.intp] | None) -> NDArray[np.intp] | None:
-    """A code for each set of rows that stays on one side of a split: groups, joined where they share a copy.
-
-    If that leaves too few for the folds, the copies are common to the groups, as they will be to new ones.
-    """
-    if groups is None or copies is None:
-        return copies if groups is None else groups
-    n_nodes = groups.max() + copies.max() + 2  # each row links its group to its set of copies
-    links = sparse.csr_array((np.ones(len(groups)), (groups, groups.max() + 1 + copies)), shape=(n_nodes, n_nodes))
-    n_units, unit = connected_components(links, directed=False)
-    units = pd.factorize(unit[groups])[0]
-    return units if n_units >= DEFAULT_FOLDS and np.bincount(units).max() <= len(units) / 2 else groups
-
-
-def note_copies(copies: NDArray[np.intp] | None, splits: Iterable[Split], notices: Notices) -> None:
-    if copies is None:
-        return
-    count = f"the rows hold copies of one another, {len(copies) - len(np.unique(copies)):,} in {len(copies):,}"
-    if any(np.isin(copies[test], copies[train]).any() for train, test in splits):
-        outcome = "some are on both sides of a split, so the score is too good"
-    else:
-        outcome = "equal rows are kept on one side of every split"
-    notices.add(
-        f"{count}; {outcome}. If they come from oversampling, remove them and use ",
-        Setting("class_weight", '"balanced"'),
-    )
-
-
 def check_class_sizes(labels: NDArray[np.int32], classes: NDArray[Any], n_folds: int, notices: Notices) -> None:
     counts = np.bincount(labels, minlength=len(classes))
     if len(classes) == 1:  # a regression
@@ -170,44 +127,9 @@ def _check_size(n_splits: int, n_rows: int) -> None:
 class Schedule:
     first: Folds
     deal: Callable[[int, int], Folds]  # from a deal's number, such as a generation's, and the number of folds
-    given: bool = True  # the first folds are the user's own
+    given: bool = True  # the first folds are the user's own, or look forward in time
     resampled: bool = False  # otherwise the first folds are kept throughout
     n_folds: int = DEFAULT_FOLDS
 
     def folds(self, generation: int) -> Folds:
         return self.deal(generation, self.n_folds) if self.resampled and generation else self.first
-
-
-def schedule_folds(
-    cv: Any,
-    resample: bool,
-    X: Any,
-    labels: NDArray[np.int32],
-    classes: NDArray[Any],
-    groups: ArrayLike | None,
-    class_weight: ClassWeight,
-    seed: int,
-    notices: Notices,
-    copies: NDArray[np.intp] | None = None,
-    row_weights: NDArray[np.float64] | None = None,
-    targets: NDArray[np.float64] | None = None,
-) -> Schedule:
-    """Only a number of folds is dealt anew, with `copies` together; a splitter or a list is used as it is."""
-    units = whole_units(None if groups is None else group_codes(groups, len(labels)), copies)
-    cv = DEFAULT_FOLDS if cv is None else cv
-
-    def weighted(splits: list[Split]) -> Folds:
-        return weighted_folds(splits, labels, classes, class_weight, row_weights)
-
-    def deal(number: int, n_folds: int) -> Folds:
-        return weighted(dealt_splits(labels, units, n_folds, Key(seed, number)))
-
-    if not isinstance(cv, Integral):
-        check_class_sizes(labels, classes, 2, notices)  # repeats and leave-one-out need no more rows than that
-        splits = given_splits(cv, X, classes[labels] if targets is None else targets, groups)
-        note_copies(copies, splits, notices)
-        return Schedule(weighted(splits), deal)
-    check_class_sizes(labels, classes, int(cv), notices)
-    first = dealt_splits(labels, units, int(cv), Key(seed, 0))
-    note_copies(copies, first, notices)
-    return Schedule(weighted(first), deal, False, resample, int(cv))

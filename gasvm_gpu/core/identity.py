@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, RELEASED, Settings
+from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, GENETIC_POPULATION, RELEASED, Settings
 from gasvm_gpu.errors import InputError, Message, Part, Setting
 
 _DIGESTS = {
@@ -53,6 +54,12 @@ def steering(settings: Settings, seed: int) -> dict[str, Any]:
     given = settings.parameters() | {"random_state": seed, "feature_costs": None}
     kept = {"task": settings.task} | {name: value for name, value in given.items() if DECLARED[name].steers}
     return {name: described(value) for name, value in kept.items() if name != "cv" or isinstance(value, Integral)}
+
+
+def as_begun(settings: Settings, checkpoint_format: int | None) -> Settings:
+    """A checkpoint of format 1 knew no "auto" for these settings, so it goes on with their values of that time."""
+    then: dict[str, Any] = RELEASED | {"population_size": GENETIC_POPULATION} if checkpoint_format == 1 else {}
+    return replace(settings, **{name: value for name, value in then.items() if getattr(settings, name) == "auto"})
 
 
 def require_same(stored: Mapping[str, Any], current: Mapping[str, Any], path: object) -> None:

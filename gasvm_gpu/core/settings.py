@@ -232,9 +232,7 @@ class Settings:
     verbose: int = _running(
         0, ["verbose"], None, "Show the engine and the progress on standard error.", steers=False)
     # fmt: on
-    # No parameter: a run that a checkpoint of format 1 began goes on with that release's folds and class weights.
-    as_released: bool = False
-    task: str = CLASSIFICATION  # nor is this: the estimator's class or the command decides it
+    task: str = CLASSIFICATION  # no parameter: the estimator's class or the command decides it
 
     @property
     def kernel_names(self) -> tuple[str, ...]:
@@ -262,12 +260,3 @@ PAPER = {name: each.paper for name, each in DECLARED.items() if each.paper is no
 def declared_for(task: str) -> dict[str, Declaration]:
     own = {name: each for name, each in DECLARED.items() if each.task in (None, task)}
     return own | {"scoring": replace(own["scoring"], default="r2", paper="r2")} if task == REGRESSION else own
-
-
-def resumed_from(settings: Settings, checkpoint_format: int | None) -> Settings:
-    """In format 1 each of these defaults had one value."""
-    if checkpoint_format != 1:
-        return settings
-    then = RELEASED | {"population_size": GENETIC_POPULATION, "max_generations": AUTO_GENERATIONS}
-    defaults: dict[str, Any] = {name: value for name, value in then.items() if getattr(settings, name) == "auto"}
-    return replace(settings, as_released=True, **defaults)

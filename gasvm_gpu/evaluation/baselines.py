@@ -27,9 +27,9 @@ from gasvm_gpu.evaluation.fold import OuterFold
 from gasvm_gpu.evaluation.fold_results import BaselineFit
 from gasvm_gpu.evaluation.measuring import HeldOutScoring
 from gasvm_gpu.evaluation.pipelines import seeded
-from gasvm_gpu.evaluation.rows import Rows, inner_cv
-from gasvm_gpu.features.training import Training
-from gasvm_gpu.model.final_fit import inner_splits
+from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.splits import check_inner_cv, inner_splits
+from gasvm_gpu.features.training import Training, training_rows
 from gasvm_gpu.wording import quoted, suggestion
 
 Grid = Mapping[str, Sequence[Any]]  # of equal scores the first wins, so simpler models come first
@@ -137,7 +137,7 @@ class Rivals:
 
     @cached_property
     def _training(self) -> Training:
-        return self.fold.train.training(self.settings)
+        return training_rows(self.fold.train, self.settings)
 
     @cached_property
     def _encoded(self) -> tuple[Floats, Floats]:
@@ -152,8 +152,8 @@ class Rivals:
     def _splits(self) -> list[Split]:
         """The search's first folds."""
         rows = self.fold.train
-        settings = replace(self.settings, cv=inner_cv(rows, self.settings.cv))
-        splits = inner_splits(settings, self._training, rows.groups, self.fold.seed)
+        check_inner_cv(rows, self.settings.cv)
+        splits = inner_splits(rows, self.settings.cv, self.fold.seed)
         return [(train, test) for train, test in splits if len(pd.unique(rows.y[train])) > 1] or splits
 
     def _usual(self, estimator: Any, grid: Grid) -> BaselineFit:

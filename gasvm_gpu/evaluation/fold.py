@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.metrics import finite
@@ -17,12 +17,13 @@ from gasvm_gpu.errors import Notices
 from gasvm_gpu.evaluation.fold_results import FoldResult, FoldWinner
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, measured_front, usual_reach
 from gasvm_gpu.evaluation.results import FrontPoint, Importance
-from gasvm_gpu.evaluation.rows import Rows, inner_cv
-from gasvm_gpu.features.training import Training
+from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.splits import check_inner_cv
+from gasvm_gpu.features.training import Training, training_rows
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.search.loop import Controls, run_search
-from gasvm_gpu.search.preparation import ScoringRows, Stage, prepare
+from gasvm_gpu.search.preparation import Stage, prepare
 from gasvm_gpu.search.scaling_choice import with_scaling
 
 
@@ -70,13 +71,13 @@ def run_fold(
     settings: Settings, fold: OuterFold, measuring: HeldOutScoring, protocol: str, controls: Controls
 ) -> FoldRecord:
     """Under `nested`, the test rows are first touched when both winners have been fitted."""
-    scoring_rows = (fold.test.table, fold.test.y, fold.test.weights) if protocol == "paper" else None
+    scoring_rows = fold.test if protocol == "paper" else None
     settings, notices = _settings_for(settings, fold, scoring_rows is None), controls.notices
-    controls, training = replace(controls, clock=Meter(settings.max_time)), fold.train.training(settings)
+    controls, training = replace(controls, clock=Meter(settings.max_time)), training_rows(fold.train, settings)
     training.encoding.positions(fold.test.table)  # a missing column is refused now, not after the search
-    found = run_search(settings, training, fold.train.groups, controls, scoring_rows)
-    ga = fit_model(settings, found, training, fold.train.groups, notices, controls.clock)
-    grid = grid_winner(replace(settings, kernel=found.kernel), training, fold.train.groups, scoring_rows, notices)
+    found = run_search(settings, training, controls, scoring_rows)
+    ga = fit_model(settings, found, training, notices, controls.clock)
+    grid = grid_winner(replace(settings, kernel=found.kernel), training, scoring_rows, notices)
     predictions = measuring.predictions(ga, fold.test)
     answers = _answers(ga, predictions), _answers(grid, measuring.predictions(grid, fold.test))
     front = measured_front(ga, fold.train, fold.test, measuring, predictions) if controls.with_front else ()
@@ -123,8 +124,8 @@ def _settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) ->
     """A rare class that the settings name may have no training row in this fold."""
     changes: dict[str, Any] = {"random_state": fold.seed, "verbose": 0}
     if cross_validates or settings.fits_in_folds:
-        changes["cv"] = inner_cv(fold.train, settings.cv)
-    if settings.pos_label not in pd.unique(fold.train.y).tolist():
+        check_inner_cv(fold.train, settings.cv)
+    if settings.pos_label not in fold.train.classes.tolist():
         changes["pos_label"] = None
     return replace(settings, **changes)
 
@@ -144,20 +145,14 @@ _LARGEST_POLY_BASE = 8.0  # gamma x.x of a usual row; beyond it a polynomial fit
 _FINALISTS = 12
 
 
-def grid_winner(
-    settings: Settings,
-    training: Training,
-    groups: ArrayLike | None,
-    scoring_rows: ScoringRows | None,
-    notices: Notices,
-) -> FittedModel:
+def grid_winner(settings: Settings, training: Training, scoring_rows: Rows | None, notices: Notices) -> FittedModel:
     """Tuned with the first folds and kernel, scoring, class weights and engine of these seeded settings, and fitted.
 
     Where the search goes from a sample to more rows, the best points do too. A tie goes to the smaller C, and then to
     the smaller gamma: the smoother model.
     """
     settings = replace(settings, probability=False, **UNCONSTRAINED)
-    prepared, engine = prepare(training, settings, groups, notices, None, scoring_rows), engine_for(settings, notices)
+    prepared, engine = prepare(training, settings, notices, None, scoring_rows), engine_for(settings, notices)
     prepared = with_scaling(prepared, engine, Meter())
 
     def scores_on(stage: Stage, points: Candidates, C_path: tuple[float, ...] = ()) -> Floats:
@@ -186,7 +181,7 @@ def grid_winner(
         C, gamma, support, score, score, pd.DataFrame(), pd.DataFrame(), engine.name, "", settings.random_state
     )
     found = replace(found, scaling=prepared.settings.scaling, kernel=settings.kernel_names[0], epsilon=epsilon)
-    return fit_model(settings, found, training, groups, notices)
+    return fit_model(settings, found, training, notices)
 
 
 def _grid(problem: Problem, n_genes: int) -> Candidates:

@@ -24,7 +24,7 @@ from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evaluation.fold_results import BaselineFit, FoldWinner, FrontLevel, MethodSummary, spread
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance
-from gasvm_gpu.evaluation.rows import Rows
+from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.model.fitted import FittedModel, within_cost
 from gasvm_gpu.svm.vote import class_decisions
@@ -48,7 +48,7 @@ class HeldOutScoring:
         if settings.task == REGRESSION:
             rule = RegressionScoring.resolve(settings.scoring, parts[0].y, parts[0].weights)
             return HeldOutErrors(np.zeros(1, np.int32), 0, rule, notices)
-        classes = np.unique(np.concatenate([pd.unique(rows.y) for rows in parts]))
+        classes = np.unique(np.concatenate([rows.classes for rows in parts]))
         positive = positive_class(classes, settings.pos_label)
         scoring = resolve_scoring(settings.scoring, classes, positive)
         return cls(classes, positive, scoring, notices, OperatingPoint.of(settings, classes))

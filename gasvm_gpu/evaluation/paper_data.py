@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.evaluation.rows import Rows, labelled_rows
 from gasvm_gpu.features.reading import read_dataset
+from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.files.atomic import check_writable, replacing
 from gasvm_gpu.files.source import ReadOptions
 

@@ -11,7 +11,9 @@ from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.evaluation.rows import Rows
+from gasvm_gpu.features.copies import copied_rows
+from gasvm_gpu.features.labels import outcomes_of
+from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.wording import quoted
 
@@ -54,7 +56,10 @@ def transformed(steps: Steps, train: Rows, test: Rows, seed: int) -> tuple[Rows,
         test_X, earlier, names = step.transform(test_X), names, None
         with suppress(AttributeError, ValueError, TypeError):  # then the columns go by position
             names = _names(step.get_feature_names_out(earlier))
-    return _with_table(train, X, names), _with_table(test, test_X, names)
+    train = _with_table(train, X, names)
+    if train.copies is None:  # a sampler may have made some
+        train = replace(train, copies=copied_rows(train.table, train.y))
+    return train, _with_table(test, test_X, names)
 
 
 def _names(names: Any) -> list[str] | None:
@@ -64,12 +69,13 @@ def _names(names: Any) -> list[str] | None:
 def _resampled(rows: Rows, y: np.ndarray, sources: Any, step: str) -> Rows:
     """The labels, groups and times of a sampler's rows. The table is put right afterwards."""
     if sources is not None and len(sources) == len(y) and np.max(sources) < len(rows):
-        return replace(rows[np.asarray(sources)], y=y)
+        return rows[np.asarray(sources)]
     if rows.groups is not None or rows.times is not None or rows.weights is not None:
         raise InputError(
             f"the step {quoted(step)} makes rows that have no group, time or weight; use class_weight in its place"
         )
-    return Rows(rows.table, y, np.arange(len(y)), task=rows.task)
+    outcomes = outcomes_of(y, len(y), task=rows.task)
+    return replace(rows, **vars(outcomes), positions=np.arange(len(y)), copies=None)
 
 
 def _with_table(rows: Rows, X: Any, names: list[str] | None) -> Rows:

@@ -17,9 +17,9 @@ from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.base_estimator import GASVM, settings_of
 from gasvm_gpu.core.folds import Split, fixed_weights
-from gasvm_gpu.core.identity import choose_seed, described, digest, steering
+from gasvm_gpu.core.identity import as_begun, choose_seed, described, digest, steering
 from gasvm_gpu.core.progress import announce
-from gasvm_gpu.core.settings import REGRESSION, Settings, resumed_from
+from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.across_folds import compare, feature_use, stability
@@ -30,7 +30,8 @@ from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps, described_steps, split_pipeline, transformed
 from gasvm_gpu.evaluation.results import provenance
-from gasvm_gpu.evaluation.rows import Rows, labelled_rows, outer_splits
+from gasvm_gpu.features.rows import Rows, labelled_rows
+from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.lock import locked
 from gasvm_gpu.search.loop import Controls
@@ -95,7 +96,7 @@ def evaluate(
         wanted = "a GASVMClassifier or a GASVMRegressor, or a Pipeline that ends in one"
         raise InputError(f"model is a {type(model).__name__}; give {wanted}")
     settings, rivals = settings_of(model), named_baselines(baselines)
-    rows = labelled_rows(X, y, groups, None, sample_weight, settings.task)
+    rows = labelled_rows(X, y, settings, groups, weights=sample_weight)
     design = Design(rows, cv, repeats, protocol, random_state, baselines=rivals, steps=steps)
     return run_evaluation(settings, design, checkpoint, Notices())
 
@@ -131,11 +132,11 @@ def _evaluation(
     if design.protocol not in PROTOCOLS:
         raise InputError(f"there is no protocol {design.protocol!r}; choose from {', '.join(PROTOCOLS)}")
     kept = None if checkpoint is None else FoldCheckpoint(checkpoint)
-    settings = resumed_from(settings, kept.format if kept else None)
+    settings = as_begun(settings, kept.format if kept else None)
     fold_seed = _fold_seed(design.random_state, kept)
     seed = fold_seed if settings.random_state is None else choose_seed(deepcopy(settings.random_state))
     times = design.rows.positions if isinstance(design.cv, TimeSeriesSplit) else design.rows.times
-    identified, design = design, replace(design, rows=replace(design.rows.with_copies(settings), times=times))
+    identified, design = design, replace(design, rows=replace(design.rows, times=times))
     rows, tested = design.rows, design.test or design.rows
     measuring = HeldOutScoring.of(settings, notices, rows, tested)
     rounds, split = _splits(design, fold_seed, notices)
@@ -193,7 +194,7 @@ def _evaluation(
 
 
 def _with_fixed_weights(settings: Settings, measuring: HeldOutScoring, rows: Rows) -> Settings:
-    if settings.class_weight is None or (settings.as_released and settings.class_weight == "balanced"):
+    if settings.class_weight is None:
         return settings
     labels = measuring.truth(rows).astype(np.int32)
     return replace(settings, class_weight=fixed_weights(settings.class_weight, measuring.classes, labels))
@@ -241,7 +242,8 @@ def _identity(
     """What a resumed evaluation must share with the one that wrote the checkpoint."""
     rows, costs = design.rows, settings.feature_costs
     sides = [side.astype(np.int64) for splits in rounds for split in splits for side in split]
-    sides += [part.astype(np.int64) for part in (rows.group_codes, rows.times) if part is not None]
+    groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
+    sides += [part.astype(np.int64) for part in (groups, rows.times) if part is not None]
     return steering(settings, seed) | {
         "cv": described(settings.cv),
         "probability": bool(settings.probability),

@@ -14,7 +14,7 @@ from gasvm_gpu.evaluation.fold_results import OPTIMISTIC, Evaluation, FoldResult
 from gasvm_gpu.evaluation.paper_data import PUBLISHED, PaperSet, Published
 from gasvm_gpu.evaluation.protocols import Design, run_evaluation
 from gasvm_gpu.evaluation.results import versions
-from gasvm_gpu.evaluation.rows import outer_splits
+from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.search.progress import announce_engine
 
 STUDIED_SET, STUDIED_FOLD = "german", 4

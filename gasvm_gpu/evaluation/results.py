@@ -13,8 +13,8 @@ from gasvm_gpu import __version__
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.metrics import finite
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings
-from gasvm_gpu.evaluation.rows import Rows
 from gasvm_gpu.evaluation.spectrum import MeanSpectrum, mean_spectrum
+from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.svm.vote import class_pairs
 

@@ -34,13 +34,27 @@ class Outcomes:
 
 def outcomes_of(y: Any, n_rows: int, sample_weight: Any = None, task: str = CLASSIFICATION) -> Outcomes:
     if task == REGRESSION:
-        targets, weights = measured_targets(y, n_rows), row_weights(sample_weight, n_rows)
-        require_spread(targets, weights)
-        return Outcomes(np.zeros(1, np.int32), np.zeros(n_rows, np.int32), targets, weights)
-    (classes, labels), weights = encode_labels(y, n_rows), row_weights(sample_weight, n_rows)
-    if weights is not None and (idle := classes[np.bincount(labels, weights) == 0].tolist()):
+        classes, labels, targets = np.zeros(1, np.int32), np.zeros(n_rows, np.int32), measured_targets(y, n_rows)
+    else:
+        (classes, labels), targets = encode_labels(y, n_rows), None
+    outcomes = Outcomes(classes, labels, targets, row_weights(sample_weight, n_rows))
+    require_variety(outcomes)
+    return outcomes
+
+
+def require_variety(rows: Outcomes) -> None:
+    """Refuse rows from which nothing can be learnt."""
+    classes, weights = rows.classes, rows.weights
+    if rows.targets is not None:
+        counting = rows.targets if weights is None else rows.targets[weights > 0]
+        if len(counting) < 2:
+            raise InputError(f"a regression cannot be fitted to {counted(len(counting), 'sample')}; add rows")
+        if np.ptp(counting) < _LEAST_RANGE:
+            raise InputError(f"the target is constant at {counting[0]:g}, with nothing to predict; choose another")
+    elif len(classes) < 2:
+        raise InputError(f"the target has only one class, {listed(classes.tolist())}; a classifier needs at least two")
+    elif weights is not None and (idle := classes[np.bincount(rows.labels, weights) == 0].tolist()):
         raise InputError(WEIGHTS, f" is zero for every row of the class {listed(idle)}; drop those rows, or weigh them")
-    return Outcomes(classes, labels, None, weights)
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
@@ -52,8 +66,6 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]
         _refuse_continuous(values)
     labels, classes = pd.factorize(values, sort=True)
     classes = classes.astype(values.dtype)
-    if len(classes) < 2:
-        raise InputError(f"the target has only one class, {listed(classes.tolist())}; a classifier needs at least two")
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"the target has {len(classes):,} classes and the limit is {MAX_CLASSES}; "
@@ -63,7 +75,7 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]
 
 
 def measured_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
-    """A regression's, which may be all alike: see `require_spread`."""
+    """A regression's, which may be all alike: see `require_variety`."""
     values = _as_vector(y, n_rows)
     if values.dtype.kind in "cmM":
         raise InputError(f"the target holds {values.dtype} values, and a regression needs real numbers; convert them")
@@ -76,14 +88,6 @@ def measured_targets(y: Any, n_rows: int) -> NDArray[np.float64]:
     if not (np.abs(targets) <= _LARGEST_TARGET).all():
         raise InputError("Input y contains infinity or a value too large for a target (over 1e100); drop those rows")
     return targets
-
-
-def require_spread(targets: NDArray[np.float64], weights: NDArray[np.float64] | None) -> None:
-    counting = targets if weights is None else targets[weights > 0]
-    if len(counting) == 1:
-        raise InputError("a regression cannot be fitted to 1 sample; add rows")
-    if np.ptp(counting) < _LEAST_RANGE:
-        raise InputError(f"the target is constant at {counting[0]:g}, so there is nothing to predict; choose another")
 
 
 def row_weights(given: Any, n_rows: int) -> NDArray[np.float64] | None:

@@ -1,6 +1,6 @@
 """Labelled rows with their encoding: for a search, or for a model that keeps its columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.folds import ClassWeight, fixed_weights
 from gasvm_gpu.core.regression_scoring import RegressionScoring, TargetScale
 from gasvm_gpu.core.scoring import Scoring, positive_class, resolve_scoring
-from gasvm_gpu.core.settings import REGRESSION, Settings
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.features.copies import copied_rows
 from gasvm_gpu.features.encoding import Encoding, fit_encoding, with_spectrum
-from gasvm_gpu.features.labels import Outcomes, outcomes_of
+from gasvm_gpu.features.labels import require_variety
 from gasvm_gpu.features.preprocessing import parse_steps
-from gasvm_gpu.features.table import Table, as_table
+from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.columns import find_range
 from gasvm_gpu.wording import listed, quoted
 
@@ -26,10 +26,9 @@ _DEFAULTS = Settings()
 
 
 @dataclass(frozen=True, eq=False)
-class Training(Outcomes):
+class Training(Rows):
     """Labelled rows, and the scaling, imputation and encoding fitted on them."""
 
-    table: Table
     encoding: Encoding
 
     @cached_property
@@ -47,24 +46,18 @@ class Training(Outcomes):
         scoring = resolve_scoring(settings.scoring, self.classes, positive_class(self.classes, settings.pos_label))
         return replace(scoring, weighted=self.weights is not None)
 
-    def copies(self, settings: Settings) -> NDArray[np.intp] | None:
-        """(rows,): a code for the equal rows that a split must keep together, if there are any."""
-        return None if settings.as_released else self._copies
-
     def class_weight(self, settings: Settings) -> ClassWeight:
         """For every split of these rows."""
-        given = settings.class_weight
-        return given if settings.as_released else fixed_weights(given, self.classes, self.labels)
-
-    @cached_property
-    def _copies(self) -> NDArray[np.intp] | None:
-        return copied_rows(self.table, self.labels if self.targets is None else self.targets)
+        return fixed_weights(settings.class_weight, self.classes, self.labels)
 
 
-def training_rows(X: Any, y: Any, settings: Settings = _DEFAULTS, sample_weight: Any = None) -> Training:
-    table = as_table(X)
-    outcomes = outcomes_of(y, table.n_rows, sample_weight, settings.task)
-    return Training(**vars(outcomes), table=table, encoding=encoding_for(table, settings))
+def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
+    require_variety(rows)
+    return _encoded(rows, encoding_for(rows.table, settings))
+
+
+def _encoded(rows: Rows, encoding: Encoding) -> Training:
+    return Training(**{each.name: getattr(rows, each.name) for each in fields(Rows)}, encoding=encoding)
 
 
 def encoding_for(table: Table, settings: Settings) -> Encoding:
@@ -93,29 +86,25 @@ def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
     return list(chain.from_iterable(spans))
 
 
-def retraining_rows(
-    table: Table,
-    y: NDArray[Any],
-    encoding: Encoding,
-    classes: NDArray[Any],
-    support: NDArray[np.bool_],
-    name: str = "X",
-    sample_weight: Any = None,
-) -> Training:
-    """The selected columns are encoded anew. The others keep their description, and `table` may lack them."""
-    if len(classes) == 1:
-        outcomes = outcomes_of(y, table.n_rows, sample_weight, REGRESSION)
-    else:
-        labels = pd.Index(classes).get_indexer(y)
-        if (labels < 0).any():
-            known = listed(classes.tolist())
-            raise InputError(f"{quoted(y[labels.argmin()])} is not among the model's classes, {known}")
-        if absent := np.delete(classes, labels).tolist():
-            raise InputError(f"{name} has no row of the class {listed(absent)}; add some, or run a new search")
-        outcomes = replace(outcomes_of(classes[labels], table.n_rows, sample_weight), classes=classes)
+def require_known_classes(y: NDArray[Any], classes: NDArray[Any], name: str = "X") -> NDArray[Any]:
+    """`y` in the type of a fitted model's `classes`, of which it must have each and no other."""
+    labels = pd.Index(classes).get_indexer(y)
+    if (labels < 0).any():
+        raise InputError(f"{quoted(y[labels.argmin()])} is not among the model's classes, {listed(classes.tolist())}")
+    if absent := np.delete(classes, labels).tolist():
+        raise InputError(f"{name} has no row of the class {listed(absent)}; add some, or run a new search")
+    return classes[labels]
 
+
+def retraining_rows(
+    rows: Rows, encoding: Encoding, classes: NDArray[Any], support: NDArray[np.bool_], name: str = "X"
+) -> Training:
+    """The selected columns are encoded anew. The others keep their description, and the rows may lack them."""
+    if rows.targets is None:
+        labels = pd.Index(classes).get_indexer(require_known_classes(rows.y, classes, name))
+        rows = replace(rows, classes=classes, labels=labels.astype(np.int32))
     features, places = list(encoding.features), np.flatnonzero(support).tolist()
-    selected = encoding.selection(table, support)
+    selected = encoding.selection(rows.table, support)
     declared = [number for number, place in enumerate(places) if features[place].kind == "categorical"]
     renewed = fit_encoding(selected, declared)
     for place, new in zip(places, renewed.features, strict=True):
@@ -127,5 +116,4 @@ def retraining_rows(
             )
     if not any(feature.width for feature in renewed.features):
         raise InputError(f"{name}: every selected column is constant or empty; run a new search")
-    encoding = replace(encoding, features=tuple(features), notices=renewed.notices)
-    return Training(**vars(outcomes), table=table, encoding=encoding)
+    return _encoded(rows, replace(encoding, features=tuple(features), notices=renewed.notices))

@@ -2,29 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import (
-    DEFAULT_FOLDS,
-    ClassWeight,
-    Split,
-    class_weights,
-    dealt_splits,
-    given_splits,
-    group_codes,
-    whole_units,
-)
+from gasvm_gpu.core.folds import ClassWeight, Split, class_weights
 from gasvm_gpu.core.operating_point import OperatingPoint
-from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.scaling import Scaling
+from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.calibration import Calibration
 from gasvm_gpu.model.conformal import Conformal
@@ -48,13 +37,12 @@ def fit_model(
     settings: Settings,
     found: Findings,
     training: Training,
-    groups: ArrayLike | None,
     notices: Notices,
     clock: Meter | None = None,
 ) -> FittedModel:
-    """`groups` and the settings' `cv` are for probabilities, a threshold and intervals. No `clock` is no limit."""
+    """The settings' `cv` is for probabilities, a threshold and intervals. No `clock` is no limit."""
     clock, point, scale = clock or Meter(), OperatingPoint.of(settings, training.classes), training.scale
-    splits = inner_splits(settings, training, groups, found.seed) if settings.fits_in_folds else []
+    splits = inner_splits(training, settings.cv, found.seed) if settings.fits_in_folds else []
     matrix = training.encoding.transform(training.table, found.support, notices)
     scaling = Scaling.fit(found.scaling, matrix)
     weights = np.ones(len(matrix)) if training.weights is None else training.weights
@@ -88,17 +76,6 @@ def fit_model(
     if settings.probability:
         model = replace(model, calibration=Calibration.fit(decisions, labels, len(training.classes), own_weights))
     return replace(model, threshold=point.threshold(decisions[:, 0], labels, notices, own_weights)) if point else model
-
-
-def inner_splits(settings: Settings, training: Training, groups: ArrayLike | None, seed: int) -> list[Split]:
-    """A splitter or a list is used as it is. A generator has been spent by the search, and stands for a number."""
-    cv = settings.cv
-    if hasattr(cv, "split") or isinstance(cv, Sequence):
-        return given_splits(cv, training.table.values, training.y, groups)
-    units = whole_units(
-        None if groups is None else group_codes(groups, len(training.labels)), training.copies(settings)
-    )
-    return dealt_splits(training.labels, units, int(cv) if isinstance(cv, Integral) else DEFAULT_FOLDS, Key(seed, 0))
 
 
 def _out_of_fold(

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
@@ -25,7 +24,6 @@ def refit_model(
     settings: Settings,
     found: Findings,
     training: Training,
-    groups: ArrayLike | None,
     notices: Notices,
     may_keep: bool = False,
     clock: Meter | None = None,
@@ -40,10 +38,10 @@ def refit_model(
         return comparable and _clearly_worse(model, earlier, training)
 
     if not _squeezed_by_outliers(earlier, found, training, notices):
-        model = fit_model(settings, found, training, groups, notices, clock)
+        model = fit_model(settings, found, training, notices, clock)
         if not worse(model):
             return model
-    model = fit_model(settings, found, _with_earlier_scales(training, earlier), groups, notices, clock)
+    model = fit_model(settings, found, _with_earlier_scales(training, earlier), notices, clock)
     if not (still_worse := worse(model)) or not may_keep:
         notices.add("the refitted model keeps the earlier scaling, since scaling these rows anew would spoil it")
     if still_worse:

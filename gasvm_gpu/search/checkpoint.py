@@ -47,6 +47,8 @@ def read_checkpoint(path: PathLike, part: str = "") -> Saved | None:
             return None
         history = tuple(Generation(**row) for row in header["history"])
         state = {name: arrays[part + name] for name in header.get("state", ("champion", "population", "fitness"))}
+        if "strategy" not in header["identity"]:  # begun in format 1, which dealt and weighted folds in another way
+            header["identity"] = {k: v for k, v in header["identity"].items() if k != "folds" and v != "balanced"}
         run = header["identity"], int(header["seed"]), history, int(header.get("evaluations", 0))
         return Saved(*run, state, header["format"], dict(header.get("auto", {})))
 
@@ -64,18 +66,12 @@ def seed_of(settings: Settings, saved: Saved | None) -> int:
 
 class Checkpoint:
     def __init__(
-        self,
-        path: PathLike,
-        identity: Mapping[str, Any],
-        seed: int,
-        saved: Saved | None,
-        as_released: bool,
-        part: str = "",
+        self, path: PathLike, identity: Mapping[str, Any], seed: int, saved: Saved | None, part: str = ""
     ) -> None:
         if saved:
             require_same(saved.identity, identity, path)
         self._path, self._identity, self._seed = path, identity, seed
-        self._format = 1 if as_released else FORMAT.version
+        self._format = saved.format if saved else FORMAT.version
         self.latest = self._written = saved
         self._next_write, self._part = 0.0, part
         self._header, self._arrays = dict[str, Any](), dict[str, Any]()  # as they were, with the other parts

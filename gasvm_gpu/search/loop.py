@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, field, fields, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.engines.evaluator import Meter, OutOfTime
 from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.final_fit import search_share
@@ -22,7 +22,7 @@ from gasvm_gpu.search.checkpoint import read_checkpoint, seed_of
 from gasvm_gpu.search.front import cost_of
 from gasvm_gpu.search.islands import N_ISLANDS
 from gasvm_gpu.search.planning import meanings_of_auto
-from gasvm_gpu.search.preparation import Prepared, ScoringRows, prepare
+from gasvm_gpu.search.preparation import Prepared, prepare
 from gasvm_gpu.search.progress import announce_engine, watching
 from gasvm_gpu.search.sampling import leaders
 from gasvm_gpu.search.scaling_choice import with_scaling
@@ -78,9 +78,8 @@ def evolve(search: Search, strategy: Strategy, history: History, observers: Sequ
 def run_search(
     settings: Settings,
     training: Training,
-    groups: ArrayLike | None = None,
     controls: Controls | None = None,
-    scoring_rows: ScoringRows | None = None,
+    scoring_rows: Rows | None = None,
 ) -> Findings:
     """A search for each kernel, and the best of them, within the time that a final fit can spare.
 
@@ -95,7 +94,7 @@ def run_search(
     while len(results) < len(kernels) and stop not in (Stop.INTERRUPT, Stop.CALLBACK):
         kernel = kernels[len(results)]
         try:
-            prepared = prepare(training, settings, groups, controls.notices, controls.checkpoint, scoring_rows, kernel)
+            prepared = prepare(training, settings, controls.notices, controls.checkpoint, scoring_rows, kernel)
             clock = clock or whole.part(search_share(training.table.n_rows))  # of what preparing has left
             own = replace(controls, clock=clock.part(1 / (len(kernels) - len(results))))
             results.append(_search(prepared, training, own))

@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.engines.choice import engine_for
@@ -18,14 +17,12 @@ from gasvm_gpu.search.shapes import SOUND_SHAPE, shaped, tuned
 from gasvm_gpu.search.strategy import assessed
 
 
-def retuned(
-    settings: Settings, found: Findings, training: Training, groups: ArrayLike | None, notices: Notices
-) -> Findings:
+def retuned(settings: Settings, found: Findings, training: Training, notices: Notices) -> Findings:
     """`found` has the columns, and keeps its kernel and scaling. A large table is tuned on a sample."""
     encoding = Encoding(tuple(compress(training.encoding.features, found.support)), (), named=True)
     training = replace(training, table=training.encoding.selection(training.table, found.support), encoding=encoding)
     settings = replace(settings, random_state=found.seed, **UNCONSTRAINED)
-    prepared = prepare(training, settings, groups, notices, kernel=found.kernel).scaled(found.scaling)
+    prepared = prepare(training, settings, notices, kernel=found.kernel).scaled(found.scaling)
     stage, folds = prepared.stage, prepared.stage.schedule.first
     evaluator = engine_for(settings, notices).evaluator(stage.problem, stage.plan)
     everything = np.ones((1, len(prepared.gene_map.genes)), np.bool_)

@@ -6,25 +6,26 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import Schedule, schedule_folds, weighted_folds
-from gasvm_gpu.core.identity import digest, steering
+from gasvm_gpu.core.folds import Schedule, weighted_folds
+from gasvm_gpu.core.identity import as_begun, digest, steering
 from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.regression_scoring import RegressionScoring
 from gasvm_gpu.core.scoring import Scoring
-from gasvm_gpu.core.settings import Settings, resumed_from
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.copies import blended_classes
 from gasvm_gpu.features.labels import WEIGHTS, Outcomes
 from gasvm_gpu.features.outliers import outlier_notices
+from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.spectra import bands_of
+from gasvm_gpu.features.splits import schedule_folds
 from gasvm_gpu.features.suspects import suspect_columns
-from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.memory import require_room
@@ -33,7 +34,6 @@ from gasvm_gpu.search.planning import NO_GENE, GeneMap, make_plan, map_genes, se
 from gasvm_gpu.search.sampling import Sample, Stage, sample_sizes
 from gasvm_gpu.wording import listed, quoted
 
-ScoringRows = tuple[Any, ...]  # an X, a y and perhaps their weights
 # After a sample. Each is made when it is needed, since it has its own copy of the rows.
 Finals = Sequence[Callable[[], Stage]]
 
@@ -57,10 +57,9 @@ class Prepared:
 def prepare(
     training: Training,
     settings: Settings,
-    groups: ArrayLike | None,
     notices: Notices,
     checkpoint: PathLike | None = None,
-    scoring_rows: ScoringRows | None = None,
+    scoring_rows: Rows | None = None,
     kernel: str | None = None,
 ) -> Prepared:
     """`kernel` is one of the settings', by default the first."""
@@ -68,7 +67,7 @@ def prepare(
     kernel = kernel or settings.kernel_names[0]
     part = "" if kernel == settings.kernel_names[0] else kernel
     saved = None if checkpoint is None else read_checkpoint(checkpoint, part)
-    settings = resumed_from(settings, saved.format if saved else None)
+    settings = as_begun(settings, saved.format if saved else None)
     seed = seed_of(settings, saved)
     OperatingPoint.of(settings, classes)  # one that the final fit would refuse
     require_room(training, settings)
@@ -85,11 +84,9 @@ def prepare(
 
     if scoring_rows is None:
         added, targets = np.zeros((0, matrix.shape[1])), training.targets
-        dealing = settings.cv, settings.resample_folds, table.values, labels, classes, groups
-        of_rows = training.copies(settings), training.weights, targets
-        schedule = schedule_folds(*dealing, training.class_weight(settings), seed, notices, *of_rows)
+        schedule = schedule_folds(training, settings, seed, notices)
     else:
-        added, both = _scoring_rows(training, *scoring_rows, notices=notices)
+        added, both = _scoring_rows(training, scoring_rows, notices)
         labels, targets = both.labels, both.targets
         matrix = np.concatenate([matrix, added], dtype=np.float32)
         split = np.arange(table.n_rows), np.arange(table.n_rows, len(labels))
@@ -105,7 +102,9 @@ def prepare(
     plan = make_plan(settings, gene_map.genes, scoring.metric(problem.truth), seed, training.scale.spread)
     whole = Stage(problem, plan, schedule)
     notices.extend([*encoding.notices, *outlier_notices(table, encoding)])
-    notices.extend(suspect_columns(table, encoding, training.labels if targets is None else training.y, groups))
+    notices.extend(
+        suspect_columns(table, encoding, training.labels if targets is None else training.y, training.groups)
+    )
 
     def stages_with(name: str) -> tuple[Stage, Finals]:
         rows = encoding.transform(table, notices=notices)  # anew, since float32 has lost what an outlier squeezed
@@ -117,12 +116,7 @@ def prepare(
     prepared = Prepared(settings, *stages, gene_map, stages_with, scoring.unit)
     if checkpoint is not None:
         kept = Checkpoint(
-            checkpoint,
-            steering(given, seed) | _digests(whole, training, matrix, scoring),
-            seed,
-            saved,
-            settings.as_released,
-            part,
+            checkpoint, steering(given, seed) | _digests(whole, training, matrix, scoring), seed, saved, part
         )
         kept.require_within(settings.generation_limit)
         prepared = replace(prepared, checkpoint=kept)
@@ -184,23 +178,21 @@ def _suggest_weights(training: Training, settings: Settings, notices: Notices) -
         )
 
 
-def _scoring_rows(
-    training: Training, X: Any, y: Any, weights: Floats | None = None, *, notices: Notices
-) -> tuple[Floats, Outcomes]:
+def _scoring_rows(training: Training, rows: Rows, notices: Notices) -> tuple[Floats, Outcomes]:
     """Their matrix, and the outcomes of the training rows followed by theirs.
 
     A row of a class that training lacks is wrong for every chromosome, so it is left out.
     """
     position = {label: index for index, label in enumerate(training.classes.tolist())}
-    labels = np.array([position.get(label, -1) for label in np.asarray(y).tolist()], np.int32)
-    targets = None if training.targets is None else np.concatenate([training.targets, y])
+    labels = np.array([position.get(label, -1) for label in rows.y.tolist()], np.int32)
+    targets = None if training.targets is None else np.concatenate([training.targets, rows.y])
     labels = labels if targets is None else np.zeros_like(labels)
     if not (known := labels >= 0).any():
         raise InputError("the held-out rows share no class with the training rows, so they cannot score a search")
-    own = np.ones(len(labels)) if weights is None else weights
+    own = np.ones(len(labels)) if rows.weights is None else rows.weights
     weights = None if training.weights is None else np.concatenate([training.weights, own[known]])
     both = Outcomes(training.classes, np.concatenate([training.labels, labels[known]]), targets, weights)
-    return training.encoding.transform(as_table(X), notices=notices)[known], both
+    return training.encoding.transform(rows.table, notices=notices)[known], both
 
 
 def _digests(

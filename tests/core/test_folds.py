@@ -5,17 +5,10 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
 from sklearn.utils.class_weight import compute_class_weight
 
-from gasvm_gpu.core import folds
-from gasvm_gpu.core.folds import (
-    check_class_sizes,
-    class_weights,
-    dealt_splits,
-    given_splits,
-    group_codes,
-    weighted_folds,
-)
+from gasvm_gpu.core.folds import check_class_sizes, class_weights, dealt_splits, given_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
+from gasvm_gpu.features.rows import checked_groups
 
 CLASSES = np.array(["a", "b", "c"])
 LABELS = np.array([0, 0, 0, 1, 1, 2], np.int32)
@@ -98,7 +91,7 @@ def test_unusable_splits_are_refused_with_the_cause(cv, message):
 
 
 def test_more_splits_than_memory_allows_are_refused(monkeypatch):
-    monkeypatch.setattr(folds, "MAX_SPLIT_ROWS", 24)
+    monkeypatch.setattr("gasvm_gpu.core.folds.MAX_SPLIT_ROWS", 24)
     with pytest.raises(InputError, match="the limit for 6 rows is 4 splits"):
         given_splits(LeaveOneOut(), X, LABELS, None)
     with pytest.raises(InputError, match="the limit for 6 rows is 4 splits"):
@@ -111,7 +104,7 @@ def test_more_splits_than_memory_allows_are_refused(monkeypatch):
 )
 def test_unusable_groups_are_refused_with_the_cause(groups, message):
     with pytest.raises(InputError, match=message):
-        group_codes(groups, 3)
+        checked_groups(groups, 3)
 
 
 def test_a_small_class_draws_a_warning_and_too_few_rows_an_error():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gasvm_gpu.evaluation import fold as grid
+from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.search import loop
 
 
@@ -17,9 +18,16 @@ def searches(monkeypatch):
     """Each search as it begins: the model, its training rows and their groups."""
     seen, prepare = [], loop.prepare
 
-    def watched(training, settings, groups, *more):
-        seen.append((settings.parameters(), training.table.values, groups))
-        return prepare(training, settings, groups, *more)
+    def watched(training, settings, *more):
+        folds = inner_splits(training, settings.cv, settings.random_state)
+        seen.append(
+            (
+                settings.parameters() | ({} if training.times is None else {"cv": folds}),
+                training.table.values,
+                training.groups,
+            )
+        )
+        return prepare(training, settings, *more)
 
     monkeypatch.setattr(loop, "prepare", watched)
     return seen

@@ -9,11 +9,11 @@ from sklearn.svm import SVC
 
 from gasvm_gpu import cross_validate_batch, evaluate
 from gasvm_gpu.base_estimator import settings_of
-from gasvm_gpu.core.folds import whole_units
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import Notices, SearchWarning
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.copies import blended_classes, copied_rows
+from gasvm_gpu.features.rows import labelled_rows, whole_units
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.search.loop import Controls
@@ -70,21 +70,22 @@ def test_groups_that_share_a_copy_are_joined_unless_too_few_would_be_left():
     assert whole_units(groups, (np.arange(14) + 1) // 2) is groups
 
 
-def test_every_deal_of_a_search_keeps_copies_together_but_a_released_checkpoints_does_not():
+def test_every_deal_of_a_search_keeps_copies_together():
     X, y, source = oversampled()
 
     def straddles(settings, generation):
-        folds = prepare(training_rows(X, y), settings, None, Notices([].append)).stage.schedule.folds(generation)
+        folds = prepare(training_rows(labelled_rows(X, y)), settings, Notices([].append)).stage.schedule.folds(
+            generation
+        )
         return np.isin(source[folds.slot_row[folds.slots(0)]], source[folds.weights[0] > 0]).any()
 
     assert not any(straddles(Settings(random_state=0), generation) for generation in range(3))
-    assert straddles(Settings(random_state=0, as_released=True), 0)
 
 
 def test_oversampled_noise_scores_near_chance_with_one_notice():
     (X, y, _), model = oversampled(), quick(engine="cpu", probability=True, **RECALLING)
     assert cross_val_score(SVC(gamma=30), X, y, cv=KFold(3, shuffle=True, random_state=0)).mean() > 0.95
-    result = search_with_holdout(settings_of(model), X, y, controls=Controls(Notices([].append)))
+    result = search_with_holdout(settings_of(model), labelled_rows(X, y), controls=Controls(Notices([].append)))
     metrics = result.holdout.metrics
     assert max(metrics.accuracy, result.found.score) < 0.65
     assert (metrics.interval_count, metrics.interval_unit) == (21, "distinct rows")

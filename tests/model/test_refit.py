@@ -9,6 +9,7 @@ from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.outliers import outlier_notices
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.model import refit
 from gasvm_gpu.search.loop import Controls
@@ -20,7 +21,7 @@ MODEL = quick(max_generations=1, max_features=1, C_range=(1, 1), gamma_range=(0.
 
 
 def search(X):
-    return search_with_holdout(settings_of(MODEL), X, Y, controls=Controls(Notices([].append)))
+    return search_with_holdout(settings_of(MODEL), labelled_rows(X, Y), controls=Controls(Notices([].append)))
 
 
 @pytest.mark.parametrize(("value", "is_named"), [(999999, True), (-9999, True), (120, False)])

@@ -147,5 +147,5 @@ def test_scoring_rows_supply_the_fitness_and_nothing_else():
     new, truth[0] = 1.5 * new, 7  # a class that training lacks
     model = searched(quick(), X, y, (new, truth))
     assert model.search_score_ == pytest.approx(model.score(new[1:], truth[1:]))
-    with pytest.raises(ValueError, match="share no class"):
+    with pytest.raises(ValueError, match="label both in the same way"):
         searched(quick(), X, y, (new[:1], truth[:1]))

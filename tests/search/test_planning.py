@@ -4,6 +4,7 @@ import pytest
 from gasvm_gpu import GASVMClassifier
 from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.errors import Notices
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.search import planning
 from gasvm_gpu.search.preparation import prepare
@@ -13,7 +14,7 @@ X, y = planted()
 
 
 def plan_of(model, rows=X):
-    return prepare(training_rows(rows, y), settings_of(model), None, Notices()).stage.plan
+    return prepare(training_rows(labelled_rows(rows, y)), settings_of(model), Notices()).stage.plan
 
 
 def test_paper_is_the_papers_method_with_nothing_added():

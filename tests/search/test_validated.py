@@ -13,6 +13,7 @@ from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.preparation import prepare
@@ -28,7 +29,7 @@ def validated(**settings):
 
 
 def search_of(model, X, y, groups=None):
-    prepared = prepare(training_rows(X, y), settings_of(model), groups, Notices())
+    prepared = prepare(training_rows(labelled_rows(X, y, groups=groups)), settings_of(model), Notices())
     stage = prepared.stage
     evaluator = engine_for(prepared.settings, Notices()).evaluator(stage.problem, stage.plan)
     return Search(prepared.settings, evaluator, stage.schedule, Notices())

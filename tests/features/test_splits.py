@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
-from gasvm_gpu.evaluation.rows import holdout_split, inner_cv, labelled_rows, outer_splits
+from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.splits import holdout_split, inner_splits, outer_splits
 
 
 def rows_of(y, groups=None, order=None):
-    return labelled_rows(np.zeros((len(y), 1)), y, groups, order)
+    return labelled_rows(np.zeros((len(y), 1)), y, groups=groups, order=order)
 
 
 @given(st.lists(st.integers(10, 60), min_size=2, max_size=6), st.floats(0.05, 0.6), st.integers(0, 99))
@@ -39,7 +40,7 @@ def test_with_times_every_split_looks_forward_and_cuts_no_moment_or_group(seed, 
     last, _ = holdout_split(rows, 0.2, seed)
     (outer,), _ = outer_splits(rows, 3, 1, seed, Notices())
     assert len(outer) == 3 and times[last[1]].max() == times[outer[-1][1]].max() == times.max()
-    inner = [(last[0][train], last[0][test]) for train, test in inner_cv(rows[last[0]], 2)]
+    inner = [(last[0][train], last[0][test]) for train, test in inner_splits(rows[last[0]], 2, 0)]
     for train, test in [last, *outer, *inner]:
         assert times[train].max() < times[test].min()
         assert not grouped or not set(rows.groups[train]) & set(rows.groups[test])

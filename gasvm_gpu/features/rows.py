@@ -1,0 +1,170 @@
+"""Labelled rows: the one form that they have from the user's input to the fitted model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from gasvm_gpu.core.folds import DEFAULT_FOLDS
+from gasvm_gpu.core.identity import digest
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, Settings
+from gasvm_gpu.errors import InputError
+from gasvm_gpu.features.copies import copied_rows
+from gasvm_gpu.features.labels import Outcomes, measured_targets, outcomes_of, row_weights
+from gasvm_gpu.features.table import Table, as_table
+from gasvm_gpu.wording import counted, listed, quoted
+
+_DEFAULTS = Settings()
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Outcomes):
+    """`rows[indices]` is a part of them, which has only the classes that occur in it."""
+
+    table: Table
+    positions: NDArray[np.intp]  # (rows,): where each is in the table that the user gave
+    groups: NDArray[Any] | None  # (rows,)
+    times: NDArray[np.intp] | None  # (rows,): ranks, equal for rows of the same moment
+    copies: NDArray[np.intp] | None  # (rows,): a code that copies of one row share
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, which: NDArray[np.integer]) -> Self:
+        columns = {
+            name: getattr(self, name) for name in ("targets", "weights", "positions", "groups", "times", "copies")
+        }
+        taken: dict[str, Any] = {name: column[which] for name, column in columns.items() if column is not None}
+        labels, present = pd.factorize(self.labels[which], sort=True)
+        table = self.table.take(which)
+        return replace(self, classes=self.classes[present], labels=labels.astype(np.int32), table=table, **taken)
+
+    @property
+    def task(self) -> str:
+        return CLASSIFICATION if self.targets is None else REGRESSION
+
+    @property
+    def ids(self) -> NDArray[Any]:
+        values = self.table.values
+        return values.index.to_numpy() if isinstance(values, pd.DataFrame) else self.positions
+
+    @cached_property
+    def units(self) -> NDArray[np.intp] | None:
+        """Codes from 0 for the sets of rows that a split keeps whole, and that count once towards an interval."""
+        return whole_units(*(None if each is None else pd.factorize(each)[0] for each in (self.groups, self.copies)))
+
+    @property
+    def unit(self) -> str:
+        return "groups" if self.groups is not None else "rows" if self.copies is None else "distinct rows"
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(map(self.table.name, range(self.table.n_columns)))
+
+    def names_of(self, support: NDArray[np.bool_]) -> tuple[str, ...]:
+        return tuple(map(self.table.name, np.flatnonzero(support).tolist()))
+
+    def content_hash(self) -> str:
+        """Of the values, the labels and the column names."""
+        values = self.table.values
+        if isinstance(values, pd.DataFrame):
+            cells = [pd.util.hash_pandas_object(values, index=False).to_numpy()]
+        elif sparse.issparse(values):
+            cells = [values.data, values.indices.astype(np.int64), values.indptr.astype(np.int64)]
+        else:
+            cells = [values]
+        words = [pd.util.hash_array(np.array(part, dtype=object)) for part in (self.y.astype(str), self.feature_names)]
+        return digest(*cells, *words, *([] if self.weights is None else [self.weights]))
+
+
+def labelled_rows(
+    X: Any,
+    y: Any,
+    settings: Settings = _DEFAULTS,
+    groups: ArrayLike | None = None,
+    order: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> Rows:
+    """Checked. `order` gives each row's time: numbers, dates, or dates as ISO 8601 text."""
+    table = as_table(X)
+    outcomes = outcomes_of(y, table.n_rows, weights, settings.task)
+    groups = None if groups is None else checked_groups(groups, table.n_rows)
+    times = None if order is None else _ranks(order, table)
+    return _rows(table, outcomes, groups, times, copied_rows(table, outcomes.y))
+
+
+def _rows(table: Table, outcomes: Outcomes, groups: Any = None, times: Any = None, copies: Any = None) -> Rows:
+    positions = np.arange(table.n_rows)
+    return Rows(**vars(outcomes), table=table, positions=positions, groups=groups, times=times, copies=copies)
+
+
+def users_test_rows(
+    training: Rows, X: Any, y: Any, groups: ArrayLike | None = None, weights: ArrayLike | None = None
+) -> Rows:
+    """Rows that are only ever predicted, so they may all have one class."""
+    table, y = as_table(X), np.ravel(y)
+    if len(y) != table.n_rows or pd.isna(y).any():
+        raise InputError(f"the test data has {counted(table.n_rows, 'row')}, and each needs one label")
+    if training.targets is None:
+        (labels, classes), targets = pd.factorize(y, sort=True), None
+        if not set(found := classes.tolist()) & set(known := training.classes.tolist()):
+            raise InputError(
+                f"the test rows have the classes {listed(found)} and the training rows {listed(known)}; "
+                "label both in the same way"
+            )
+    else:
+        labels, classes, targets = np.zeros(len(y)), training.classes, measured_targets(y, len(y))
+    outcomes = Outcomes(classes, labels.astype(np.int32), targets, row_weights(weights, len(y)))
+    test = _rows(table, outcomes, None if groups is None else np.asarray(groups))
+    require_groups_apart(training.groups, test.groups, "the test data", "remove its rows from one of the two")
+    return test
+
+
+def require_groups_apart(train: NDArray[Any] | None, test: NDArray[Any] | None, what: str, way_out: str) -> None:
+    if train is not None and test is not None and (shared := pd.Index(test).isin(train)).any():
+        raise InputError(f"{what} holds out the group {quoted(test[shared.argmax()])}, which is trained on; {way_out}")
+
+
+def _ranks(order: ArrayLike, table: Table) -> NDArray[np.intp]:
+    times = pd.Series(np.asarray(order)).infer_objects()
+    if len(times) != table.n_rows:
+        raise InputError(f"there are {counted(table.n_rows, 'row')} and {counted(len(times), 'time')} to order them by")
+    # Any other spelling of a date can be read in two ways, and sorts wrongly as text.
+    read = times if times.dtype.kind in "biufmM" else pd.to_datetime(times, format="ISO8601", errors="coerce", utc=True)
+    for row in np.flatnonzero(read.isna()).tolist():
+        raise InputError(
+            f"the column to order by has {'no value' if pd.isna(times[row]) else quoted(times[row])} at "
+            f"{table.row_name(row)}; give every row a number, or a date such as 2024-12-31"
+        )
+    return pd.factorize(read, sort=True)[0]
+
+
+def checked_groups(groups: ArrayLike, n_rows: int) -> NDArray[Any]:
+    values = np.asarray(groups)
+    if values.shape != (n_rows,):
+        raise InputError(f"groups has the shape {values.shape}, but X has {n_rows} rows; give one group per row")
+    codes, names = pd.factorize(values)
+    if (codes < 0).any():
+        raise InputError(f"groups has no value at position {int(codes.argmin())}; give every row a group")
+    if len(names) < 2:
+        raise InputError("every row is in the same group, so none can be held out; give two groups or more")
+    return values
+
+
+def whole_units(groups: NDArray[np.intp] | None, copies: NDArray[np.intp] | None) -> NDArray[np.intp] | None:
+    """A code for each set of rows that stays on one side of a split: groups, joined where they share a copy.
+
+    If that leaves too few for the folds, the copies are common to the groups, as they will be to new ones.
+    """
+    if groups is None or copies is None:
+        return copies if groups is None else groups
+    n_nodes = groups.max() + copies.max() + 2  # each row links its group to its set of copies
+    links = sparse.csr_array((np.ones(len(groups)), (groups, groups.max() + 1 + copies)), shape=(n_nodes, n_nodes))
+    n_units, unit = connected_components(links, directed=False)
+    units = pd.factorize(unit[groups])[0]
+    return units if n_units >= DEFAULT_FOLDS and np.bincount(units).max() <= len(units) / 2 else groups
