@@ -74,7 +74,7 @@ def _loop(workload: Workload) -> Loop:
     """Of a workload with one chromosome."""
     problem, epsilon, started, parts = workload.problem, workload.candidates.epsilon, time.perf_counter(), []
     settings = {"kernel": problem.kernel.name, "tol": Task.tol, "max_iter": STEP_LIMIT}
-    machine = SVC if epsilon is None else partial(SVR, epsilon=epsilon[0])
+    machine = SVC if problem.targets is None else partial(SVR, epsilon=epsilon[0])
     for (C, gamma, train, _, test), (rows, _) in zip(fits_of(workload, 0), workload.splits, strict=True):
         parts.append(machine(C=C, gamma=gamma, **settings).fit(train, problem.truth[rows]).predict(test))
     return Loop(np.concatenate(parts)[None], np.array([time.perf_counter() - started]))
@@ -82,7 +82,7 @@ def _loop(workload: Workload) -> Loop:
 
 def _agreement(workload: Workload, loop: Loop) -> Check:
     task = replace(workload.task, keep_predictions=True, keep_decisions=workload.problem.targets is not None)
-    scores = CpuScorer(workload.problem, 2).score(workload.candidates[: len(loop)], task)
+    scores = CpuScorer(2).score([replace(workload.first(len(loop)).job, task=task)])[0]
     if scores.predictions is not None:
         return check(workload, scores.predictions, loop)
     assert scores.decisions is not None

@@ -48,7 +48,7 @@ def large_population(population: int, generations: int) -> Result:
     """The first generation is left out, since it holds the search's set-up and no breeding."""
     from gasvm_gpu.engines.cpu.scorer import CpuScorer
 
-    score, scoring, marks = CpuScorer.score_together, list[float](), list[tuple[float, float]]()
+    score, scoring, marks = CpuScorer.score, list[float](), list[tuple[float, float]]()
 
     def timed_score(*arguments: Any) -> Any:
         started = time.perf_counter()
@@ -57,7 +57,7 @@ def large_population(population: int, generations: int) -> Result:
         return scores
 
     model = GASVMClassifier(population_size=population, max_generations=generations, engine="cpu", random_state=0)
-    with patch.object(CpuScorer, "score_together", timed_score):
+    with patch.object(CpuScorer, "score", timed_score):
         model.fit(*read_set("heart"), callback=lambda row: marks.append((time.perf_counter(), sum(scoring))))
     in_all, in_scorer = np.subtract(marks[-1], marks[0])
     return {"seconds_per_generation": in_all / (len(marks) - 1), "share_outside_scorer": 1 - in_scorer / in_all}

@@ -110,7 +110,7 @@ def cross_validate_batch(
     evaluator = choose_engine(engine, n_jobs, problem=problem, batch_size=len(candidates)).evaluator(problem)
     keep_classes = not measured and (bool(return_predictions) or rows.weights is not None)
     task = Task(folds, tol, max_iter, keep_classes, bool(return_predictions if measured else return_decision))
-    scores = Scores.joined(evaluator.scores(candidates, replace(task, shortcuts=True, C_path=path)))
+    scores = Scores.joined(evaluator.scores(candidates, replace(task, C_path=path)))
     if scores.errors is not None:
         predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + centre
         with np.errstate(invalid="ignore"):  # a split may have no weight

@@ -69,7 +69,7 @@ __device__ inline double sum_selected(const double* values, const unsigned* chro
 struct Candidates {
     double *C, *gamma;  // (count,)
     bool* masks;        // (count, genes)
-    double* epsilon;    // (count,), or null
+    double* epsilon;    // (count,)
 };
 
 // The bits of the field at `place`, which may lie in two words.
@@ -96,7 +96,6 @@ extern "C" __global__ void decode(const unsigned* population, const int* positio
     if (layout.relative_gamma) gamma = __ddiv_rn(gamma, sum_selected(layout.genes.variances, chromosome, layout));
     candidates.C[candidate] = layout.C.decode(field_number(chromosome, 0, length), length);
     candidates.gamma[candidate] = gamma;
-    if (candidates.epsilon) {
-        candidates.epsilon[candidate] = layout.epsilon.decode(field_number(chromosome, 2, length), length);
-    }
+    candidates.epsilon[candidate] =
+        layout.n_fields > 2 ? layout.epsilon.decode(field_number(chromosome, 2, length), length) : 0.0;
 }

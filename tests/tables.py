@@ -108,16 +108,20 @@ class FormulaScorer:
     The hits are an arbitrary function of the candidate and the folds, so a search that strays gives another result.
     """
 
-    def __init__(self, problem, *resources):
-        self.problem = problem
+    def __init__(self, *resources):
+        pass
 
-    def score(self, candidates, task):
-        scores = Scores.blank(len(candidates), self.problem, task.folds, False, False)
+    def score(self, jobs, poll=lambda n_fits: None):
+        return [self.score_job(job, poll) for job in jobs]
+
+    def score_job(self, job, poll):
+        candidates, task = job.candidates, job.task
+        scores = Scores.blank(len(candidates), job.problem, task.folds, False, False)
         worth = np.cos(np.arange(candidates.masks.shape[1]) * 1.3)
         luck = np.sin(np.log(candidates.C) + np.log(candidates.gamma) * task.folds.slot_row[:5].sum())
         hits = np.round(500 + 400 * np.tanh(candidates.masks @ worth / 4) + 30 * luck)
         scores.confusion[:, 0, 0, 0], scores.confusion[:, 0, 0, 1] = hits, 1000 - hits
-        task.poll(len(candidates))
+        poll(job.n_fits)
         return scores
 
 

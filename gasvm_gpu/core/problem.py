@@ -85,23 +85,26 @@ class Candidates:
     C: NDArray[np.float64]  # (candidates,)
     gamma: NDArray[np.float64]  # (candidates,)
     masks: NDArray[np.bool_]  # (candidates, genes)
-    epsilon: NDArray[np.float64] | None = None  # (candidates,), in a regression
+    epsilon: NDArray[np.float64] = None  # type: ignore[assignment]  # (candidates,); if left out, zeros, as for classes
+
+    def __post_init__(self) -> None:
+        if self.epsilon is None:
+            object.__setattr__(self, "epsilon", np.zeros(len(self.C)))
 
     def __len__(self) -> int:
         return len(self.C)
 
     def __getitem__(self, which: slice | list[int] | NDArray[np.integer]) -> "Candidates":
-        epsilon = None if self.epsilon is None else self.epsilon[which]
-        return Candidates(self.C[which], self.gamma[which], self.masks[which], epsilon)
+        return Candidates(self.C[which], self.gamma[which], self.masks[which], self.epsilon[which])
 
     @classmethod
     def joined(cls, parts: Sequence["Candidates"], concatenate: Callable[..., Any] = np.concatenate) -> Self:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*(None if arrays[0] is None else concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
+        return cls(*map(concatenate, columns))
 
     @property
     def parameters(self) -> list[NDArray[np.float64]]:
-        return [values for values in (self.C, self.gamma, self.epsilon) if values is not None]
+        return [self.C, self.gamma, self.epsilon]
 
     def longest_first(self) -> NDArray[np.int64]:
         """So that nobody is left alone with a long fit. Free rows make a fit long, and C and gamma make rows free."""

@@ -1,8 +1,7 @@
 """Holding an engine against scikit-learn and the NumPy operators, and scikit-learn against the NumPy solver."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 from typing import Self
 
@@ -15,7 +14,7 @@ from gasvm_gpu.core.folds import dealt_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, summed_errors
 from gasvm_gpu.engines.evaluator import Engine, Evaluator
-from gasvm_gpu.engines.protocols import Plan, Request, Scorer, Task
+from gasvm_gpu.engines.protocols import Job, Plan, Poll, Request, Scorer, Task, ignore
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
@@ -25,20 +24,20 @@ from gasvm_gpu.svm.vote import class_pairs, count_votes
 LEAST_OVERALL, LEAST_FOR_ONE = 0.998, 0.97
 
 
-@dataclass
 class NumpyScorer:
     """The plain solver as a `Scorer`, for small problems whose splits all train on every class. It takes no budget."""
 
-    problem: Problem
+    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        return [self._score(job.problem, job.candidates, job.task) for job in jobs]
 
-    def score(self, candidates: Candidates, task: Task) -> Scores:
-        problem, folds, dual, labels = self.problem, task.folds, self.problem.dual, self.problem.labels
+    def _score(self, problem: Problem, candidates: Candidates, task: Task) -> Scores:
+        folds, dual, labels = task.folds, problem.dual, problem.labels
         scores = Scores.blank(len(candidates), problem, folds, predictions=True, decisions=True)
         assert scores.decisions is not None
         for index, split in product(range(len(candidates)), range(folds.n_splits)):
             matrix = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
             K, slots = problem.kernel.matrix(matrix, matrix, candidates.gamma[index]), folds.slots(split)
-            epsilon, test = 0.0 if candidates.epsilon is None else candidates.epsilon[index], folds.slot_row[slots]
+            epsilon, test = candidates.epsilon[index], folds.slot_row[slots]
             decisions = scores.decisions[index, slots]
             for pair, (first, second) in enumerate(class_pairs(max(2, problem.n_classes))):
                 sides = (labels == second).astype(int)
@@ -131,21 +130,20 @@ def _trial(engine: Engine) -> Trial:
 
     candidates, task = plan.layout.decode(parents.population), Task(folds, keep_predictions=True)
     is_svc = type(scorer) is SklearnScorer  # which cannot be its own check
-    reference_of: Callable[[Problem], Scorer] = NumpyScorer if is_svc else partial(SklearnScorer, n_threads=1)
-    reference = reference_of(problem)
-    agreement = Agreement.between(scorer.score(candidates, task), reference.score(candidates, task))
-    fitness = Evaluator(reference, plan).assess(candidates, folds).fitness
+    reference, jobs = NumpyScorer() if is_svc else SklearnScorer(1), [Job(problem, candidates, task)]
+    agreement = Agreement.between(*scorer.score(jobs), *reference.score(jobs))
+    fitness = Evaluator(reference, problem, plan).assess(candidates, folds).fitness
     same_fitness = np.allclose(parents.fitness, fitness, rtol=0, atol=1 - LEAST_FOR_ONE)
     name = "the NumPy solver" if is_svc else "scikit-learn"
     # An engine that is wrong already may take minutes over a regression, and its first fault is the one to tell.
-    same_regression = not agreement.holds or _same_regression(engine, reference_of, problem, folds)
+    same_regression = not agreement.holds or _same_regression(scorer, reference, problem, folds)
     return Trial(agreement, same_children, same_fitness, name, same_regression)
 
 
-def _same_regression(engine: Engine, reference_of: Callable[[Problem], Scorer], problem: Problem, folds: Folds) -> bool:
+def _same_regression(scorer: Scorer, reference: Scorer, problem: Problem, folds: Folds) -> bool:
     targets, kernel = np.sin(4.0 * problem.matrix.sum(axis=1, dtype=np.float64)), Kernel("poly", 2, 1.0)
     problem = Problem(problem.matrix, np.zeros_like(problem.labels), 1, problem.column_gene, kernel, targets)
     masks = np.ones((2, len(problem.column_gene)), np.bool_)
     candidates = Candidates(np.array([1.0, 8.0]), np.ones(2), masks, np.array([0.2, 0.05]))
-    ours, theirs = (make(problem).score(candidates, Task(folds)).errors for make in (engine.scorer, reference_of))
+    ours, theirs = (each.score([Job(problem, candidates, Task(folds))])[0].errors for each in (scorer, reference))
     return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0.01)

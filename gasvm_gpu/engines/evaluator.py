@@ -14,7 +14,7 @@ from gasvm_gpu.core.chromosome import sum_selected
 from gasvm_gpu.core.fitness import CountMetric, ErrorMetric, Floats, RowMetric
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines.breeder import Breeder, HostBreeder
-from gasvm_gpu.engines.protocols import FEW_FITS, Assessed, Jobs, Plan, Request, Scorer, Task, score_together
+from gasvm_gpu.engines.protocols import FEW_FITS, Assessed, ByProblem, Job, Plan, Poll, Request, Scorer, Task
 
 CACHE_BYTES = 64 << 20
 _ENTRY_BYTES = 200  # what Python spends on a cache entry besides the chromosome
@@ -88,8 +88,8 @@ class Unscored(Protocol):
 class Evaluator:
     """`plan` gives the fitness and the layout of packed chromosomes. Without one there are only `scores`."""
 
-    def __init__(self, scorer: Scorer, plan: Plan | None = None, meter: Meter | None = None) -> None:
-        self.scorer, self.meter, self._plan = scorer, meter or Meter(), plan
+    def __init__(self, scorer: Scorer, problem: Problem, plan: Plan | None = None, meter: Meter | None = None) -> None:
+        self.scorer, self.problem, self.meter, self._plan = scorer, problem, meter or Meter(), plan
         self._caches: dict[Hashable, tuple[Folds, Any]] = {}  # of the latest folds at each place among requests
 
     @property
@@ -103,20 +103,20 @@ class Evaluator:
 
     def scores(self, candidates: Candidates, task: Task) -> Iterator[Scores]:
         """All that the scorer has to say, a batch at a time."""
-        step, task = self.batch_size(task), self._metered(task, self._few_fits([Request(candidates, task.folds)]))
+        step, task = self.batch_size(task), self._planned(task, self._few_fits([Request(candidates, task.folds)]))
         for start in range(0, len(candidates) or 1, step):
-            yield self.scorer.score(candidates[start : start + step], task)
+            yield self._score([(candidates[start : start + step], task)])[0]
 
     def scores_together(self, requests: Sequence[Request]) -> Iterator[list[Scores]]:
         """What the plan's metric reads, for requests of equally many `Candidates`: the same batch of each at a time."""
-        tasks = [self._metered(self.task(request.folds), self._few_fits(requests)) for request in requests]
+        tasks = [self._planned(self.task(request.folds), self._few_fits(requests)) for request in requests]
         step = max(1, min(map(self.batch_size, tasks)) // len(requests))
         for start in range(0, len(requests[0].candidates), step):
             parts = (request.candidates[start : start + step] for request in requests)
             yield self._score(list(zip(parts, tasks, strict=True)))
 
     def with_plan(self, plan: Plan) -> "Evaluator":
-        return type(self)(self.scorer, plan, self.meter)
+        return type(self)(self.scorer, self.problem, plan, self.meter)
 
     def assess(self, candidates: Candidates, folds: Folds) -> Assessed:
         return self.answer([Request(candidates, folds)])[0]
@@ -125,7 +125,7 @@ class Evaluator:
         """For each request an `Assessed`, or for a population on the device what its breeder takes."""
         few = self._few_fits(requests)
         waiting = [self._unscored((place, few), request, 1 / len(requests)) for place, request in enumerate(requests)]
-        tasks = [self._metered(self.task(request.folds), few) for request in requests]
+        tasks = [self._planned(self.task(request.folds), few) for request in requests]
         step = max(1, min(map(self.batch_size, tasks)) // len(requests))
         for start in range(0, max(map(len, waiting)), step):
             part = slice(start, start + step)
@@ -143,7 +143,7 @@ class Evaluator:
 
     def batch_size(self, task: Task) -> int:
         """How many candidates to score at once, so that their masks and `Scores` take a bounded amount of memory."""
-        problem, folds = self.scorer.problem, task.folds
+        problem, folds = self.problem, task.folds
         size = 4 * folds.n_splits * problem.n_classes**2 + 16 * len(problem.column_gene)
         size += folds.n_slots * (4 * task.keep_predictions + 8 * problem.n_pairs * task.keep_decisions)
         size += 16 * folds.n_splits * (problem.targets is not None)
@@ -153,7 +153,7 @@ class Evaluator:
         """Each candidate's score by the plan's metric."""
         metric = self.plan.objective.metric
         if isinstance(metric, CountMetric):
-            return metric.of_scores(scores, self.scorer.problem, folds)
+            return metric.of_scores(scores, self.problem, folds)
         if isinstance(metric, ErrorMetric):
             return metric(scores, folds)
         score = np.empty(len(scores.converged))
@@ -162,11 +162,15 @@ class Evaluator:
             self.meter.poll()
         return score
 
-    def _score(self, jobs: Jobs) -> list[Scores]:
-        return score_together(self.scorer, jobs)
+    def _score(self, parts: Sequence[tuple[Candidates, Task]]) -> list[Scores]:
+        jobs = [Job(self.problem, *part) for part in parts]
+        return self._score_jobs(jobs, self._metering(jobs))
+
+    def _score_jobs(self, jobs: Sequence[Job], poll: Poll) -> list[Scores]:
+        return self.scorer.score(jobs, poll)
 
     def _few_fits(self, requests: Sequence[Request]) -> bool:
-        return self.scorer.problem.n_pairs * sum(len(r.candidates) * r.folds.n_splits for r in requests) <= FEW_FITS
+        return self.problem.n_pairs * sum(len(r.candidates) * r.folds.n_splits for r in requests) <= FEW_FITS
 
     def _unscored(self, place: Hashable, request: Request, cache_share: float) -> Unscored:
         return _HostUnscored(self, request, self._cache(place, request.folds, dict), cache_share)
@@ -179,16 +183,19 @@ class Evaluator:
         self._caches[place] = folds, cache
         return cache
 
-    def _metered(self, task: Task, few_fits: bool) -> Task:
-        meter, fits_each = self.meter, task.folds.n_splits * self.scorer.problem.n_pairs
+    def _planned(self, task: Task, few_fits: bool) -> Task:
+        return replace(task, few_fits=few_fits, C_path=(self._plan or task).C_path)
+
+    def _metering(self, jobs: Sequence[Job]) -> Poll:
+        meter, n_candidates, n_fits = self.meter, sum(len(j.candidates) for j in jobs), sum(j.n_fits for j in jobs)
+        fits_before, candidates_before = meter.n_fits, meter.n_candidates
 
         def poll(n_finished: int) -> None:
-            meter.n_candidates += n_finished
-            meter.n_fits += n_finished * fits_each
+            meter.n_fits += n_finished
+            meter.n_candidates = candidates_before + n_candidates * (meter.n_fits - fits_before) // max(1, n_fits)
             meter.poll()
 
-        chosen = self._plan or task
-        return replace(task, poll=poll, few_fits=few_fits, shortcuts=chosen.shortcuts, C_path=chosen.C_path)
+        return poll
 
 
 class _HostUnscored:
@@ -230,12 +237,15 @@ class _HostUnscored:
 class Engine:
     name: str
     detail: str  # what it runs on, and why it was chosen
-    scorer: Callable[[Problem], Scorer]
+    scorer: Callable[[], Scorer]
     evaluator_type: type[Evaluator] = Evaluator
     # The scorer of each solver that it has, if it picks one by the problem's size. Any can solve a small problem.
-    variants: Mapping[Any, Callable[[Problem], Scorer]] = field(default_factory=dict)
+    variants: Mapping[Any, Callable[[], Scorer]] = field(default_factory=dict)
 
     def evaluator(self, problem: Problem, plan: Plan | None = None, meter: Meter | None = None) -> Evaluator:
         meter = meter or Meter()
         with meter.paused():  # a scorer compiles what it needs when it is made
-            return self.evaluator_type(self.scorer(problem), plan, meter)
+            scorer = self.scorer()
+            if isinstance(scorer, ByProblem):
+                scorer.of(problem)
+            return self.evaluator_type(scorer, problem, plan, meter)

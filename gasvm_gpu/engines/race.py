@@ -17,7 +17,7 @@ from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.protocols import FEW_FITS, Task
+from gasvm_gpu.engines.protocols import FEW_FITS, Job, Task
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import cache_folder
 
@@ -74,7 +74,7 @@ def _work(problem: Problem, count: int, n_splits: int) -> tuple[Candidates, Fold
     masks = random.random((count, problem.column_gene.max() + 1)) < 0.5
     masks[:, problem.column_gene[0]] = True
     gamma = np.exp2(random.uniform(-2, 2, count)) / (float(problem.matrix.var(axis=0).sum()) or 1.0)
-    epsilon = None if problem.targets is None else np.full(count, 0.1 * problem.targets.std())
+    epsilon = np.full(count, 0.0 if problem.targets is None else 0.1 * problem.targets.std())
     trains, tests = zip(*dealt_splits(problem.labels, None, DEFAULT_FOLDS, Key(0, 0))[:n_splits], strict=True)
     folds = Folds.of(np.array([np.isin(rows, train) for train in trains]), tests)
     return Candidates(np.exp2(random.uniform(-1, 5, count)), gamma, masks, epsilon), folds
@@ -89,11 +89,11 @@ def _seconds(engine: Engine, problem: Problem, candidates: Candidates, folds: Fo
 
     few_fits = len(candidates) * folds.n_splits * problem.n_pairs <= FEW_FITS
     try:
-        scorer = engine.scorer(problem)
+        scorer = engine.evaluator(problem).scorer
         started = time.perf_counter()
-        scorer.score(candidates, Task(folds, max_iter=1, poll=poll, few_fits=few_fits))  # allocates
+        scorer.score([Job(problem, candidates, Task(folds, max_iter=1, few_fits=few_fits))], poll)  # allocates
         started = time.perf_counter()
-        scorer.score(candidates, Task(folds, poll=poll, few_fits=few_fits))
+        scorer.score([Job(problem, candidates, Task(folds, few_fits=few_fits))], poll)
     except (_TooSlow, RuntimeError, MemoryError, InputError):
         return math.inf
     return time.perf_counter() - started

@@ -2,14 +2,15 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
-from gasvm_gpu.core.problem import Candidates, Problem, Scores, summed_errors
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Task
+from gasvm_gpu.core.problem import Scores, summed_errors
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.svm.vote import class_pairs
 
@@ -17,24 +18,20 @@ _CACHE_MIB = 200  # scikit-learn's default
 
 
 class SklearnScorer:
-    def __init__(self, problem: Problem, n_threads: int, kernel_bytes: int | None = None) -> None:
-        self.problem, self._n_threads = problem, n_threads
+    def __init__(self, n_threads: int, kernel_bytes: int | None = None) -> None:
+        self._n_threads = n_threads
         self._cache_mib = min(_CACHE_MIB, (kernel_bytes or math.inf) / n_threads / 2**20)
 
-    def score(self, candidates: Candidates, task: Task) -> Scores:
-        scores = Scores.blank(len(candidates), self.problem, task.folds, task.keep_predictions, task.keep_decisions)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # returned as data
-            for_each(
-                len(candidates),
-                lambda index: self._score_one(candidates, index, task, scores),
-                self._n_threads,
-                task.poll,
-            )
+    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        scores = [job.blank_scores() for job in jobs]
+        work = [(job, at, own) for job, own in zip(jobs, scores, strict=True) for at in range(len(job.candidates))]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is returned as data
+            sizes = [job.fits_per_candidate for job, _, _ in work]
+            for_each(len(work), lambda item: self._score_one(*work[item]), self._n_threads, poll, sizes)
         return scores
 
-    def _score_one(self, candidates: Candidates, index: int, task: Task, scores: Scores) -> None:
-        problem, folds, targets = self.problem, task.folds, self.problem.targets
+    def _score_one(self, job: Job, index: int, scores: Scores) -> None:
+        problem, candidates, folds, targets = job.problem, job.candidates, job.task.folds, job.problem.targets
         matrix = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
         predicted = np.empty(folds.n_slots)
         for split, weights in enumerate(folds.weights):
@@ -44,7 +41,7 @@ class SklearnScorer:
             model = None
             if len(present) > (targets is None):
                 y = problem.labels if targets is None else targets
-                model = self._model(candidates, index, task).fit(matrix[train], y[train], sample_weight=weights[train])
+                model = self._model(job, index).fit(matrix[train], y[train], sample_weight=weights[train])
                 scores.converged[index] &= model.fit_status_ == 0
                 scores.n_iter[index] += np.sum(model.n_iter_)
             untrained = present[0] if len(present) else 0
@@ -63,8 +60,9 @@ class SklearnScorer:
         if scores.errors is not None and targets is not None:
             scores.errors[index] = summed_errors(predicted, targets, folds)
 
-    def _model(self, candidates: Candidates, index: int, task: Task) -> SVC | SVR:
-        settings = self.problem.kernel.keywords | {
+    def _model(self, job: Job, index: int) -> SVC | SVR:
+        candidates, task = job.candidates, job.task
+        settings = job.problem.kernel.keywords | {
             "C": candidates.C[index],
             "gamma": candidates.gamma[index],
             "tol": task.tol,
@@ -73,7 +71,7 @@ class SklearnScorer:
         }
         model = (
             SVC(decision_function_shape="ovo", **settings)
-            if candidates.epsilon is None
+            if job.problem.targets is None
             else SVR(epsilon=candidates.epsilon[index], **settings)
         )
         model.random_state = 0  # nothing is random, but a fit would draw from NumPy's global generator

@@ -42,8 +42,10 @@ class Threads:
             stop()
 
 
-def for_each(count: int, work: Callable[[int], None], n_threads: int, poll: Callable[[int], None]) -> None:
-    """Call `work(0)` to `work(count - 1)` from a queue, telling `poll` how many more have ended."""
+def for_each(
+    count: int, work: Callable[[int], None], n_threads: int, poll: Callable[[int], None], sizes: Sequence[int] = ()
+) -> None:
+    """Call `work(0)` to `work(count - 1)` from a queue, telling `poll` how many more have ended, or their `sizes`."""
     queue, ended = list(reversed(range(count))), list[int]()
 
     def worker() -> None:
@@ -53,11 +55,9 @@ def for_each(count: int, work: Callable[[int], None], n_threads: int, poll: Call
             except IndexError:
                 return
             work(item)
-            ended.append(item)
+            ended.append(sizes[item] if sizes else 1)
 
     def report() -> None:
-        n_ended = len(ended)
-        del ended[:n_ended]
-        poll(n_ended)
+        poll(sum(ended.pop() for _ in range(len(ended))))
 
     Threads().run([worker] * min(n_threads, count), report, queue.clear)

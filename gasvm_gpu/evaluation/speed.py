@@ -18,7 +18,7 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.agreement import Agreement
 from gasvm_gpu.engines.choice import choose_engine
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Task
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, Notices
 from gasvm_gpu.features.labels import encode_labels
@@ -57,7 +57,11 @@ class Workload:
 
     @property
     def task(self) -> Task:
-        return Task(self.folds, shortcuts=True, C_path=self.C_path)
+        return Task(self.folds, C_path=self.C_path)
+
+    @property
+    def job(self) -> Job:
+        return Job(self.problem, self.candidates, self.task)
 
     @property
     def n_fits(self) -> int:
@@ -111,10 +115,11 @@ def check(workload: Workload, predictions: Labels, svc: Loop) -> Check:
     equal = predictions == expected
     plain = _agreement(equal)
     if not plain.holds:
-        scorer, n_classes = SklearnScorer(workload.problem, 1), workload.problem.n_classes
+        scorer, n_classes = SklearnScorer(1), workload.problem.n_classes
         pair_of = {frozenset(pair): position for position, pair in enumerate(class_pairs(n_classes))}
         for index in np.flatnonzero(~equal.all(axis=1)):
-            scores = scorer.score(workload.candidates[index : index + 1], Task(workload.folds, keep_decisions=True))
+            task = Task(workload.folds, keep_decisions=True)
+            (scores,) = scorer.score([Job(workload.problem, workload.candidates[index : index + 1], task)])
             assert scores.decisions is not None
             for slot in np.flatnonzero(~equal[index]):
                 pair = pair_of.get(frozenset((predictions[index, slot], expected[index, slot])))
@@ -167,9 +172,9 @@ class TimedEngine:
     def __init__(self, name: str, n_jobs: int | None, workload: Workload, repeats: int) -> None:
         started = time.perf_counter()
         self.engine = choose_engine(name, n_jobs)
-        self._scorer, self._workload, self._repeats = self.engine.scorer(workload.problem), workload, repeats
+        self._scorer, self._workload, self._repeats = self.engine.scorer(), workload, repeats
         easy = Candidates(np.ones(1), np.ones(1), workload.candidates.masks[:1])
-        one_step = partial(self._scorer.score, easy, Task(workload.folds, max_iter=1))
+        one_step = partial(self._scorer.score, [Job(workload.problem, easy, Task(workload.folds, max_iter=1))])
         one_step()
         first_use = time.perf_counter() - started
         self.compile_seconds = max(0.0, first_use - _seconds_of(one_step))  # or loading, if it is cached
@@ -177,7 +182,7 @@ class TimedEngine:
 
     def check(self, svc: Loop) -> Check:
         task = replace(self._workload.task, keep_predictions=True)
-        predictions = self._scorer.score(self._workload.candidates[: len(svc)], task).predictions
+        predictions = self._scorer.score([replace(self._workload.first(len(svc)).job, task=task)])[0].predictions
         assert predictions is not None
         return check(self._workload, predictions, svc)
 
@@ -191,7 +196,7 @@ class TimedEngine:
         return _seconds_of(self._scoring(count))
 
     def _scoring(self, count: int) -> Callable[[], object]:
-        return partial(self._scorer.score, self._workload.candidates[:count], self._workload.task)
+        return partial(self._scorer.score, [self._workload.first(count).job])
 
 
 @dataclass(frozen=True)

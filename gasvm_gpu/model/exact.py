@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.model.examples import Examples, Parameters, Solution
 from gasvm_gpu.model.machine import SupportVectorMachine
@@ -44,7 +44,7 @@ def fit_by_our_solver(
     from gasvm_gpu.engines.cpu.scorer import CpuScorer
 
     pairs, solutions, running = examples.pairs, dict[int, Solution](), [True]
-    epsilon = None if examples.targets is None else np.array([parameters.epsilon])
+    epsilon = np.array([parameters.epsilon])
     candidate = Candidates(np.array([parameters.C]), np.array([parameters.gamma]), np.ones((1, 1), np.bool_), epsilon)
     kernel_bytes, genes = kernel_budget() // min(n_threads, len(pairs)), np.zeros(examples.matrix.shape[1], np.int32)
 
@@ -58,8 +58,9 @@ def fit_by_our_solver(
         problem = Problem(
             own.matrix.astype(np.float32), own.labels, len(pairs[index]), genes, parameters.kernel, own.targets
         )
-        task = Task(Folds.of(own.weights[None], [np.zeros(0, np.int32)]), poll=stop_if_abandoned)
-        solutions[index] = Solution(rows, *CpuScorer(problem, 1, kernel_bytes).coefficients(candidate, task))
+        task = Task(Folds.of(own.weights[None], [np.zeros(0, np.int32)]))
+        job = Job(problem, candidate, task)
+        solutions[index] = Solution(rows, *CpuScorer(1, kernel_bytes).coefficients(job, stop_if_abandoned))
 
     try:
         for_each(len(pairs), solve, n_threads, poll)

@@ -69,7 +69,7 @@ class Front:
         forward = sizes[: _LARGEST_FOR_ALL if self._by_cost else min(_FORWARD_SIZES, len(down))]
         width = max(1, int(_WALKS_SHARE * budget) // max(1, len(down) + len(up) + len(forward)))
 
-        worth = _relevance(self._evaluator.scorer.problem, genes) / genes.costs
+        worth = _relevance(self._evaluator.problem, genes) / genes.costs
         wanted = np.argsort(-worth, kind="stable")
         wanted = wanted if self._by_cost else wanted[np.argsort(~winner.mask[wanted], kind="stable")]
         start = self._point(genes.required, _SMOOTH_C, _SMOOTH_GAMMA) if genes.required.any() else None

@@ -74,7 +74,7 @@ def make_plan(settings: Settings, genes: Genes, metric: Metric, seed: int, sprea
         weight = REGRESSION_FEATURE_WEIGHT if settings.task == REGRESSION and narrow else FEATURE_WEIGHT
     layout = _layout(settings, genes, spread)
     objective = _objective(settings, genes, metric, float(weight))
-    return Plan(layout, _breeding(settings, layout), objective, seed, shortcuts=settings.strategy != "genetic")
+    return Plan(layout, _breeding(settings, layout), objective, seed)
 
 
 def _layout(settings: Settings, genes: Genes, spread: float) -> Layout:

@@ -129,9 +129,9 @@ class _Allowance:
 
     @classmethod
     def starting_with(cls, first: Stage) -> Self:
-        """A user who asks for a larger sample has accepted its cost. The genetic search has no bound."""
+        """A user who asks for a larger sample has accepted its cost."""
         growth = max(1.0, first.problem.n_rows / (_GROWTH * AUTO_ROWS))
-        return cls(_MOST_WORK * growth**2 if first.plan.shortcuts else np.inf)
+        return cls(_MOST_WORK * growth**2)
 
     def covers(self, stage: Stage, n_entrants: int) -> bool:
         return n_entrants * self.steps_per_row * stage.problem.n_rows * _fit_rows(stage.problem) <= self.work_left

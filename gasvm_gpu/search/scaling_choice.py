@@ -41,7 +41,7 @@ def with_scaling(prepared: Prepared, engine: Engine, meter: Meter) -> Prepared:
 
 def _validated(evaluator: Evaluator, islands: Islands) -> Floats:
     """(islands,): with all the columns, or on a wide table with those that each island's filter ranks highest."""
-    genes, problem, key = evaluator.plan.layout.genes, evaluator.scorer.problem, Key(evaluator.plan.seed, 0)
+    genes, problem, key = evaluator.plan.layout.genes, evaluator.problem, Key(evaluator.plan.seed, 0)
     places, size = np.zeros((len(islands), len(genes)), np.int32), min(genes.max_size, _MOST_FEATURES)
     if size < genes.sizes.sum():
         places[:] = [places_alone(genes, problem, split, key, evaluator.meter.poll) for split in islands.splits]

@@ -33,10 +33,10 @@ def shaped(evaluator: Evaluator, masks: Bits, shapes: Sequence[Shape]) -> Candid
     layout = evaluator.plan.layout
     spread = np.repeat(sum_selected(layout.genes.variances, masks), len(shapes)).clip(1e-30)
     C, reach, epsilon = np.tile(np.array(shapes), (len(masks), 1)).T
-    if evaluator.scorer.problem.kernel.name == "linear":  # what the RBF kernel tends to as gamma falls
+    if evaluator.problem.kernel.name == "linear":  # what the RBF kernel tends to as gamma falls
         C, reach = 2 * C * reach / spread, np.ones(len(C))
     gamma = _clip(layout.gamma, reach) / spread if layout.relative_gamma else _clip(layout.gamma, reach / spread)
-    epsilons = _clip(layout.epsilon, epsilon) if layout.epsilon else None
+    epsilons = _clip(layout.epsilon, epsilon) if layout.epsilon else np.zeros(len(C))
     return Candidates(_clip(layout.C, C), gamma, np.repeat(masks, len(shapes), axis=0), epsilons)
 
 
@@ -46,7 +46,7 @@ def tuned(evaluator: Evaluator, start: Point, folds: Folds, error: float) -> Poi
     error *= _SHARED_ERROR if layout.epsilon else 1
     unit = float(layout.genes.variances[start.mask].sum()) if layout.relative_gamma else 1.0
     gammas = _steps(layout.gamma, _GRID_POINTS) / unit
-    linear = evaluator.scorer.problem.kernel.name == "linear"
+    linear = evaluator.problem.kernel.name == "linear"
     axes = _steps(layout.C, _GRID_POINTS), [start.gamma] if linear else gammas, [start.epsilon]
     best = _best_on_grid(evaluator, start, axes, folds, error)
     near = np.array([0.5, 1, 2])

@@ -140,10 +140,10 @@ class Strategy(Protocol):
     def outcome(self, winner: Point) -> Outcome: ...
 
 
-def points_of(candidates: Candidates, *scores: Floats) -> list[Point]:
+def points_of(layout: Layout, candidates: Candidates, *scores: Floats) -> list[Point]:
     """With a score and a fitness for each, or with neither."""
     figures = [each.tolist() for each in scores] or [[np.nan] * len(candidates)] * 2
-    epsilon = [] if candidates.epsilon is None else [candidates.epsilon.tolist()]
+    epsilon = [] if layout.epsilon is None else [candidates.epsilon.tolist()]
     return list(map(Point, candidates.C.tolist(), candidates.gamma.tolist(), candidates.masks, *figures, *epsilon))
 
 
@@ -152,7 +152,7 @@ def assessed(evaluator: Evaluator, candidates: Candidates | Sequence[Point], fol
         names = ("C", "gamma", "mask", "epsilon")[: 3 + (candidates[0].epsilon is not None)]
         candidates = Candidates(*(np.array([getattr(point, name) for point in candidates]) for name in names))
     answer = evaluator.assess(candidates, folds)
-    return points_of(candidates, answer.score, answer.fitness)
+    return points_of(evaluator.plan.layout, candidates, answer.score, answer.fitness)
 
 
 def generation_row(history: History, summaries: Sequence[Summary], layout: Layout) -> Generation:

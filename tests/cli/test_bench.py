@@ -19,15 +19,16 @@ def batches(monkeypatch):
 
     def choose(name, n_jobs):
         class Recording(SklearnScorer):
-            def score(self, candidates, task):
+            def score(self, jobs):
+                candidates, task = jobs[0].candidates, jobs[0].task
                 if task.max_iter is None and not task.keep_predictions:
                     sizes[name].append(len(candidates))
                 gamma = candidates.gamma * (1e6 if name == "cuda" else 1)
-                return super().score(replace(candidates, gamma=gamma), task)
+                return super().score([replace(jobs[0], candidates=replace(candidates, gamma=gamma))])
 
         if name not in sizes:
             raise EngineUnavailableError(f"install {name}")
-        return replace(choose_engine("sklearn", 1), name=name, scorer=lambda problem: Recording(problem, 1))
+        return replace(choose_engine("sklearn", 1), name=name, scorer=lambda: Recording(1))
 
     monkeypatch.setattr(benchmark, "choose_engine", choose)
     return sizes

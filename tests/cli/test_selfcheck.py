@@ -10,18 +10,19 @@ from gasvm_gpu.errors import EngineUnavailableError
 
 
 class Wrong(SklearnScorer):
-    def score(self, candidates, task):
-        return super().score(replace(candidates, gamma=candidates.gamma * 1000), task)
+    def score(self, jobs, *poll):
+        spoilt = [replace(job, candidates=replace(job.candidates, gamma=job.candidates.gamma * 1000)) for job in jobs]
+        return super().score(spoilt, *poll)
 
 
-def crash(problem):
+def crash():
     raise RuntimeError("no kernel image")
 
 
 @pytest.fixture
 def engines(monkeypatch):
     """The scorer of each engine that the machine is to have."""
-    reference, scorers = choice.choose_engine("sklearn", 1), {"sklearn": lambda problem: SklearnScorer(problem, 1)}
+    reference, scorers = choice.choose_engine("sklearn", 1), {"sklearn": lambda: SklearnScorer(1)}
 
     def choose(name, notices=None):
         if name not in scorers:
@@ -43,7 +44,7 @@ def test_an_absent_engine_asked_for_by_name_is_an_error(gasvm, engines):
     assert gasvm("selfcheck", "--engine", "cuda").refusal == "error: install cuda"
 
 
-@pytest.mark.parametrize(("scorer", "cause"), [(lambda problem: Wrong(problem, 1), "on only"), (crash, "no kernel")])
+@pytest.mark.parametrize(("scorer", "cause"), [(lambda: Wrong(1), "on only"), (crash, "no kernel")])
 def test_an_engine_that_is_wrong_or_crashes_fails_the_check(gasvm, engines, scorer, cause):
     engines["cuda"] = scorer
     result = gasvm("selfcheck", "--engine", "cuda", "--json")

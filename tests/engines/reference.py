@@ -9,7 +9,7 @@ from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.folds import weighted_folds
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task, ignore
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs
 
@@ -28,6 +28,17 @@ CANDIDATES = candidates_of((0.05, 0.5, [1, 1, 1]), (8, 2, [0, 1, 0]), (300, 0.2,
 # LIBSVM solves these under every kernel. Sums of the first C are exact: rounding could pick among optimal biases.
 MILD = candidates_of((0.0625, 0.5, [1, 1, 1]), (8, 1, [0, 1, 0]), (60, 0.1, [1, 1, 1]), (2, 1.5, [1, 1, 0]))
 KERNELS = Kernel(), Kernel("linear"), Kernel("poly"), Kernel("poly", degree=2, coef0=1.0)
+
+
+@dataclass
+class Bound:
+    """A scorer, for one job at a time on one problem."""
+
+    scorer: object
+    problem: Problem
+
+    def score(self, candidates, task, poll=ignore):
+        return self.scorer.score([Job(self.problem, candidates, task)], poll)[0]
 
 
 def with_epsilon(candidates):

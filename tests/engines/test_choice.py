@@ -15,6 +15,7 @@ from gasvm_gpu.engines.breeder import HostBreeder
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda import device
 from gasvm_gpu.engines.evaluator import Evaluator
+from gasvm_gpu.engines.protocols import ByProblem, Job
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError, SearchWarning
 from tests.engines.reference import Case
@@ -32,10 +33,18 @@ def bare_machine(monkeypatch, tmp_path):
     choice._gpu_obstacle.cache_clear()
 
 
-class Sound(SklearnScorer):
+class Sound:
     def __init__(self, problem, variant=None):
-        super().__init__(problem, 1)
+        self.problem = problem
         self.variant = variant or ("a large solver" if problem.n_rows > 100 else "a small solver")
+
+    def score_alike(self, jobs, poll):
+        scores = [self.score(job.candidates, job.task) for job in jobs]
+        poll(sum(job.n_fits for job in jobs))
+        return scores
+
+    def score(self, candidates, task):
+        return SklearnScorer(1).score([Job(self.problem, candidates, task)])[0]
 
 
 class WrongPredictions(Sound):
@@ -51,7 +60,7 @@ class WrongCounts(Sound):
 
 class WrongTubes(Sound):
     def score(self, candidates, task):
-        return super().score(replace(candidates, epsilon=None if candidates.epsilon is None else candidates.C), task)
+        return super().score(replace(candidates, epsilon=candidates.C), task)
 
 
 class Crashing(Sound):
@@ -103,7 +112,7 @@ def test_auto_checks_a_gpu_once_and_then_trusts_it(monkeypatch):
     install_gpu(monkeypatch, Sound, HostBreeder)
     assert choose_engine("auto").detail == "Test card; chosen because it passed a check against the CPU"
     monkeypatch.setattr(choice, "trial", lambda *_: pytest.fail("checked again"))
-    assert choose_engine("auto").scorer(SMALL).variant == "a small solver"
+    assert choose_engine("auto").scorer().of(SMALL).variant == "a small solver"
 
 
 def test_auto_checks_the_solver_that_a_table_needs_and_selfcheck_all(monkeypatch):
@@ -113,7 +122,7 @@ def test_auto_checks_the_solver_that_a_table_needs_and_selfcheck_all(monkeypatch
     with pytest.warns(SearchWarning, match=fault):
         assert choose_engine("auto", problem=large).name == "cpu"
     with pytest.raises(EngineUnavailableError, match=fault):
-        choose_engine("auto").scorer(large)
+        choose_engine("auto").scorer().of(large)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +151,7 @@ def rivals(monkeypatch):
             state.now += state.cuda_seconds
             return super().score(candidates, task)
 
-    class Rival(SklearnScorer):
+    class Rival(Sound):
         def score(self, candidates, task):
             state.now += 0.1 * len(candidates)
             state.batches.append(len(candidates))
@@ -151,7 +160,7 @@ def rivals(monkeypatch):
     install_gpu(monkeypatch, Cuda, HostBreeder)
     monkeypatch.setattr("gasvm_gpu.engines.cuml.scorer.require_cuml", lambda: "Test cuML")
     monkeypatch.setattr("gasvm_gpu.engines.cuml.scorer.CumlScorer", Rival)
-    monkeypatch.setattr("gasvm_gpu.engines.cpu.scorer.CpuScorer", Rival)
+    monkeypatch.setattr("gasvm_gpu.engines.cpu.scorer.CpuScorer", lambda *resources: ByProblem(Rival))
     monkeypatch.setattr(race, "time", SimpleNamespace(perf_counter=lambda: state.now))
     monkeypatch.setattr(race, "FEWEST_ROWS", 30)
     return state
@@ -187,7 +196,7 @@ def test_a_search_and_a_batch_tell_auto_their_size(rivals):
 def test_auto_takes_another_engine_for_a_table_that_cuda_cannot_hold(rivals, monkeypatch):
     class Cramped(Sound):
         def __init__(self, problem, variant=None):
-            if problem in (LARGE, SMALL):
+            if problem.n_rows in (LARGE.n_rows, SMALL.n_rows):
                 raise InputError("this problem needs more")
             super().__init__(problem, variant)
 

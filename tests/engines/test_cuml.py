@@ -18,7 +18,7 @@ from gasvm_gpu.engines.cuml.scorer import CumlScorer, require_cuml
 from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError
-from tests.engines.reference import assert_same
+from tests.engines.reference import Bound, assert_same
 
 WAIT_SECONDS = 30  # reached only when a test fails
 
@@ -42,7 +42,7 @@ def make_task(problem, row_weights=1.0, n_splits=2, **settings):
 
 
 def assert_like_scikit_learn(scores, problem, candidates, task):
-    expected = SklearnScorer(problem, 1).score(candidates, replace(task, tol=1e-6))
+    expected = Bound(SklearnScorer(1), problem).score(candidates, replace(task, tol=1e-6))
     assert scores.converged.all()
     np.testing.assert_allclose(scores.decisions, expected.decisions, rtol=0.01, atol=0.01, equal_nan=False)
     clear = (np.abs(expected.decisions) > 0.02).all(axis=2)
@@ -171,7 +171,7 @@ def test_an_abandoned_batch_starts_no_more_fits_and_leaves_the_scorer_usable(bef
     problem = make_problem()
     scorer, task = CumlScorer(problem, 1), make_task(problem, tol=1e-4)
     with pytest.raises(KeyboardInterrupt):
-        scorer.score(CANDIDATES, replace(task, poll=interrupt))
+        scorer.score(CANDIDATES, task, interrupt)
     release.set()
     workers[0].join(WAIT_SECONDS)
     assert len(workers) == 1

@@ -22,7 +22,7 @@ from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError
 from gasvm_gpu.evaluation.speed import Workload
 from gasvm_gpu.features.table import as_table
-from tests.engines.reference import KERNELS, MILD, Regression, assert_same, with_epsilon
+from tests.engines.reference import KERNELS, MILD, Bound, Regression, assert_same, with_epsilon
 from tests.tables import planted, quick, result
 
 distributed = pytest.importorskip("distributed")
@@ -70,11 +70,11 @@ def work():
 
 
 def scorer_on(scheduler, work, name="sklearn"):
-    return choose_engine(name, 1, scheduler).scorer(work.problem)
+    return Bound(choose_engine(name, 1, scheduler).scorer(), work.problem)
 
 
 def assert_as_local(scores, work, task, name="sklearn"):
-    local = choose_engine(name, 1).scorer(work.problem).score(work.candidates, task)
+    local = Bound(choose_engine(name, 1).scorer(), work.problem).score(work.candidates, task)
     for field in fields(Scores):
         np.testing.assert_array_equal(getattr(scores, field.name), getattr(local, field.name), strict=True)
 
@@ -95,8 +95,10 @@ def change_engines(monkeypatch, change):
 def test_scores_equal_the_local_ones_bit_for_bit(processes, work, name):
     counts = []
     task = Task(work.folds, tol=1e-2, keep_predictions=True, keep_decisions=True)
-    choose_engine(name, 1).scorer(work.problem).score(work.candidates[:1], task)  # so that only one process compiles
-    scores = scorer_on(processes, work, name).score(work.candidates, replace(task, poll=counts.append))
+    Bound(choose_engine(name, 1).scorer(), work.problem).score(
+        work.candidates[:1], task
+    )  # so that only one process compiles
+    scores = scorer_on(processes, work, name).score(work.candidates, task, counts.append)
     assert_as_local(scores, work, task, name)
     assert sum(counts) == len(work.candidates)
 
@@ -113,7 +115,7 @@ def test_jobs_of_a_regression_go_out_as_one_batch_and_score_as_they_do_alone(cli
     together = scorer.score_together(jobs)
     assert launched == [0, 1] and [sum(poll) for poll in polls] == [4, 0, 3]
     for scores, job in zip(together, jobs, strict=True):
-        assert_same(scores, SklearnScorer(case.problem, 1).score(*job))
+        assert_same(scores, Bound(SklearnScorer(1), case.problem).score(*job))
 
 
 def pause(worker):
@@ -187,7 +189,7 @@ def test_a_worker_killed_in_a_batch_changes_nothing(processes, work):
             os.kill(pids[killed[0]], signal.SIGKILL)
 
     task = Task(work.folds, keep_decisions=True)
-    assert_as_local(scorer.score(work.candidates, replace(task, poll=kill_the_first_holder_of_the_table)), work, task)
+    assert_as_local(scorer.score(work.candidates, task, kill_the_first_holder_of_the_table), work, task)
     assert_as_local(scorer.score(work.candidates, task), work, task)
     assert killed[0] not in processes.nthreads()
 
@@ -197,7 +199,7 @@ def test_a_worker_gets_the_table_once_whatever_the_folds(client, work, monkeypat
     change_engines(monkeypatch, lambda engine: made.append(engine.detail) or engine)
     engine = choose_engine("sklearn", None, client)
     made.clear()
-    scorer = engine.scorer(work.problem)
+    scorer = Bound(engine.scorer(), work.problem)
     assert len(made) == 2  # before any batch, and so outside a time limit
     for seed in range(3):
         task = Task(Workload.standard(work.problem, 1, seed).folds, keep_predictions=True)
@@ -272,7 +274,7 @@ def test_workers_with_different_engines_are_refused_also_later(client, work, mon
     with pytest.raises(EngineUnavailableError, match="differ in their engines"):
         choose_engine("auto", 1, client)
     with pytest.raises(EngineUnavailableError, match=r"cuda at .*, sklearn elsewhere"):
-        chosen.scorer(work.problem)
+        Bound(chosen.scorer(), work.problem)
 
 
 def test_an_engine_that_a_worker_lacks_is_refused(client, monkeypatch):

@@ -9,10 +9,11 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines import evaluator as evaluating
 from gasvm_gpu.engines.evaluator import Evaluator, OutOfTime
-from gasvm_gpu.engines.protocols import Plan, Task
+from gasvm_gpu.engines.protocols import Job, Plan, Task
 from tests.core.layouts import make_breeding, make_layout
 from tests.tables import Evolution, FormulaScorer
 
+PROBLEM = Problem(np.zeros((2, 4)), np.arange(2), 2, np.arange(4))
 TASK = Task(Folds.of(np.ones((1, 2)), [np.arange(2)]))
 OBJECTIVE = Objective(CountMetric(Measure.ACCURACY), 0.8, 0.2, True, 1.0)
 # 60 different chromosomes, so most of the 50 in a generation have been seen before.
@@ -23,17 +24,17 @@ class Counting(FormulaScorer):
     """Lists what it fits. Candidates with the larger C do not converge."""
 
     def __init__(self):
-        super().__init__(Problem(np.zeros((2, 4)), np.arange(2), 2, np.arange(4)))
         self.fitted = []
 
-    def score(self, candidates, task):
+    def score_job(self, job, poll):
+        candidates = job.candidates
         self.fitted += zip(candidates.C, candidates.gamma, map(tuple, candidates.masks), strict=True)
-        return replace(super().score(candidates, task), converged=candidates.C < 1)
+        return replace(super().score_job(job, poll), converged=candidates.C < 1)
 
 
 def run(plan=PLAN, n_generations=6):
     scorer = Counting()
-    evolution = Evolution(Evaluator(scorer, plan))
+    evolution = Evolution(Evaluator(scorer, PROBLEM, plan))
     return (
         evolution,
         scorer,
@@ -50,7 +51,7 @@ def test_each_chromosome_has_its_own_fitness_and_the_summary_describes_them(para
     plan = replace(PLAN, layout=make_layout(4, parameter_bits))
     for summary, snapshot in run(plan)[2]:
         candidates = plan.layout.decode(snapshot.population)
-        score = Counting().score(candidates, TASK).confusion[:, 0, 0, 0] / 1000
+        score = Counting().score([Job(PROBLEM, candidates, TASK)])[0].confusion[:, 0, 0, 0] / 1000
         fitness = 0.8 * score + 0.2 / candidates.masks.sum(axis=1)
         best = fitness.argmax()
         assert np.array_equal(snapshot.fitness, fitness)
@@ -97,19 +98,19 @@ def test_an_abandoned_generation_leaves_the_one_before_from_which_another_breede
     with pytest.raises(OutOfTime):
         evolution.step(1, TASK.folds)
     assert evolution.snapshot() is course[0][1]
-    other = Evolution(Evaluator(Counting(), PLAN))
+    other = Evolution(Evaluator(Counting(), PROBLEM, PLAN))
     other.breeder.restore(evolution.snapshot())
     other.step(1, TASK.folds)
     assert other.snapshot().fitness.tolist() == fitnesses(run(n_generations=2)[2])[1]
 
 
 def test_decoded_candidates_are_fitted_once_too_and_counted():
-    evaluator = Evaluator(scorer := Counting(), PLAN)
+    evaluator = Evaluator(scorer := Counting(), PROBLEM, PLAN)
     candidates = Candidates(np.array([1.0, 2.0, 1.0, 1.0]), np.ones(4), np.eye(4, dtype=bool)[[0, 0, 0, 1]])
     scores = [evaluator.assess(candidates, TASK.folds).score for _ in range(2)]
     assert len(scorer.fitted) == evaluator.meter.n_candidates == 3
     assert (
         scores[0].tolist()
         == scores[1].tolist()
-        == (scorer.score(candidates, TASK).confusion[:, 0, 0, 0] / 1000).tolist()
+        == (scorer.score([Job(PROBLEM, candidates, TASK)])[0].confusion[:, 0, 0, 0] / 1000).tolist()
     )

@@ -22,7 +22,7 @@ from gasvm_gpu.evaluation.speed import Workload
 from gasvm_gpu.svm.dual import Dual
 from gasvm_gpu.svm.vote import count_votes
 from tests.emulator.fixtures import has_real_gpu
-from tests.engines.reference import CANDIDATES, CLOSE, Case, assert_same, candidates_of
+from tests.engines.reference import CANDIDATES, CLOSE, Bound, Case, assert_same, candidates_of
 from tests.tables import planted, quick, result
 
 ALL = [1, 1, 1]
@@ -36,7 +36,7 @@ def engine(request):
 
 
 def check(engine, case, candidates=CANDIDATES):
-    scores = engine.scorer(case.problem).score(candidates, case.task())
+    scores = Bound(engine.scorer(), case.problem).score(candidates, case.task())
     return scores, case.assert_like_svc(scores, candidates)
 
 
@@ -49,7 +49,7 @@ def test_predictions_and_decision_values_are_svcs(engine, class_sizes):
 @pytest.mark.parametrize("class_sizes", [(45, 38), (21, 18, 23)], ids=str)
 def test_decision_values_are_the_numpy_solvers(engine, class_sizes):
     case = replace(Case.of(*class_sizes), class_weight={0: 0.5, 1: 2.0})
-    ours, plain = (make(case.problem).score(CANDIDATES, case.task()) for make in (engine.scorer, NumpyScorer))
+    ours, plain = (Bound(make(), case.problem).score(CANDIDATES, case.task()) for make in (engine.scorer, NumpyScorer))
     assert_allclose(ours.decisions, plain.decisions, rtol=CLOSE, atol=CLOSE, equal_nan=False)
 
 
@@ -59,14 +59,14 @@ def test_the_fast_solvers_take_any_linear_term_and_boxes_as_data(engine, class_s
     linear = np.random.default_rng(0).normal(size=(2, sum(class_sizes)))
     monkeypatch.setattr(Problem, "dual", Dual(linear, lower=(-1.0, -0.25), upper=(0.5, 2.0)))
     case, candidates = Case.of(*class_sizes), candidates_of((0.3, 2, ALL), (8, 0.5, ALL), (50, 20, [1, 1, 0]))
-    ours, plain = (make(case.problem).score(candidates, case.task()) for make in (engine.scorer, NumpyScorer))
+    ours, plain = (Bound(make(), case.problem).score(candidates, case.task()) for make in (engine.scorer, NumpyScorer))
     assert ours.converged.all()
     assert_allclose(ours.decisions, plain.decisions, rtol=CLOSE, atol=CLOSE, equal_nan=False)
 
 
 def test_counts_are_the_same_whatever_else_is_asked_for(engine):
     case = Case.of(14, 17, 12)
-    scorer = engine.scorer(case.problem)
+    scorer = Bound(engine.scorer(), case.problem)
     plain = scorer.score(CANDIDATES, case.task(keep_predictions=False, keep_decisions=False))
     assert_same(plain, replace(scorer.score(CANDIDATES, case.task()), predictions=None, decisions=None))
 
@@ -87,7 +87,7 @@ def test_class_weights_are_svcs(engine, class_weight):
     if (engine.name, class_weight) == ("cuml", "balanced"):
         # With every row at its bound any bias in an interval is optimal, and cuML's rounding picks its own.
         task, (_, expected) = case.task(), case.svc(CANDIDATES[:1])
-        shifts = engine.scorer(case.problem).score(CANDIDATES[:1], task).decisions - expected
+        shifts = Bound(engine.scorer(), case.problem).score(CANDIDATES[:1], task).decisions - expected
         assert all(np.ptp(shifts[0, task.folds.slots(split)], axis=0).max() < CLOSE for split in range(3))
         candidates = CANDIDATES[1:]
     check(engine, case, candidates)
@@ -116,7 +116,7 @@ def test_one_training_row_of_each_class_is_enough(engine):
 
 def test_a_budget_bounds_each_fit_and_is_reported(engine):
     case = Case.of(21, 18, 23)
-    scorer = engine.scorer(case.problem)
+    scorer = Bound(engine.scorer(), case.problem)
     cut_short = scorer.score(CANDIDATES, case.task(max_iter=3))
     assert not cut_short.converged.any() and np.isfinite(cut_short.decisions).all()
     assert cut_short.n_iter.tolist() == [3 * len(case.splits) * case.problem.n_pairs] * len(CANDIDATES)
@@ -131,7 +131,7 @@ def test_a_fit_with_a_budget_knows_nothing_of_its_held_out_labels(engine, max_it
     matrix = case.problem.matrix.copy()
     matrix[held_out] = matrix[held_out[::-1]]
     original, traded = (
-        engine.scorer(problem).score(CANDIDATES, task).decisions[:, task.folds.slots(1)]
+        Bound(engine.scorer(), problem).score(CANDIDATES, task).decisions[:, task.folds.slots(1)]
         for problem in (case.problem, case.with_matrix(matrix).problem)
     )
     assert_allclose(traded[:, ::-1], original, rtol=0, atol=1e-9, equal_nan=False)
@@ -139,7 +139,7 @@ def test_a_fit_with_a_budget_knows_nothing_of_its_held_out_labels(engine, max_it
 
 def test_noise_with_the_largest_c_converges(engine):
     case, candidates = Case.of(40, 40, shift=0), candidates_of(*((2**15, 2.0**power, ALL) for power in (-6, -1, 3)))
-    scores = engine.scorer(case.problem).score(candidates, case.task(tol=1e-3))
+    scores = Bound(engine.scorer(), case.problem).score(candidates, case.task(tol=1e-3))
     predictions, _ = case.svc(candidates)
     assert scores.converged.all()
     assert (scores.predictions == predictions).mean(axis=1).min() >= 0.97
@@ -163,43 +163,43 @@ def test_constant_columns_give_the_majority_class(engine):
 def test_extreme_parameters_give_finite_values(engine):
     case = Case.of(15, 12)
     candidates = candidates_of((1e-30, 1e-30, ALL), (1e-30, 1e30, ALL), (1e6, 1e30, ALL), (1e6, 1e-30, ALL))
-    scores = engine.scorer(case.problem).score(candidates, case.task(tol=1e-3))
+    scores = Bound(engine.scorer(), case.problem).score(candidates, case.task(tol=1e-3))
     assert scores.converged.all() and np.isfinite(scores.decisions).all()
 
 
 @pytest.mark.parametrize("class_sizes", [(35, 28), (14, 17, 12)], ids=str)
 def test_scores_do_not_depend_on_the_batch_or_its_order(engine, class_sizes):
     case = Case.of(*class_sizes)
-    scorer, task = engine.scorer(case.problem), case.task()
+    scorer, task = Bound(engine.scorer(), case.problem), case.task()
     alone = [scorer.score(CANDIDATES[index : index + 1], task) for index in range(len(CANDIDATES))]
     order = np.array([3, 1, 2, 0, 2])
-    together = choose_engine(engine.name, n_jobs=2).scorer(case.problem).score(CANDIDATES[order], task)
+    together = Bound(choose_engine(engine.name, n_jobs=2).scorer(), case.problem).score(CANDIDATES[order], task)
     assert_same(together, Scores.joined(alone[index] for index in order))
 
 
 def test_a_scorer_takes_new_folds(engine):
     before, after = Case.of(14, 17, 12, n_splits=2), Case.of(14, 17, 12, n_splits=4)
-    scorer = engine.scorer(before.problem)
+    scorer = Bound(engine.scorer(), before.problem)
     scorer.score(CANDIDATES[:2], before.task())
     after.assert_like_svc(scorer.score(CANDIDATES[:2], after.task()), CANDIDATES[:2])
 
 
 def test_an_empty_batch_has_empty_scores(engine):
     case = Case.of(9, 8)
-    scores = engine.scorer(case.problem).score(CANDIDATES[:0], case.task())
+    scores = Bound(engine.scorer(), case.problem).score(CANDIDATES[:0], case.task())
     assert scores.confusion.shape == (0, 3, 2, 2) and scores.decisions.shape == (0, 17, 1)
 
 
-def test_poll_counts_candidates_and_can_stop_a_batch_without_harm(engine):
+def test_poll_counts_fits_and_can_stop_a_batch_without_harm(engine):
     def interrupt(n_finished):
         raise KeyboardInterrupt
 
     case, finished = Case.of(14, 17, 12), []
-    scorer = engine.scorer(case.problem)
-    expected = scorer.score(CANDIDATES, case.task(poll=finished.append))
-    assert sum(finished) == len(CANDIDATES)
+    scorer = Bound(engine.scorer(), case.problem)
+    expected = scorer.score(CANDIDATES, case.task(), finished.append)
+    assert sum(finished) == len(CANDIDATES) * 3 * 3
     with pytest.raises(KeyboardInterrupt):
-        scorer.score(CANDIDATES[::-1], case.task(poll=interrupt))
+        scorer.score(CANDIDATES[::-1], case.task(), interrupt)
     assert_same(scorer.score(CANDIDATES, case.task()), expected)
 
 
@@ -222,7 +222,9 @@ def test_a_whole_search_repeats_and_its_score_is_svcs(engine):
 def test_scikit_learns_own_tables_agree_with_svc(engine, count, name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     workload = Workload.standard(scaled_problem(X[y < 4][:570], y[y < 4][:570]), count)
-    scores = engine.scorer(workload.problem).score(workload.candidates, Task(workload.folds, keep_predictions=True))
+    scores = Bound(engine.scorer(), workload.problem).score(
+        workload.candidates, Task(workload.folds, keep_predictions=True)
+    )
     assert scores.converged.all()
     assert benchmark.check(workload, scores.predictions, benchmark.run_loop(workload)).holds
 
@@ -235,8 +237,10 @@ def test_the_standard_workload_agrees_with_svc(engine, name, data_dir):
     workload = Workload.standard(scaled_problem(*read_set(name)), 60)
     task = Task(workload.folds, keep_predictions=True)
     # A few fits would take SVC minutes, or never end. Their candidates are only required to converge.
-    svc = choose_engine("sklearn").scorer(workload.problem).score(workload.candidates, replace(task, max_iter=10**6))
-    scores = choose_engine(engine.name).scorer(workload.problem).score(workload.candidates, task)
+    svc = Bound(choose_engine("sklearn").scorer(), workload.problem).score(
+        workload.candidates, replace(task, max_iter=10**6)
+    )
+    scores = Bound(choose_engine(engine.name).scorer(), workload.problem).score(workload.candidates, task)
     assert scores.converged.all() and svc.converged.sum() >= 45
     solved = np.flatnonzero(svc.converged)
     workload, reference = replace(workload, candidates=workload.candidates[solved]), svc.predictions[solved]

@@ -13,7 +13,7 @@ from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Task
 from tests.engines.cuda.plans import plan_of
-from tests.engines.reference import CANDIDATES, KERNELS, MILD, Case, Regression, assert_same, with_epsilon
+from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, Regression, assert_same, with_epsilon
 from tests.tables import Evolution
 
 ENGINES = ("cpu", "cuda", "cuml", "sklearn")
@@ -29,7 +29,7 @@ def engine(request):
 
 @pytest.fixture
 def scorer_of(engine):
-    return lambda case: engine.scorer(case.problem)
+    return lambda case: Bound(engine.scorer(), case.problem)
 
 
 @pytest.mark.parametrize("kernel", KERNELS[1:], ids=str)

@@ -10,9 +10,9 @@ def batches(monkeypatch):
     seen = []
 
     class Recording(FormulaScorer):
-        def score(self, candidates, task):
-            seen.append((candidates, task))
-            return super().score(candidates, task)
+        def score_job(self, job, poll):
+            seen.append((job.candidates, job.task))
+            return super().score_job(job, poll)
 
     monkeypatch.setattr(sklearn, "SklearnScorer", Recording)
     return seen

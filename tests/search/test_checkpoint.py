@@ -206,10 +206,10 @@ def test_a_signal_within_an_endless_fit_writes_the_checkpoint_and_ends_the_searc
     released = threading.Event()
 
     class Stuck(sklearn.SklearnScorer):
-        def score(self, candidates, task):
+        def score(self, jobs, poll):
             if len(batches) == 4:
-                for_each(1, lambda _: sender.send("stuck") or released.wait(), 1, task.poll)
-            return super().score(candidates, task)
+                for_each(1, lambda _: sender.send("stuck") or released.wait(), 1, poll)
+            return super().score(jobs, poll)
 
     def search():
         signal.signal(signal.SIGINT, signal.default_int_handler)

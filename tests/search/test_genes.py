@@ -60,10 +60,14 @@ def test_a_column_may_be_given_by_name_position_or_mask(keep):
 )
 @pytest.mark.parametrize("resample", [False, True])
 def test_every_chromosome_scored_and_the_winner_obey_the_constraints(batches, monkeypatch, settings, resample):
-    problems, make_scorer = [], sklearn.SklearnScorer
-    monkeypatch.setattr(sklearn, "SklearnScorer", lambda problem, *_: problems.append(problem) or make_scorer(problem))
+    problems, score = [], sklearn.SklearnScorer.score
+    monkeypatch.setattr(
+        sklearn.SklearnScorer,
+        "score",
+        lambda self, jobs, poll: problems.append(jobs[0].problem) or score(self, jobs, poll),
+    )
     model = quick(population_size=30, mutation_rate=0.3, resample_folds=resample, **settings).fit(FRAME, y)
-    (problem,) = problems
+    (problem,) = set(problems)
     names = np.array(list(FRAME))[np.corrcoef(problem.matrix.T, X.T)[:-9, -9:].argmax(axis=1)]
     subsets = [set(names[mask[problem.column_gene]]) for candidates, _ in batches for mask in candidates.masks]
     assert len(subsets) > 80

@@ -92,7 +92,7 @@ def test_finals_that_would_take_too_much_work_are_left_out(monkeypatch, strategy
     rows, assessed = [], sampling.assessed
 
     def recording(evaluator, *arguments):
-        rows.append(evaluator.scorer.problem.n_rows)
+        rows.append(evaluator.problem.n_rows)
         return assessed(evaluator, *arguments)
 
     monkeypatch.setattr(sampling, "assessed", recording)

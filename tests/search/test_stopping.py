@@ -20,11 +20,11 @@ def clock(monkeypatch):
         now, pace = 0.0, 1.0
 
     class Slow(FormulaScorer):
-        def score(self, candidates, task):
-            for _ in range(round(10 * Clock.pace * len(candidates))):
+        def score_job(self, job, poll):
+            for _ in range(round(10 * Clock.pace * len(job.candidates))):
                 Clock.now += 0.1
-                task.poll(0)
-            return super().score(candidates, task)
+                poll(0)
+            return super().score_job(job, poll)
 
     monkeypatch.setattr(time, "monotonic", lambda: Clock.now)
     monkeypatch.setattr(sklearn, "SklearnScorer", Slow)

@@ -36,7 +36,7 @@ def search_of(model, X, y, groups=None):
 
 
 def islands_of(search):
-    return Islands.of(search.evaluator.scorer.problem, search.schedule)
+    return Islands.of(search.evaluator.problem, search.schedule)
 
 
 def whole_result(model):
@@ -64,7 +64,7 @@ def test_on_noise_the_validated_score_is_at_chance_though_the_search_score_is_no
 def test_nothing_on_an_island_depends_on_the_fold_that_it_holds_out():
     def first_islands_orders(spoil):
         search = search_of(validated(), X, Y)
-        problem, held_out = search.evaluator.scorer.problem, islands_of(search).splits[0].slot_row
+        problem, held_out = search.evaluator.problem, islands_of(search).splits[0].slot_row
         if spoil:
             problem.matrix[held_out] = problem.matrix[held_out[::-1]] * 0.5
             scorer = engine_for(search.settings, Notices()).evaluator(problem, search.evaluator.plan)
@@ -83,7 +83,7 @@ def test_nothing_on_an_island_depends_on_the_fold_that_it_holds_out():
 
 def test_the_islands_scores_are_those_of_svc_pooled_over_their_folds():
     search = search_of(validated(scoring="roc_auc"), X, Y)
-    islands, matrix = islands_of(search), search.evaluator.scorer.problem.matrix
+    islands, matrix = islands_of(search), search.evaluator.problem.matrix
     masks = np.arange(8) < np.arange(1, 6)[:, None]
     asked = [Candidates(np.array([2.0]), np.array([0.5]), mask[None]) for mask in masks]
     values = np.zeros(len(Y))

@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 from gasvm_gpu.engines.agreement import NumpyScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
-from tests.engines.reference import CANDIDATES, KERNELS, MILD, Case, Regression, with_epsilon
+from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, Regression, with_epsilon
 from tests.tables import planted
 
 
@@ -23,7 +23,7 @@ def test_two_rows_worked_by_hand():
 @pytest.mark.parametrize("class_sizes", [(45, 38), (21, 18, 23)], ids=str)
 def test_predictions_and_decision_values_are_svcs(class_sizes):
     case = Case.of(*class_sizes)
-    case.assert_like_svc(NumpyScorer(case.problem).score(CANDIDATES, case.task()), CANDIDATES)
+    case.assert_like_svc(Bound(NumpyScorer(), case.problem).score(CANDIDATES, case.task()), CANDIDATES)
 
 
 def test_a_regression_on_two_rows_worked_by_hand():
@@ -37,9 +37,11 @@ def test_a_regression_on_two_rows_worked_by_hand():
 @pytest.mark.parametrize("kernel", KERNELS, ids=str)
 def test_each_kernel_gives_the_values_of_svc_and_svr(kernel):
     case, regression = Case.of(21, 18, 23).with_kernel(kernel), Regression.of(40, kernel)
-    case.assert_like_svc(NumpyScorer(case.problem).score(MILD, case.task()), MILD)
+    case.assert_like_svc(Bound(NumpyScorer(), case.problem).score(MILD, case.task()), MILD)
     candidates = with_epsilon(MILD)
-    regression.assert_like_svr(NumpyScorer(regression.problem).score(candidates, regression.task()), candidates)
+    regression.assert_like_svr(
+        Bound(NumpyScorer(), regression.problem).score(candidates, regression.task()), candidates
+    )
 
 
 def test_the_form_with_a_zero_diagonal_stands_for_any_kernel():

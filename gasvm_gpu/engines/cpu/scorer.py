@@ -1,6 +1,7 @@
 """The `cpu` engine's scorer. Its threads lay out each job of a batch, and then solve it."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -13,11 +14,19 @@ from gasvm_gpu.engines.cpu import allocation
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import ladders_of, queue_of
 from gasvm_gpu.engines.cpu.state import Batch, Queue, Splits, Workspace
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Jobs, Task
+from gasvm_gpu.engines.protocols import STEP_LIMIT, ByProblem, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
 
-class CpuScorer:
+class CpuScorer(ByProblem):
+    def __init__(self, n_threads: int, kernel_bytes: int | None = None) -> None:
+        super().__init__(lambda problem: _ProblemScorer(problem, n_threads, kernel_bytes))
+
+    def coefficients(self, job: Job, poll: Poll = ignore) -> tuple[NDArray[np.float64], float]:
+        return self.of(job.problem).coefficients(job, poll)
+
+
+class _ProblemScorer:
     def __init__(self, problem: Problem, n_threads: int, kernel_bytes: int | None = None) -> None:
         self.problem, self._n_threads, self._threads = problem, n_threads, Threads()
         self._kernel_bytes = kernel_bytes or allocation.kernel_budget()
@@ -27,11 +36,9 @@ class CpuScorer:
         allocation.require_room(self._rows, n_threads)
         self._solver = load_solver()  # now, before a time limit starts to run
 
-    def score(self, candidates: Candidates, task: Task) -> Scores:
-        return self.score_together([(candidates, task)])[0]
-
-    def score_together(self, jobs: Jobs) -> list[Scores]:
-        """What `score` gives for each job. Each thread begins at another job, and the first there lays it out."""
+    def score_alike(self, alike: Sequence[Job], report: Poll, shortcuts: bool = True) -> list[Scores]:
+        measured = self.problem.targets is not None
+        jobs = [(replace(job.candidates, epsilon=job.candidates.epsilon * measured), job.task) for job in alike]
         scores = [
             Scores.blank(len(candidates), self.problem, task.folds, task.keep_predictions, task.keep_decisions)
             for candidates, task in jobs
@@ -49,7 +56,9 @@ class CpuScorer:
             candidates, task = jobs[job]
             with turns[job]:
                 if job not in laid_out:
-                    batch = _batch(candidates, task, scores[job], queue_of(candidates, task, n_threads, len(jobs)))
+                    batch = _batch(
+                        candidates, task, scores[job], queue_of(candidates, task, n_threads, len(jobs)), shortcuts
+                    )
                     laid_out[job] = self._splits(task.folds), batch
             return laid_out[job]
 
@@ -62,7 +71,7 @@ class CpuScorer:
             for job, (_, task) in enumerate(jobs):
                 n_finished = int(laid_out[job][1].queue.n_finished[0]) // task.folds.n_splits if job in laid_out else 0
                 before, reported[job] = reported[job], n_finished
-                task.poll(n_finished - before)
+                report((n_finished - before) * alike[job].fits_per_candidate)
 
         def stop() -> None:
             for space in spaces:
@@ -73,9 +82,10 @@ class CpuScorer:
         self._spaces = idle + spaces
         return scores
 
-    def coefficients(self, candidate: Candidates, task: Task) -> tuple[NDArray[np.float64], float]:
+    def coefficients(self, job: Job, poll: Poll) -> tuple[NDArray[np.float64], float]:
         """Beta and the bias of one fit: one candidate, one split, and a regression or two classes in order."""
-        self.score(candidate, replace(task, shortcuts=False))  # so that every row has its place
+        candidate = job.candidates
+        self.score_alike([job], poll, shortcuts=False)  # so that every row has its place
         problem, space = self.problem, self._spaces[-1]
         beta, bias = space.fit.beta[: problem.n_rows].copy(), float(space.fits.bias[problem.n_classes - 1])
         if problem.kernel.name != "rbf":  # from the form with a zero diagonal back to the kernel itself
@@ -98,17 +108,17 @@ class CpuScorer:
         return allocation.with_shelves(space, self._rows, shelves)
 
 
-def _batch(candidates: Candidates, task: Task, scores: Scores, queue: Queue) -> Batch:
+def _batch(candidates: Candidates, task: Task, scores: Scores, queue: Queue, shortcuts: bool) -> Batch:
     return Batch(
         queue=queue,
         gamma=np.array(candidates.gamma, np.float64),
-        epsilon=np.zeros(len(candidates)) if candidates.epsilon is None else np.array(candidates.epsilon, np.float64),
+        epsilon=np.array(candidates.epsilon, np.float64),
         n_genes=candidates.masks.shape[1],
         masks=np.array(candidates.masks, np.uint8, order="C"),
         tol=float(task.tol),
         max_iter=STEP_LIMIT if task.max_iter is None else int(task.max_iter),
         seeding=task.max_iter is None,
-        shortcuts=task.shortcuts,
+        shortcuts=shortcuts,
         confusion=scores.confusion,
         converged=scores.converged.view(np.uint8),
         n_iter=scores.n_iter,

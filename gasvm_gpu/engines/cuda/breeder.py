@@ -1,20 +1,21 @@
 """A population that lives on the GPU, and its scoring there: the twins of `HostBreeder` and of the host's cache."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gasvm_gpu.core.fitness import CountMetric, ErrorMetric
-from gasvm_gpu.core.problem import Candidates, Folds, Scores
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines.breeder import Breeder, Snapshot, Summary
 from gasvm_gpu.engines.cuda import genetics, operators, vote
 from gasvm_gpu.engines.cuda.cache import Cache, Index
 from gasvm_gpu.engines.cuda.device import DeviceArray, HoldsDeviceMemory, cupy, free_bytes
 from gasvm_gpu.engines.cuda.genetics import Outcomes, launch_block, launch_threads
-from gasvm_gpu.engines.cuda.transfer import DeviceScorer, to_device, to_host, upload
+from gasvm_gpu.engines.cuda.transfer import to_device, to_host, upload
 from gasvm_gpu.engines.evaluator import CACHE_BYTES, Evaluator, Meter, Unscored
-from gasvm_gpu.engines.protocols import Jobs, Plan, Request, Scorer, Task
+from gasvm_gpu.engines.protocols import ByProblem, Job, Plan, Poll, Request, Scorer, Task
 
 PROGRAMS = (genetics.PROGRAM,)
 
@@ -54,10 +55,10 @@ class DeviceBreeder(HoldsDeviceMemory):
 class DeviceEvaluator(Evaluator, HoldsDeviceMemory):
     """A population waits for the device twice: for the number of chromosomes to fit, and for the summary."""
 
-    scorer: DeviceScorer
+    scorer: ByProblem
 
-    def __init__(self, scorer: Scorer, plan: Plan | None = None, meter: Meter | None = None) -> None:
-        Evaluator.__init__(self, scorer, plan, meter)
+    def __init__(self, scorer: Scorer, problem: Problem, plan: Plan | None = None, meter: Meter | None = None) -> None:
+        Evaluator.__init__(self, scorer, problem, plan, meter)
         HoldsDeviceMemory.__init__(self)
         self._memory_share = min(1.0, free_bytes() / _AMPLE_BYTES)
         genetics.PROGRAM.kernel("initialise")  # compiled now, before a time limit starts to run
@@ -70,13 +71,16 @@ class DeviceEvaluator(Evaluator, HoldsDeviceMemory):
     def batch_size(self, task: Task) -> int:
         return max(1, int(super().batch_size(task) * self._memory_share))
 
-    def _score(self, jobs: Jobs) -> list[Scores]:
+    def _score_jobs(self, jobs: Sequence[Job], poll: Poll) -> list[Scores]:
         """Each job's scores are where its candidates are."""
-        on_host = [isinstance(candidates.C, np.ndarray) for candidates, _ in jobs]
+        on_host = [isinstance(job.candidates.C, np.ndarray) for job in jobs]
         if all(on_host):
-            return self.scorer.score_together(jobs)
-        uploaded = [(to_device(each) if host else each, task) for (each, task), host in zip(jobs, on_host, strict=True)]
-        scored = self.scorer.score_together_on_device(uploaded)
+            return self.scorer.score(jobs, poll)
+        uploaded = [
+            replace(job, candidates=to_device(job.candidates)) if host else job
+            for job, host in zip(jobs, on_host, strict=True)
+        ]
+        scored = self.scorer.of(self.problem).score_alike_on_device(uploaded, poll)
         return [to_host(scores) if host else scores for scores, host in zip(scored, on_host, strict=True)]
 
     def _unscored(self, place: Hashable, request: Request, cache_share: float) -> Unscored:
@@ -105,9 +109,7 @@ class _DeviceUnscored:
         if isinstance(metric := evaluator.plan.objective.metric, CountMetric):
             confusion = scores.confusion
             if self._folds.slot_weight is not None:
-                confusion = vote.weighted_confusion(
-                    scores.predictions, vote.Slots.of(evaluator.scorer.problem, self._folds)
-                )
+                confusion = vote.weighted_confusion(scores.predictions, vote.Slots.of(evaluator.problem, self._folds))
             score = operators.of_counts(confusion, metric)
         elif isinstance(metric, ErrorMetric):
             score = operators.of_errors(scores, self._folds, metric)

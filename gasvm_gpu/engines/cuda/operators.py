@@ -41,8 +41,8 @@ def ranking(fitness: DeviceArray, n_wanted: int) -> DeviceArray:
 def decode(population: DeviceArray, positions: DeviceArray, layout: Layout) -> Candidates:
     cp, count = cupy(), len(positions)
     masks = cp.empty((count, layout.genes.count), np.bool_)
-    C, gamma, *epsilon = (cp.empty(count, np.float64) for _ in range(layout.n_fields))
-    candidates = Candidates(C, gamma, masks, *epsilon)
+    C, gamma, epsilon = (cp.empty(count, np.float64) for _ in range(3))
+    candidates = Candidates(C, gamma, masks, epsilon)
     launch_warps("decode", count, population, positions, count, layout, candidates)
     return candidates
 

@@ -1,7 +1,7 @@
 """The `cuda` engine's scorer: it plans the card's memory, and launches kernels/solver.cu until a batch is done."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from gasvm_gpu.engines.cuda.state import EFFORT_PROGRAM, Batch, JobKind, Rows, S
 from gasvm_gpu.engines.cuda.transfer import DeviceScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS, Block, Sizes, Tuning, Variant, Workspace
 from gasvm_gpu.engines.fast_solver import Places
-from gasvm_gpu.engines.protocols import Jobs, Task
+from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
 from gasvm_gpu.errors import InputError
 
 PROGRAMS = (*(variant.program for variant in VARIANTS), EFFORT_PROGRAM, vote.PROGRAM)
@@ -36,7 +36,7 @@ class _Part:
     """Up to `size` candidates of each task, with all the memory that they need."""
 
     size: int
-    work: Jobs
+    work: Sequence[Job]
     batch: Batch
     workspace: Workspace
     tally: DeviceArray
@@ -68,51 +68,53 @@ class CudaScorer(DeviceScorer):
         for program, name in (EFFORT_PROGRAM, "guess_effort"), (genetics.PROGRAM, "ranking"), (vote.PROGRAM, "vote"):
             program.kernel(name)
 
-    def score_together(self, jobs: Jobs) -> list[Scores]:
+    def score_alike(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
         """Scores that are bound for the host need not fit on the card all at once."""
-        each = sum(self._score_bytes(task) + 24 + candidates.masks.shape[1] for candidates, task in jobs)
+        each = sum(self._score_bytes(job.task) + 24 + job.candidates.masks.shape[1] for job in jobs)
         size = max(1, int(_RESULT_SHARE * self._budget()) // max(1, each))
         parts = (_cut(jobs, slice(start, start + size)) for start in range(0, _longest(jobs) or 1, size))
-        scored = [DeviceScorer.score_together(self, part) for part in parts]
+        scored = [DeviceScorer.score_alike(self, part, poll) for part in parts]
         return [Scores.joined(of_job) for of_job in zip(*scored, strict=True)]
 
-    def score_on_device(self, candidates: Candidates, task: Task) -> Scores:
-        return self.score_together_on_device([(candidates, task)])[0]
+    def score_on_device(self, candidates: Candidates, task: Task, poll: Poll = ignore) -> Scores:
+        return self.score_alike_on_device([Job(self.problem, candidates, task)], poll)[0]
 
-    def score_together_on_device(self, jobs: Jobs) -> list[Scores]:
+    def score_alike_on_device(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
         """All jobs share each launch."""
-        folds, needed = [task.folds for _, task in jobs], self._least_bytes + sum(map(self._job_bytes, jobs))
+        folds, needed = [job.task.folds for job in jobs], self._least_bytes + sum(map(self._job_bytes, jobs))
         if self._folds is None or self._folds.sources != folds:
             self._folds = None
             self._folds = self._allocated(lambda budget: self._upload(folds), needed)
-        scores = self._allocated(lambda budget: [vote.blank_scores(len(c), self.problem, t) for c, t in jobs], needed)
+        scores = self._allocated(
+            lambda budget: [vote.blank_scores(len(j.candidates), self.problem, j.task) for j in jobs], needed
+        )
 
         done = 0
         while done < _longest(jobs):
             part = self._allocated(partial(self._open_part, _cut(jobs, slice(done, None))), needed)
             if part.workspace.whole_matrices:
-                self._solve(part, part.batch.of_kernel_rows(self._tuning, self.block), self._folds.splits)
-            self._solve(part, part.batch, self._folds.splits)
+                self._solve(part, part.batch.of_kernel_rows(self._tuning, self.block), self._folds.splits, poll)
+            self._solve(part, part.batch, self._folds.splits, poll)
             self._hand_out(part, self._folds.slots, [each.part(slice(done, done + part.size)) for each in scores])
             done += part.size
             del part  # its memory is for the next
         return scores
 
-    def _solve(self, part: _Part, batch: Batch, splits: Splits) -> None:
+    def _solve(self, part: _Part, batch: Batch, splits: Splits, poll: Poll) -> None:
         workspace, block = part.workspace, self.block
         arguments = self._rows, splits, batch, workspace, part.tally
         n_blocks = min(workspace.n_blocks, batch.n_jobs)
         workspace.progress.fill(0)  # an abandoned batch may have left blocks in the middle of a fit
         part.tally[:2].fill(0)
-        self.tally, unreported = Tally(), [len(candidates) for candidates, _ in part.work]
+        self.tally, unreported = Tally(), [len(job.candidates) for job in part.work]
         while self.tally.jobs_finished < batch.n_jobs:
             self._kernel.launch(n_blocks, block.tier.threads, *arguments, shared_bytes=block.shared_bytes)
             self.tally = Tally(*part.tally.tolist())
             finished = 0 if batch.job_kind == JobKind.ROW_RUN else self.tally.jobs_finished // batch.jobs_per_candidate
-            for number, (_, task) in enumerate(part.work):  # the tally does not say whose they are
+            for number, job in enumerate(part.work):  # the tally does not say whose they are
                 news = min(unreported[number], finished + sum(unreported) - len(batch.C))
                 unreported[number] -= news
-                task.poll(news)
+                poll(news * job.fits_per_candidate)
 
     def _hand_out(self, part: _Part, slots: list[vote.Slots], scores: list[Scores]) -> None:
         batch, first, first_value = part.batch, 0, 0
@@ -126,12 +128,12 @@ class CudaScorer(DeviceScorer):
                 own.decisions[:] = decisions
             first, first_value = end, end_value
 
-    def _open_part(self, jobs: Jobs, budget: int) -> _Part:
+    def _open_part(self, jobs: Sequence[Job], budget: int) -> _Part:
         """The first candidates of each job, as many as the budget has room for."""
         result_budget = int(_RESULT_SHARE * budget)
-        size = max(1, result_budget // max(1, sum(self._decision_bytes(task.folds) for c, task in jobs if len(c))))
+        size = max(1, result_budget // max(1, sum(self._decision_bytes(j.task.folds) for j in jobs if j.n_fits)))
         work = _cut(jobs, slice(size))
-        batch = Batch.of(work, self.problem.n_pairs, self._tuning, self.block)
+        batch = Batch.of(work, self._tuning, self.block)
         wanted = self.block.wanted(batch.n_jobs, len(batch.C))
         if self._workspace is None or not self._wanted.covers(wanted):
             self._release_workspace()
@@ -165,9 +167,9 @@ class CudaScorer(DeviceScorer):
         slots = [vote.Slots.of(self.problem, folds) for folds in of_tasks]
         return _DeviceFolds(of_tasks, Splits.of(of_tasks, self._places), slots)
 
-    def _job_bytes(self, job: tuple[Candidates, Task]) -> int:
+    def _job_bytes(self, job: Job) -> int:
         """Its folds, its scores, and the decision values of one candidate."""
-        candidates, task = job
+        candidates, task = job.candidates, job.task
         of_folds = 8 * task.folds.n_splits * self._places.count + 28 * task.folds.n_slots
         return of_folds + len(candidates) * self._score_bytes(task) + self._decision_bytes(task.folds)
 
@@ -181,12 +183,12 @@ class CudaScorer(DeviceScorer):
         return 8 * folds.n_slots * self.problem.n_pairs
 
 
-def _cut(jobs: Jobs, which: slice) -> Jobs:
-    return [(candidates[which], task) for candidates, task in jobs]
+def _cut(jobs: Sequence[Job], which: slice) -> list[Job]:
+    return [replace(job, candidates=job.candidates[which]) for job in jobs]
 
 
-def _longest(jobs: Jobs) -> int:
-    return max((len(candidates) for candidates, _ in jobs), default=0)
+def _longest(jobs: Sequence[Job]) -> int:
+    return max((len(job.candidates) for job in jobs), default=0)
 
 
 def _too_large(needed: int) -> InputError:

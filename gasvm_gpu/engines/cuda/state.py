@@ -14,7 +14,7 @@ from gasvm_gpu.engines.cuda.program import Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import upload
 from gasvm_gpu.engines.cuda.workspace import Block, Tuning
 from gasvm_gpu.engines.fast_solver import CUDA_SLOW_FLOAT64, Places
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Jobs
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 from gasvm_gpu.svm.vote import class_pairs
 
@@ -106,9 +106,10 @@ class Batch:
     slice_cycles: np.int64
 
     @classmethod
-    def of(cls, work: Jobs, n_pairs: int, tuning: Tuning, block: Block) -> Self:
+    def of(cls, jobs: Sequence[Job], tuning: Tuning, block: Block) -> Self:
         """A candidate is cut into jobs only to keep the card busy. The tasks differ only in their folds."""
-        cp, task = cupy(), work[0][1]
+        work, problem = [(job.candidates, job.task) for job in jobs], jobs[0].problem
+        cp, task, n_pairs = cupy(), work[0][1], problem.n_pairs
         candidates = Candidates.joined([each for each, _ in work], cp.concatenate) if len(work) > 1 else work[0][0]
         count, first_value = len(candidates), _starts([len(each) * t.folds.n_slots * n_pairs for each, t in work])
         if task.few_fits:
@@ -121,7 +122,7 @@ class Batch:
             C=candidates.C,
             gamma=candidates.gamma,
             masks=candidates.masks,
-            epsilon=candidates.epsilon,
+            epsilon=None if problem.targets is None else candidates.epsilon,
             order=likely_longest_first(candidates),
             first_candidate=upload(_starts([len(each) for each, _ in work], np.int32)),
             first_value=upload(first_value),

@@ -1,6 +1,5 @@
 """The `cuml` engine's scorer: one SVR or binary SVC per candidate, split and class pair, several at a time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from gasvm_gpu.engines.cuda.program import Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import DeviceScorer, to_host, upload
 from gasvm_gpu.engines.cuml import library as cuml_library
 from gasvm_gpu.engines.cuml.library import Real, require_cuml
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Task
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Poll, Task, ignore
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.errors import EngineUnavailableError
 from gasvm_gpu.svm.reference import pulls
@@ -104,7 +103,7 @@ class CumlScorer(DeviceScorer):
         self._matrix = upload(problem.matrix)
         self._device_folds: _DeviceFolds | None = None
 
-    def score_on_device(self, candidates: Candidates, task: Task) -> Scores:
+    def score_on_device(self, candidates: Candidates, task: Task, poll: Poll = ignore) -> Scores:
         cp, problem, folds, count = cupy(), self.problem, task.folds, len(candidates)
         if self._device_folds is None or self._device_folds.folds is not folds:
             self._device_folds = _DeviceFolds(folds, vote.Slots.of(problem, folds), _Pairing.all_of(problem, folds))
@@ -119,12 +118,14 @@ class CumlScorer(DeviceScorer):
             decisions = (
                 cp.empty((len(part.converged), *shape), np.float64) if part.decisions is None else part.decisions
             )
-            part.converged[:], part.n_iter[:] = map(upload, self._fit_all(candidates[which], pairings, task, decisions))
+            part.converged[:], part.n_iter[:] = map(
+                upload, self._fit_all(candidates[which], pairings, task, decisions, poll)
+            )
             vote.judge(decisions, slots, part)
         return scores
 
     def _fit_all(
-        self, candidates: Candidates, pairings: list[_Pairing], task: Task, decisions: DeviceArray
+        self, candidates: Candidates, pairings: list[_Pairing], task: Task, decisions: DeviceArray, poll: Poll
     ) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
         """Fill `decisions`, and return each candidate's `converged` and `n_iter`.
 
@@ -140,7 +141,7 @@ class CumlScorer(DeviceScorer):
         def work(number: int) -> None:
             index, place = divmod(number, len(pairings))
             C, gamma, pairing = float(candidates.C[index]), float(candidates.gamma[index]), pairings[place]
-            epsilon = None if candidates.epsilon is None else float(candidates.epsilon[index])
+            epsilon = None if self.problem.targets is None else float(candidates.epsilon[index])
             corner = self._reach[None, masks[index]]
             largest_entry = abs(self.problem.kernel.matrix(corner, corner, gamma).item())
             with cuml_library.on_thread_stream(device):
@@ -153,7 +154,7 @@ class CumlScorer(DeviceScorer):
         in_flight = max(1, min(self._n_threads, free_bytes() // needed))
         cuda.get_current_stream().synchronize()  # the workers' streams are not ordered after this one
         try:
-            for_each(converged.size, work, in_flight, _in_candidates(task.poll, len(pairings)))
+            for_each(converged.size, work, in_flight, poll)
         except MemoryError as error:
             raise EngineUnavailableError(
                 f"the GPU ran out of memory with {in_flight} of cuML's fits in flight, of up to {needed >> 20:,} MiB "
@@ -222,15 +223,3 @@ def _store(real: Real, values: DeviceArray | None, fit: _Fit) -> None:
     n_slots, n_pairs = fit.decisions.shape
     arguments = values, fit.pairing.constant, n_slots, fit.pairing.pair, n_pairs, fit.decisions
     _COPIES[real].kernel("store").launch(blocks_for(n_slots, _THREADS), _THREADS, *arguments)
-
-
-def _in_candidates(poll: Callable[[int], None], fits_per_candidate: int) -> Callable[[int], None]:
-    """Turn a count of fits that have ended into one of candidates."""
-    left_over = 0
-
-    def poll_fits(n_fits: int) -> None:
-        nonlocal left_over
-        n_candidates, left_over = divmod(left_over + n_fits, fits_per_candidate)
-        poll(n_candidates)
-
-    return poll_fits

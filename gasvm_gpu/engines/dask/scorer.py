@@ -9,7 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.dask import cluster as dask_cluster
-from gasvm_gpu.engines.dask.worker import EngineRequest, Resident
-from gasvm_gpu.engines.protocols import Jobs, Task
+from gasvm_gpu.engines.dask.worker import EngineRequest, Jobs, Resident
+from gasvm_gpu.engines.protocols import Job, Poll, Task
 from gasvm_gpu.engines.threads import POLL_SECONDS
 
 _MOST_ROUNDS = 6  # parts for each worker: more balance better, and each costs a few milliseconds of messages
@@ -55,11 +55,8 @@ class DaskScorer:
         self._rate = 0.0  # candidates a second on one worker, in the last batch
         self._score_parts([[] for _ in cluster.roll.threads], lambda landed: None)  # they compile, before a time limit
 
-    def score(self, candidates: Candidates, task: Task) -> Scores:
-        return self.score_together([(candidates, task)])[0]
-
-    def score_together(self, jobs: Jobs) -> list[Scores]:
-        """The candidates of all jobs are dealt out as one batch, so a part has a share of several jobs."""
+    def score_alike(self, alike: Sequence[Job], report: Poll) -> list[Scores]:
+        jobs = [(job.candidates, job.task) for job in alike]
         everyone, started = Candidates.joined([candidates for candidates, _ in jobs]), time.perf_counter()
         owner = np.repeat(np.arange(len(jobs)), [len(candidates) for candidates, _ in jobs])
         n_workers = max(1, len(self._cluster.roll.threads))
@@ -69,11 +66,9 @@ class DaskScorer:
         ]
 
         def poll(landed: Collection[int]) -> None:
-            for job, (_, task) in enumerate(jobs):
-                task.poll(sum(len(shares[part].get(job, ())) for part in landed))
+            report(sum(len(own) * alike[job].fits_per_candidate for p in landed for job, own in shares[p].items()))
 
-        portable = [replace(task, poll=Task.poll) for _, task in jobs]
-        parts = [[(everyone[own], portable[job]) for job, own in share.items()] for share in shares]
+        parts = [[(everyone[own], jobs[job][1]) for job, own in share.items()] for share in shares]
         pieces: list[list[tuple[NDArray[np.intp], Scores]]] = [[] for _ in jobs]
         for share, scored in zip(shares, self._score_parts(parts, poll), strict=True):
             for (job, own), scores in zip(share.items(), scored, strict=True):

@@ -2,20 +2,22 @@
 
 import asyncio
 import threading
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
 import psutil
 from distributed import Reschedule, get_worker
 
-from gasvm_gpu.core.problem import Problem, Scores
+from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.cpu.allocation import kernel_budget
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.local import local_engine
-from gasvm_gpu.engines.protocols import Jobs, Scorer, score_together
+from gasvm_gpu.engines.protocols import Job, Scorer, Task
 from gasvm_gpu.errors import EngineUnavailableError
 
+Jobs = Sequence[tuple[Candidates, Task]]
 _USABLE_SHARE = 0.7  # of a worker's memory limit: there Dask moves results to disk, and at 0.8 it pauses the worker
 
 
@@ -64,6 +66,7 @@ class _Seat:
 
     def __init__(self) -> None:
         self.scorer: Scorer | None = None
+        self.problem: Problem
         self.turn = threading.Lock()
 
 
@@ -101,12 +104,12 @@ class Resident:
             self._seat = seat = _SEATS.setdefault((self.token, worker.address), _Seat())
         with seat.turn:
             stop_if_abandoned(0)
-            seat.scorer = seat.scorer or self._new_scorer(worker)
-            polled = [(candidates, replace(task, poll=stop_if_abandoned)) for candidates, task in jobs]
-            return score_together(seat.scorer, polled) if jobs else []
+            if seat.scorer is None:
+                seat.problem, seat.scorer = self.problem, self._new_scorer(worker)
+            return seat.scorer.score([Job(seat.problem, *job) for job in jobs], stop_if_abandoned)
 
     def _new_scorer(self, worker: Any) -> Scorer:
         engine = self.request.engine(worker)
         if engine.name != self.engine_name:
             raise mixed_engines(f"{engine.name} at {worker.address}, {self.engine_name} elsewhere")
-        return engine.scorer(self.problem)
+        return engine.evaluator(self.problem).scorer

@@ -139,7 +139,7 @@ def consensus(layout: Layout, voters: Population) -> Population:
 
 def _guided(search: Search) -> Plan:
     """The plan, with first masks that favour promising genes unless ranking them takes too much of max_time."""
-    plan, meter, problem = search.evaluator.plan, search.evaluator.meter, search.evaluator.scorer.problem
+    plan, meter, problem = search.evaluator.plan, search.evaluator.meter, search.evaluator.problem
     with suppress(OutOfTime), meter.allowing(_GUIDANCE_SHARE):
         place = gene_places(len(plan.layout.genes), problem, search.schedule.first, Key(plan.seed, 0), meter.poll)
         density = guided_density(plan.layout.genes, place)
@@ -170,7 +170,7 @@ def _untuned(layout: Layout) -> Point:
 
 def _decoded(layout: Layout, chromosome: Population) -> Point:
     one = layout.decode(chromosome)
-    epsilon = None if one.epsilon is None else float(one.epsilon[0])
+    epsilon = None if layout.epsilon is None else float(one.epsilon[0])
     return Point(float(one.C[0]), float(one.gamma[0]), one.masks[0], epsilon=epsilon)
 
 

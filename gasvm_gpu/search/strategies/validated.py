@@ -49,7 +49,7 @@ class ValidatedStrategy:
         self._search, self._evaluator, self._genes = search, search.evaluator, search.evaluator.plan.layout.genes
         plan, ours = search.evaluator.plan, isinstance(search.settings.strategy, str)
         self.evaluator = search.evaluator.with_plan(evolving_plan(plan) if ours else plan)
-        self._islands = Islands.of(search.evaluator.scorer.problem, search.schedule)
+        self._islands = Islands.of(search.evaluator.problem, search.schedule)
         self._rule = Rule.of(search, self._islands)
         self._curves: list[Curve] = []  # those of the filters, and then one for each check
         self._filtered: list[Places] = []
@@ -106,7 +106,7 @@ class ValidatedStrategy:
             return self._tuned or self._points(curve)[self._rule.choose([curve]).size]
         place = consensus(self._filtered[0]) if self._filtered else np.arange(len(self._genes))
         mask = leading(self._genes, place, possible_sizes(self._genes, [SOUND_SIZE]))
-        return points_of(shaped(self._evaluator, mask, self._rule.shapes[:1]))[0]
+        return points_of(self._evaluator.plan.layout, shaped(self._evaluator, mask, self._rule.shapes[:1]))[0]
 
     def finalists(self, winner: Point) -> Bits:
         """The winner's neighbours on the curve, most of them larger: more rows can make use of weaker columns."""
@@ -177,4 +177,4 @@ class ValidatedStrategy:
         """The consensus at each size, with the shape that validates best there."""
         masks, shapes = leading(self._genes, consensus(curve.places), curve.sizes), self._rule.shapes
         chosen = np.arange(len(masks)) * len(shapes) + self._rule.best_shapes(curve)
-        return points_of(shaped(self._evaluator, masks, shapes)[chosen])
+        return points_of(self._evaluator.plan.layout, shaped(self._evaluator, masks, shapes)[chosen])

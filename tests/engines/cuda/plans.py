@@ -46,7 +46,10 @@ class MadeUpScorer:
         self.problem = Problem(np.zeros((6, n_genes), np.float32), labels, 2, np.arange(n_genes, dtype=np.int32))
         self.batches = []
 
-    def score(self, candidates, task):
+    def score(self, jobs, poll):
+        return [self.score_one(job.candidates, job.task, poll) for job in jobs]
+
+    def score_one(self, candidates, task, poll):
         self.batches.append(candidates)
         code = candidates.masks @ np.arange(1, candidates.masks.shape[1] + 1) ** 2
         code += (1000 * candidates.C + 10000 * candidates.gamma).astype(np.int64)
@@ -57,7 +60,7 @@ class MadeUpScorer:
             scores.predictions[:] = code[:, None] >> np.arange(6) & 1
         if task.keep_decisions:
             scores.decisions[:] = np.sin(code[:, None, None] * np.arange(6)[:, None])
-        task.poll(len(code))
+        poll(len(code) * task.folds.n_splits)
         return scores
 
 
@@ -66,5 +69,5 @@ class Wrapped(DeviceScorer):
         super().__init__(host.problem)
         self.host = host
 
-    def score_on_device(self, candidates, task):
-        return to_device(self.host.score(to_host(candidates), task))
+    def score_on_device(self, candidates, task, poll):
+        return to_device(self.host.score_one(to_host(candidates), task, poll))

@@ -10,7 +10,7 @@ from gasvm_gpu.engines.cuda import genetics
 from gasvm_gpu.engines.cuda.breeder import DeviceEvaluator
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.evaluator import Evaluator, OutOfTime
-from gasvm_gpu.engines.protocols import Request
+from gasvm_gpu.engines.protocols import ByProblem, Request
 from tests.engines.cuda.plans import MadeUpScorer, Wrapped, folds_of, plan_of
 from tests.engines.reference import MILD, Case, Regression
 from tests.tables import Evolution
@@ -35,9 +35,13 @@ PLANS = {
 }
 
 
+def evaluator_of(scorer, plan, kind=DeviceEvaluator):
+    return kind(ByProblem(lambda problem: scorer), scorer.problem, plan)
+
+
 def start(plan):
     scorer = MadeUpScorer(len(plan.layout.genes))
-    return Evolution(DeviceEvaluator(Wrapped(scorer), plan)), scorer
+    return Evolution(evaluator_of(Wrapped(scorer), plan)), scorer
 
 
 def n_scored(scorer):
@@ -54,7 +58,7 @@ def assert_same_generation(device, host):
 def run_beside_host(plan, n_generations):
     """Checks that both breeders take one course, and returns the device's scorer and the host's."""
     (device, scorer), host_scorer = start(plan), MadeUpScorer(len(plan.layout.genes))
-    host, folds = Evolution(Evaluator(host_scorer, plan)), folds_of()
+    host, folds = Evolution(Evaluator(host_scorer, host_scorer.problem, plan)), folds_of()
     for generation in range(n_generations):
         summary, expected = device.step(generation, folds), host.step(generation, folds)
         assert_same_generation(device.snapshot(), host.snapshot())
@@ -79,7 +83,9 @@ def test_a_hundred_thousand_chromosomes_take_the_host_breeders_course(gpu):
 def test_a_regression_takes_the_host_breeders_course_with_an_epsilon_gene(gpu):
     case, plan = Regression.of(24, n_splits=2), plan_of(3, 6, objective=Objective(R2, 1.0, 0.1, False, 3.0))
     plan = replace(plan, layout=replace(plan.layout, epsilon=Field(0.01, 0.5, False)))
-    device, host = (Evolution(kind(CudaScorer(case.problem), plan)) for kind in (DeviceEvaluator, Evaluator))
+    device, host = (
+        Evolution(evaluator_of(CudaScorer(case.problem), plan, kind)) for kind in (DeviceEvaluator, Evaluator)
+    )
     for generation in range(2):
         assert device.step(generation, case.folds).best_score == host.step(generation, case.folds).best_score > 0
         assert_same_generation(device.snapshot(), host.snapshot())
@@ -89,9 +95,9 @@ def test_whether_fits_are_few_follows_from_the_whole_request_and_no_cache_or_cut
     plan, folds, seen = plan_of(12, 40), folds_of(), []
     monkeypatch.setattr("gasvm_gpu.engines.evaluator.FEW_FITS", 2 * 40)
     emulator.free_bytes = 300_000
-    evaluator = DeviceEvaluator(scorer := Wrapped(MadeUpScorer(12)), plan)
-    score = scorer.host.score
-    monkeypatch.setattr(scorer.host, "score", lambda few, task: (seen.append(task.few_fits), score(few, task))[1])
+    evaluator = evaluator_of(scorer := Wrapped(MadeUpScorer(12)), plan)
+    score = scorer.host.score_one
+    monkeypatch.setattr(scorer.host, "score_one", lambda *job: seen.append(job[1].few_fits) or score(*job))
     monkeypatch.setattr(evaluator, "batch_size", lambda task: 14)
     request = Request(evaluator.breeder(plan).generation(0), folds)
     evaluator.answer([request])
@@ -102,7 +108,7 @@ def test_whether_fits_are_few_follows_from_the_whole_request_and_no_cache_or_cut
 
 def test_islands_on_the_device_and_candidates_on_the_host_share_the_solvers_launches(emulator):
     case, plan = Case.of(12, 11, n_splits=2), plan_of(3, 4)
-    evaluator, host = DeviceEvaluator(CudaScorer(case.problem), plan), Evaluator(CudaScorer(case.problem), plan)
+    evaluator, host = (evaluator_of(CudaScorer(case.problem), plan, kind) for kind in (DeviceEvaluator, Evaluator))
     plans, folds = (
         [replace(plan, seed=seed) for seed in range(2)],
         [Case.of(12, 11, n_splits=n).task().folds for n in (2, 3)],
@@ -115,7 +121,9 @@ def test_islands_on_the_device_and_candidates_on_the_host_share_the_solvers_laun
         best = [breeder.take(answer).best_fitness for breeder, answer in zip(breeders, answers, strict=True)]
         courses.append([*curve.fitness, *best])
     assert courses[0] == courses[1]
-    assert evaluator.scorer.tally.jobs_finished == 3 * evaluator.meter.n_candidates > 3 * 8  # in its last part
+    assert (
+        evaluator.scorer.of(evaluator.problem).tally.jobs_finished == 3 * evaluator.meter.n_candidates > 3 * 8
+    )  # in its last part
 
 
 def test_chromosomes_with_equal_hashes_are_told_apart(gpu, monkeypatch):
@@ -181,13 +189,13 @@ def cost_of_a_generation(card, plan):
     """What the emulator counts in a generation, outside the scorer."""
 
     class Uncounted(Wrapped):
-        def score_on_device(self, candidates, task):
+        def score_on_device(self, candidates, task, poll):
             counters = replace(card.counters)
-            scores = super().score_on_device(candidates, task)
+            scores = super().score_on_device(candidates, task, poll)
             card.counters = counters
             return scores
 
-    breeder, folds = Evolution(DeviceEvaluator(Uncounted(MadeUpScorer(len(plan.layout.genes))), plan)), folds_of()
+    breeder, folds = Evolution(evaluator_of(Uncounted(MadeUpScorer(len(plan.layout.genes))), plan)), folds_of()
     breeder.step(0, folds)
     card.reset_counters()
     breeder.step(1, folds)

@@ -13,6 +13,7 @@ from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.state import likely_longest_first
 from gasvm_gpu.engines.cuda.transfer import to_device, to_host
 from gasvm_gpu.engines.cuda.workspace import FEWEST_CACHE_LINES, TUNING, VARIANTS, Block, Variant
+from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.errors import InputError
 from tests.emulator import Order, emulated
 from tests.engines.reference import (
@@ -125,9 +126,9 @@ def test_a_tiny_row_cache_gives_the_same_bits(gpu, case):
 @pytest.mark.parametrize("slice_cycles", [0, 60_000])
 def test_bounded_launches_resume_to_the_same_bits(gpu, case, slice_cycles):
     polls, candidates = [], HARD[:1] if slice_cycles == 0 else CANDIDATES
-    sliced = scorer_of(case, slice_cycles=slice_cycles).score(candidates, case.task(poll=polls.append))
+    sliced = scorer_of(case, slice_cycles=slice_cycles).score(candidates, case.task(), polls.append)
     assert_same(sliced, scorer_of(case).score(candidates, case.task()))
-    assert len(polls) > (100 if slice_cycles == 0 else 1) and sum(polls) == len(candidates)
+    assert len(polls) > (100 if slice_cycles == 0 else 1) and sum(polls) == len(candidates) * 3 * case.problem.n_pairs
 
 
 def test_a_batch_abandoned_in_the_middle_of_a_fit_leaves_no_trace(gpu):
@@ -137,7 +138,7 @@ def test_a_batch_abandoned_in_the_middle_of_a_fit_leaves_no_trace(gpu):
 
     scorer = scorer_of(TWO, slice_cycles=20_000)
     with pytest.raises(KeyboardInterrupt):
-        scorer.score(HARD, TWO.task(poll=interrupt))
+        scorer.score(HARD, TWO.task(), interrupt)
     assert_same(scorer.score(CANDIDATES[:2], TWO.task()), scorer_of(TWO).score(CANDIDATES[:2], TWO.task()))
 
 
@@ -145,10 +146,9 @@ def islands(case, **settings):
     """Jobs that differ in their candidates, splits and slots. One is empty, and one leaves rows out altogether."""
     (train, test), *others = case.splits
     of_islands = [case.splits, [(train[::2], test[:7])], case.splits, others[::-1]]
-    polls = [[] for _ in of_islands]
-    cases = [replace(case, splits=splits) for splits in of_islands]
-    tasks = [each.task(poll=poll.append, **settings) for each, poll in zip(cases, polls, strict=True)]
-    return list(zip([CANDIDATES[:2], CANDIDATES[1:], CANDIDATES[:0], CANDIDATES[3:]], tasks, strict=True)), polls
+    tasks = [replace(case, splits=splits).task(**settings) for splits in of_islands]
+    parts = CANDIDATES[:2], CANDIDATES[1:], CANDIDATES[:0], CANDIDATES[3:]
+    return [Job(case.problem, *pair) for pair in zip(parts, tasks, strict=True)], []
 
 
 @each_case
@@ -156,10 +156,10 @@ def islands(case, **settings):
 @pytest.mark.parametrize("memory_share", [0.7, 0.0])
 def test_jobs_scored_together_get_the_bits_that_they_get_alone(gpu, case, few_fits, memory_share):
     jobs, polls = islands(case, few_fits=few_fits)
-    together = scorer_of(case, memory_share=memory_share).score_together(jobs)
-    assert [sum(poll) for poll in polls] == [2, 3, 0, 1]
+    together = scorer_of(case, memory_share=memory_share).score_alike(jobs, polls.append)
+    assert sum(polls) == sum(job.n_fits for job in jobs)
     for scores, job in zip(together, jobs, strict=True):
-        assert_same(scores, scorer_of(case).score(*job))
+        assert_same(scores, scorer_of(case).score(job.candidates, job.task))
 
 
 def test_jobs_share_one_launch_of_the_solver(emulator, monkeypatch):
@@ -170,9 +170,9 @@ def test_jobs_share_one_launch_of_the_solver(emulator, monkeypatch):
         launch(kernel, blocks, *rest, **settings)
 
     monkeypatch.setattr(Kernel, "launch", recorded)
-    scorer_of(TWO).score_together(islands(TWO)[0])
+    scorer_of(TWO).score_alike(islands(TWO)[0])
     assert grids == [6]
-    scorer_of(TWO).score_together(islands(TWO, few_fits=True)[0])
+    scorer_of(TWO).score_alike(islands(TWO, few_fits=True)[0])
     assert grids[2:] == [6 * 3]  # after one for the kernel matrices
 
 
