@@ -115,7 +115,7 @@ def cross_validate_batch(
         predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + centre
         with np.errstate(invalid="ignore"):  # a split may have no weight
             mse, mae = scores.errors.transpose(2, 0, 1) / np.add.reduceat(folds.score_weights, folds.first_slot[:-1])
-        r2 = ErrorMetric(ErrorMeasure.R2)(scores, folds)
+        r2 = ErrorMetric(ErrorMeasure.R2).of(scores, problem, folds)
         return BatchScores(None, scores.converged, scores.n_iter, predicted, None, mse, mae, r2)
     return BatchScores(
         scores.confusion if rows.weights is None else _weighted_confusion(scores, problem, folds),

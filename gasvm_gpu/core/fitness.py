@@ -7,6 +7,7 @@ A ratio with nothing below the line is 0: fitness is never NaN.
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +45,11 @@ class CountMetric:
     average: Average = Average.POSITIVE
     positive: int = 1
 
-    def of_scores(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
+    def reads(self, folds: Folds) -> tuple[bool, bool]:
         """Slots with weights need the predictions, since the engines count in integers."""
+        return folds.slot_weight is not None, False
+
+    def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         if folds.slot_weight is None:
             return self.of_counts(scores.confusion.sum(axis=1))
         assert scores.predictions is not None
@@ -97,7 +101,10 @@ class ErrorMetric:
 
     measure: ErrorMeasure
 
-    def __call__(self, scores: Scores, folds: Folds) -> Floats:
+    def reads(self, folds: Folds) -> tuple[bool, bool]:
+        return False, False
+
+    def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         assert scores.errors is not None and scores.spread is not None
         squared, absolute = (np.fmin(_added(scores.errors[..., kind]), WORST_ERROR) for kind in (0, 1))
         total = np.full_like(squared, folds.score_weights.sum())
@@ -122,13 +129,20 @@ class RowMetric:
     function: Callable[[Scores, Folds], Floats]
     needs_decisions: bool
 
-    def __call__(self, scores: Scores, folds: Folds) -> Floats:
+    def reads(self, folds: Folds) -> tuple[bool, bool]:
+        return True, self.needs_decisions
+
+    def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         return self.function(scores, folds)
+
+
+# `reads` says whether it needs each slot's prediction, and its decision values. `of` gives a score for each candidate.
+Metric: TypeAlias = CountMetric | ErrorMetric | RowMetric
 
 
 @dataclass(frozen=True)
 class Objective:
-    metric: CountMetric | ErrorMetric | RowMetric
+    metric: Metric
     accuracy_weight: float
     feature_weight: float
     reciprocal: bool  # the paper's feature term; otherwise a penalty in proportion to the cost

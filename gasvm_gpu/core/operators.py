@@ -1,4 +1,7 @@
-"""The genetic operators, as pure functions. The kernels of the same names give the same bits."""
+"""The genetic operators, as pure functions. The kernels of the same names give the same bits.
+
+Each works on all the islands of its `Key` at once. Their chromosomes follow each other, island after island.
+"""
 
 from dataclasses import dataclass
 
@@ -28,52 +31,64 @@ class Breeding:
     mask_mutation_rate: float | None  # per bit of the mask; None scales it to the mask
 
 
-def initialise(layout: Layout, breeding: Breeding, key: Key) -> Population:
-    draws = key.draws(Stream.INITIALISE, np.arange(breeding.population_size), layout.n_bits)
-    bits, start, kinds = draws < threshold(0.5), layout.mask_start, initial_limits(breeding, layout)
-    for kind, limits in enumerate(kinds):
-        bits[kind :: len(kinds), start:] = draws[kind :: len(kinds), start:] < limits
-    return layout.pack(repair(bits, layout, key))
+def initialise(layout: Layout, breeding: Breeding, key: Key, density: NDArray[np.float64] | None = None) -> Population:
+    """`density`, (islands, kinds, genes), takes the place of the breeding's."""
+    size, n_islands, start = breeding.population_size, np.size(key.seed), layout.mask_start
+    key, limits = key.with_rows(size), initial_limits(breeding.initial_density if density is None else density, layout)
+    draws = key.draws(Stream.INITIALISE, np.arange(n_islands * size), layout.n_bits).reshape(n_islands, size, -1)
+    bits, n_kinds = draws < threshold(0.5), limits.shape[1]
+    for kind in range(n_kinds):
+        bits[:, kind::n_kinds, start:] = draws[:, kind::n_kinds, start:] < limits[:, kind, None]
+    return layout.pack(repair(bits.reshape(-1, layout.n_bits), layout, key))
 
 
-def initial_limits(breeding: Breeding, layout: Layout) -> NDArray[np.uint64]:
-    """(kinds, genes): the `threshold` of each chance."""
-    chances = np.atleast_2d(breeding.initial_density) * np.ones(len(layout.genes))
-    return np.rint(chances * 2.0**32).astype(np.uint64)
+def initial_limits(density: float | NDArray[np.float64], layout: Layout) -> NDArray[np.uint64]:
+    """(islands or 1, kinds, genes): the `threshold` of each chance."""
+    return np.rint(density * np.full((1, 1, len(layout.genes)), 2.0**32)).astype(np.uint64)
 
 
 def breed(
     population: Population, fitness: NDArray[np.float64], layout: Layout, breeding: Breeding, key: Key
 ) -> Population:
     """The next generation. Children 2p and 2p + 1 share their parents; the elites replace the first children."""
-    size = breeding.population_size
+    size, n_islands = breeding.population_size, np.size(key.seed)
+    fitness, n_parents = fitness.reshape(n_islands, -1), size + size % 2
     select = tournament if breeding.tournament else roulette
-    parents = layout.unpack(population[select(fitness, size + size % 2, key)])
-    crossed = cross(parents, breeding, key)[:size]
-    children = layout.pack(repair(mutate(crossed, layout, breeding, key), layout, key))
-    children[: breeding.n_elites] = population[ranking(fitness)[: breeding.n_elites]]
-    return children
+    parents = layout.unpack(population[select(fitness, n_parents, key)])
+    crossed = cross(parents, breeding, key.with_rows(n_parents // 2))
+    mutated = mutate(crossed, layout, breeding, key.with_rows(n_parents))
+    children = layout.pack(repair(mutated, layout, key.with_rows(n_parents))).reshape(n_islands, n_parents, -1)
+    children[:, : breeding.n_elites] = population[ranking(fitness)[:, : breeding.n_elites] + _first_rows(fitness)]
+    return children[:, :size].reshape(n_islands * size, -1)
 
 
 def ranking(fitness: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Positions from the fittest down; the earlier one wins a tie."""
+    """Positions from the fittest down, along the last axis; the earlier one wins a tie."""
     return np.argsort(-fitness, kind="stable")
+
+
+def _first_rows(fitness: NDArray[np.float64]) -> NDArray[np.intp]:
+    """(islands, 1): where each island begins."""
+    return np.arange(0, fitness.size, fitness.shape[-1])[:, None]
 
 
 def roulette(fitness: NDArray[np.float64], count: int, key: Key) -> NDArray[np.intp]:
     """Parents drawn in proportion to fitness. Whole tickets keep the sum the same in any order of addition."""
-    shifted = fitness - min(fitness.min(), 0.0)
-    top = shifted.max()
-    tickets = np.floor(shifted / top * WHEEL_RESOLUTION) if top > 0 else np.ones(len(fitness))
-    wheel = np.cumsum(tickets.astype(np.uint64))
-    low, high = key.draws(Stream.SELECT, np.arange(count), 2).astype(np.uint64).T
-    return np.searchsorted(wheel, ((high << 32) | low) % wheel[-1], side="right")
+    shifted = np.atleast_2d(fitness - fitness.min(axis=-1, keepdims=True, initial=0.0))
+    top = shifted.max(axis=1, keepdims=True)
+    tickets = np.where(top > 0, shifted / np.where(top > 0, top, 1) * WHEEL_RESOLUTION, 1).astype(np.uint64)
+    totals = tickets.sum(axis=1)
+    low, high = key.with_rows(count).draws(Stream.SELECT, np.arange(len(totals) * count), 2).astype(np.uint64).T
+    spins = ((high << 32) | low) % totals.repeat(count) + (totals.cumsum() - totals).repeat(count)
+    return np.searchsorted(tickets.cumsum(), spins, side="right")
 
 
 def tournament(fitness: NDArray[np.float64], count: int, key: Key) -> NDArray[np.intp]:
     """Each parent is the fittest of a few drawn at random; the first drawn wins a tie."""
-    entrants = below(key.draws(Stream.SELECT, np.arange(count), TOURNAMENT_SIZE), len(fitness))
-    return entrants[np.arange(count), fitness[entrants].argmax(axis=1)]
+    first_rows = _first_rows(fitness).repeat(count, axis=0)
+    rows = np.arange(len(first_rows))
+    entrants = first_rows + below(key.with_rows(count).draws(Stream.SELECT, rows, TOURNAMENT_SIZE), fitness.shape[-1])
+    return entrants[rows, fitness.ravel()[entrants].argmax(axis=1)]
 
 
 def cross(parents: Bits, breeding: Breeding, key: Key) -> Bits:

@@ -4,15 +4,16 @@ A number depends only on the seed, the generation, its purpose and its position,
 ones in any order, and a resumed search needs no generator state.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 _MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
-_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
-_LOW = 0xFFFFFFFF
+_KEY_STEPS = (np.uint64(0x9E3779B9), np.uint64(0xBB67AE85))
+_LOW = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
 _BLOCKS_IN_CACHE = 1 << 13
 
@@ -32,8 +33,14 @@ class Stream(IntEnum):
 
 @dataclass(frozen=True)
 class Key:
-    seed: int  # below 2^64
-    generation: int
+    """With arrays, (islands,), it draws for many islands at once. Each has `island_rows` rows, one after another."""
+
+    seed: int | NDArray[np.uint64]  # below 2^64
+    generation: int | NDArray[np.uint64]
+    island_rows: int = 2**32
+
+    def with_rows(self, island_rows: int) -> Self:
+        return replace(self, island_rows=island_rows)
 
     def draws(self, stream: Stream, rows: NDArray[np.integer], count: int) -> NDArray[np.uint32]:
         """(len(rows), count): number j of a row is word j % 4 of the counter (j // 4, row, generation, stream)."""
@@ -41,8 +48,7 @@ class Key:
         numbers = np.empty((len(rows), len(blocks), 4), np.uint32)
         step = max(1, _BLOCKS_IN_CACHE // len(blocks))
         for start in range(0, len(rows), step):
-            counter = self._counter(stream, rows[start : start + step, None], blocks)
-            numbers[start : start + step] = np.stack(philox(counter, self.seed), axis=-1)
+            numbers[start : start + step] = np.stack(self._words(stream, rows[start : start + step, None], blocks), -1)
         return numbers.reshape(len(rows), 4 * len(blocks))[:, :count]
 
     def draws_at(self, stream: Stream, rows: NDArray[np.integer], numbers: NDArray[np.integer]) -> NDArray[np.uint32]:
@@ -51,25 +57,25 @@ class Key:
         for start in range(0, len(rows), _BLOCKS_IN_CACHE):
             part = slice(start, start + _BLOCKS_IN_CACHE)
             blocks, words = np.divmod(numbers[part], 4)
-            counter = self._counter(stream, rows[part], blocks)
-            drawn[part] = np.choose(words, philox(counter, self.seed))
+            drawn[part] = np.choose(words, self._words(stream, rows[part], blocks))
         return drawn
 
-    def _counter(
+    def _words(
         self, stream: Stream, rows: NDArray[np.integer], blocks: NDArray[np.integer]
     ) -> tuple[NDArray[np.uint64], ...]:
-        words = blocks.astype(np.uint64), rows.astype(np.uint64), np.uint64(self.generation), np.uint64(stream)
-        return tuple(np.broadcast_arrays(*words))
+        islands, own_rows = np.divmod(rows.astype(np.uint64), np.uint64(self.island_rows))
+        seed, generation = (np.array(each, np.uint64, ndmin=1)[islands] for each in (self.seed, self.generation))
+        return philox((blocks.astype(np.uint64), own_rows, generation, np.array([stream], np.uint64)), seed)
 
 
-def philox(counter: tuple[NDArray[np.uint64], ...], seed: int) -> tuple[NDArray[np.uint64], ...]:
+def philox(counter: tuple[NDArray[np.uint64], ...], seed: int | NDArray[np.uint64]) -> tuple[NDArray[np.uint64], ...]:
     """Four 32-bit words from four, each held in 64 bits so that the products fit."""
     c0, c1, c2, c3 = counter
-    k0, k1 = seed & _LOW, seed >> 32
+    k0, k1 = np.asarray(seed, np.uint64) & _LOW, np.asarray(seed, np.uint64) >> _HALF
     for _ in range(10):
         p0, p1 = c0 * _MULTIPLIERS[0], c2 * _MULTIPLIERS[1]
-        c0, c2 = (p1 >> _HALF) ^ c1 ^ np.uint64(k0), (p0 >> _HALF) ^ c3 ^ np.uint64(k1)
-        c1, c3 = p1 & np.uint64(_LOW), p0 & np.uint64(_LOW)
+        c0, c2 = (p1 >> _HALF) ^ c1 ^ k0, (p0 >> _HALF) ^ c3 ^ k1
+        c1, c3 = p1 & _LOW, p0 & _LOW
         k0, k1 = (k0 + _KEY_STEPS[0]) & _LOW, (k1 + _KEY_STEPS[1]) & _LOW
     return c0, c1, c2, c3
 

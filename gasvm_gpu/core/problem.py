@@ -146,7 +146,7 @@ class Scores:
             None if targets is None else np.full(count, target_spread(targets, folds)),
         )
 
-    def part(self, which: slice) -> Self:
+    def part(self, which: slice | NDArray[np.bool_]) -> Self:
         arrays = (getattr(self, field.name) for field in fields(self))
         return type(self)(*(None if array is None else array[which] for array in arrays))  # type: ignore[arg-type]
 

@@ -1,34 +1,16 @@
 """A breeder holds a population where its engine works on it. This one, in NumPy, is the twin of cuda/breeder.py."""
 
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from gasvm_gpu.core import operators
 from gasvm_gpu.core.chromosome import Population
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.engines.protocols import Assessed, Plan
+from gasvm_gpu.engines.requests import Snapshot, Summary
 
-
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """What comes back from an assessed generation."""
-
-    best: Population  # (1, words): the fittest chromosome, the earlier one on a tie
-    best_fitness: float
-    best_score: float
-    mean_fitness: float
-    n_unconverged: int  # chromosomes of the population, cached or not, with a fit that reached the step limit
-
-
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    """An assessed generation, on the host."""
-
-    population: Population
-    fitness: Floats  # (chromosomes,)
+__all__ = ["Breeder", "HostBreeder", "Snapshot", "Summary"]
 
 
 class Breeder(Protocol):

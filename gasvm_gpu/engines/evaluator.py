@@ -5,16 +5,19 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
 
 from gasvm_gpu.core.chromosome import sum_selected
-from gasvm_gpu.core.fitness import CountMetric, ErrorMetric, Floats, RowMetric
+from gasvm_gpu.core.fitness import Floats, RowMetric
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.engines import answering
+from gasvm_gpu.engines import requests as asking
 from gasvm_gpu.engines.breeder import Breeder, HostBreeder
-from gasvm_gpu.engines.protocols import FEW_FITS, Assessed, ByProblem, Job, Plan, Poll, Request, Scorer, Task
+from gasvm_gpu.engines.protocols import FEW_FITS, Assessed, ByProblem, Job, Plan, Poll, Request, Scorer, Task, ignore
 
 CACHE_BYTES = 64 << 20
 _ENTRY_BYTES = 200  # what Python spends on a cache entry besides the chromosome
@@ -136,10 +139,7 @@ class Evaluator:
 
     def task(self, folds: Folds) -> Task:
         """It asks for whatever the plan's metric reads."""
-        metric = self.plan.objective.metric
-        if isinstance(metric, RowMetric):
-            return Task(folds, keep_predictions=True, keep_decisions=metric.needs_decisions)
-        return Task(folds, keep_predictions=isinstance(metric, CountMetric) and folds.slot_weight is not None)
+        return Task(folds).for_metric(self.plan.objective.metric)
 
     def batch_size(self, task: Task) -> int:
         """How many candidates to score at once, so that their masks and `Scores` take a bounded amount of memory."""
@@ -152,13 +152,11 @@ class Evaluator:
     def measured(self, scores: Scores, folds: Folds) -> Floats:
         """Each candidate's score by the plan's metric."""
         metric = self.plan.objective.metric
-        if isinstance(metric, CountMetric):
-            return metric.of_scores(scores, self.problem, folds)
-        if isinstance(metric, ErrorMetric):
-            return metric(scores, folds)
+        if not isinstance(metric, RowMetric):
+            return metric.of(scores, self.problem, folds)
         score = np.empty(len(scores.converged))
         for index in range(len(score)):  # the user's scorer may be slower than the fits
-            score[index] = metric(scores.part(slice(index, index + 1)), folds)[0]
+            score[index] = metric.of(scores.part(slice(index, index + 1)), self.problem, folds)[0]
             self.meter.poll()
         return score
 
@@ -241,6 +239,19 @@ class Engine:
     evaluator_type: type[Evaluator] = Evaluator
     # The scorer of each solver that it has, if it picks one by the problem's size. Any can solve a small problem.
     variants: Mapping[Any, Callable[[], Scorer]] = field(default_factory=dict)
+
+    @cached_property
+    def _answering(self) -> answering.Evaluator:
+        return answering.Evaluator(self.scorer())
+
+    def prepare(self, problem: Problem) -> None:
+        """Compile what the problem needs, so that no time limit counts it. `answer` would do so too."""
+        scorer = self._answering.scorer
+        if isinstance(scorer, ByProblem):
+            scorer.of(problem)
+
+    def answer(self, requests: Sequence[asking.Request], poll: Poll = ignore) -> list[asking.Answer]:
+        return self._answering.answer(requests, poll)
 
     def evaluator(self, problem: Problem, plan: Plan | None = None, meter: Meter | None = None) -> Evaluator:
         meter = meter or Meter()

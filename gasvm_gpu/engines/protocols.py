@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Layout
-from gasvm_gpu.core.fitness import Floats, Objective
+from gasvm_gpu.core.fitness import Floats, Metric, Objective
 from gasvm_gpu.core.operators import Breeding
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 
@@ -41,6 +41,16 @@ class Task:
     # Rising values of C. On `cpu`, a candidate with one of them is reached through the smaller ones on the same split,
     # so those that differ only in C share that work. It changes last digits, and `max_iter` turns it off.
     C_path: tuple[float, ...] = ()
+
+    def for_metric(self, metric: Metric) -> "Task":
+        """The same, but keeping all that `metric.of` reads."""
+        predictions, decisions = metric.reads(self.folds)
+        return replace(self, keep_predictions=predictions, keep_decisions=decisions)
+
+
+def has_few_fits(problem: Problem, n_candidates: int, folds: Sequence[Folds]) -> bool:
+    """`Task.few_fits` for a search that asks at once for so many candidates on each of these folds."""
+    return problem.n_pairs * n_candidates * sum(each.n_splits for each in folds) <= FEW_FITS
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ def test_the_papers_rule_is_sensitivity_times_specificity():
 def test_counts_are_pooled_over_the_splits_and_not_averaged():
     confusion = np.array([[[[1, 0], [0, 0]], [[0, 2], [1, 0]]]])
     scores, folds = Scores(confusion, np.ones(1, bool), np.zeros(1)), Folds.of(np.ones((2, 4)), [[0], [1, 2, 3]])
-    assert ACCURACY.of_scores(scores, None, folds).tolist() == [0.25]
+    assert ACCURACY.of(scores, None, folds).tolist() == [0.25]
 
 
 @pytest.mark.parametrize("average", Average)
@@ -35,24 +35,26 @@ def regression_scores(targets, predicted):
     folds = Folds.of(np.ones((2, 7)), held_out)
     scores = Scores.blank(1, problem, folds, predictions=False, decisions=False)
     scores.errors[0] = summed_errors(predicted[1:], targets, folds)
-    return scores, folds
+    return scores, None, folds
 
 
 def test_errors_are_pooled_over_the_splits_as_scikit_learn_measures_them():
     targets, predicted = np.random.default_rng(0).normal(size=(2, 7))
-    r2, *errors = (ErrorMetric(measure)(*regression_scores(targets, predicted))[0] for measure in ErrorMeasure)
+    r2, *errors = (ErrorMetric(measure).of(*regression_scores(targets, predicted))[0] for measure in ErrorMeasure)
     peers = r2_score, mean_squared_error, root_mean_squared_error, mean_absolute_error
     assert [r2, *np.negative(errors)] == pytest.approx([peer(targets[1:], predicted[1:]) for peer in peers])
 
 
 @pytest.mark.parametrize("measure", ErrorMeasure)
 def test_predictions_that_are_not_numbers_score_worst_and_never_nan(measure):
-    scores = [ErrorMetric(measure)(*regression_scores(np.arange(7.0), np.full(7, x)))[0] for x in (np.nan, np.inf, 1e9)]
+    scores = [
+        ErrorMetric(measure).of(*regression_scores(np.arange(7.0), np.full(7, x)))[0] for x in (np.nan, np.inf, 1e9)
+    ]
     assert np.isfinite(scores).all() and scores[0] == scores[1] < scores[2]
 
 
 def test_equal_held_out_targets_have_an_r2_of_zero():
-    assert ErrorMetric(ErrorMeasure.R2)(*regression_scores(np.full(7, 0.1), np.ones(7))).tolist() == [0]
+    assert ErrorMetric(ErrorMeasure.R2).of(*regression_scores(np.full(7, 0.1), np.ones(7))).tolist() == [0]
 
 
 def test_the_papers_fitness_adds_the_reciprocal_of_the_cost():

@@ -108,7 +108,7 @@ class Breeding:
 
     @classmethod
     def of(cls, breeding: operators.Breeding, layout: chromosome.Layout) -> Self:
-        limits = operators.initial_limits(breeding, layout)
+        limits = operators.initial_limits(breeding.initial_density, layout)[0]
         return cls(
             population_size=int(breeding.population_size),
             n_elites=int(breeding.n_elites),

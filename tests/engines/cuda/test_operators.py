@@ -132,4 +132,7 @@ def test_every_error_metric_gives_numpys_bits(gpu, measure):
     errors[0, 3], errors[1, 2], spread[2] = np.nan, np.inf, 0
     scores = Scores(np.zeros((150, 7, 1, 1), np.int32), np.ones(150, bool), np.zeros(150), None, None, errors, spread)
     folds, metric = Folds.of(np.ones((7, 21)), np.arange(21).reshape(7, 3), random.random(21)), ErrorMetric(measure)
-    assert operators.of_errors(to_device(scores), folds, metric).get().tobytes() == metric(scores, folds).tobytes()
+    assert (
+        operators.of_errors(to_device(scores), folds, metric).get().tobytes()
+        == metric.of(scores, None, folds).tobytes()
+    )

@@ -1,0 +1,199 @@
+"""Answering the requests of any number of searches at once, in batches of bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from gasvm_gpu.core.fitness import Floats, RowMetric
+from gasvm_gpu.core.problem import Problem, Scores
+from gasvm_gpu.engines.generation import Generation, bred
+from gasvm_gpu.engines.protocols import Job, Poll, Scorer, Task, ignore
+from gasvm_gpu.engines.requests import Answer, Evolve, Evolved, Request
+
+BATCH_BYTES = 128 << 20
+_BETWEEN_POLLS = 16  # candidates for a user's scorer, which may be slower than the fits
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A run of the candidates of a `Job`, or of those that one island of an `Evolve` has to fit."""
+
+    request: Request
+    task: Task
+    start: int
+    end: int
+    island: int = 0
+
+    @property
+    def which(self) -> slice:
+        return slice(self.start, self.end)
+
+    def job(self) -> Job:
+        assert isinstance(self.request, Job)
+        return replace(self.request, candidates=self.request.candidates[self.which])
+
+
+def score_bytes(problem: Problem, task: Task) -> int:
+    """An upper estimate of what one candidate and its `Scores` take."""
+    folds = task.folds
+    of_slots = folds.n_slots * (4 * task.keep_predictions + 8 * problem.n_pairs * task.keep_decisions)
+    return of_slots + folds.n_splits * (4 * problem.n_classes**2 + 16) + 16 * len(problem.column_gene)
+
+
+def _batches(parts: Iterable[Part], bytes_each: Callable[[Problem, Task], int], limit: int) -> Iterator[list[Part]]:
+    """The parts in order, cut so that each batch takes at most `limit` bytes or is one candidate."""
+    batch, room = list[Part](), limit
+    for part in parts:
+        each, start = bytes_each(part.request.problem, part.task), part.start
+        while start < part.end:
+            if batch and room < each:
+                yield batch
+                batch, room = [], limit
+            end = min(part.end, start + max(1, room // each))
+            batch.append(replace(part, start=start, end=end))
+            room, start = room - (end - start) * each, end
+    if batch:
+        yield batch
+
+
+@dataclass
+class Call:
+    """What one call of `answer` has gathered so far."""
+
+    callers_poll: Poll
+    scores: dict[Request, list[Scores]] = field(default_factory=lambda: defaultdict(list))  # of each part of a `Job`
+    failures: dict[Request, Exception] = field(default_factory=dict)
+    _stop: Exception | None = None
+
+    def poll(self, n_fits: int) -> None:
+        try:
+            self.callers_poll(n_fits)
+        except Exception as error:
+            self._stop = error
+            raise
+
+    def raise_if_stopped(self) -> None:
+        """What the caller's `poll` raised is no request's fault."""
+        if self._stop is not None:
+            raise self._stop
+
+    def measure(self, part: Part, scores: Scores) -> Floats:
+        """Each candidate's score by its search's metric. A user's scorer that raises fails that search alone."""
+        request, count = part.request, len(scores.converged)
+        assert isinstance(request, Evolve)
+        metric, folds, score = request.plan.objective.metric, part.task.folds, np.zeros(count)
+        if not isinstance(metric, RowMetric):
+            return metric.of(scores, request.problem, folds)
+        for start in range(0, count, _BETWEEN_POLLS):
+            which = slice(start, start + _BETWEEN_POLLS)
+            try:
+                score[which] = metric.of(scores.part(which), request.problem, folds)
+            except Exception as error:
+                self.failures.setdefault(request, error)
+                break
+            self.poll(0)
+        return score
+
+
+class Populations(Protocol):
+    """The generations that one call asks for, bred and kept where a scorer works on them."""
+
+    batch_bytes: int
+
+    def bytes_each(self, problem: Problem, task: Task) -> int: ...
+
+    def count(self, request: Evolve, island: int) -> int:
+        """The island's candidates."""
+
+    def score(self, parts: Sequence[Part], call: Call) -> None:
+        """One batch. The scores of a `Job` go to the call."""
+
+    def evolved(self, requests: Sequence[Evolve]) -> Sequence[Evolved]: ...
+
+
+class HostPopulations:
+    def __init__(self, scorer: Scorer, requests: Sequence[Evolve]) -> None:
+        self._scorer, self.batch_bytes = scorer, BATCH_BYTES
+        self._of: dict[Request, Generation] = {each: Generation(each, drawn) for each, drawn in bred(requests).items()}
+
+    def bytes_each(self, problem: Problem, task: Task) -> int:
+        return score_bytes(problem, task)
+
+    def count(self, request: Evolve, island: int) -> int:
+        return len(self._of[request].unscored[island])
+
+    def score(self, parts: Sequence[Part], call: Call) -> None:
+        jobs = [part.job() if isinstance(part.request, Job) else self._decoded(part) for part in parts]
+        for part, job, scores in zip(parts, jobs, self._scorer.score(jobs, call.poll), strict=True):
+            if isinstance(part.request, Job):
+                call.scores[part.request].append(scores)
+            elif part.request not in call.failures:
+                score = call.measure(part, scores)
+                self._of[part.request].record(part.island, part.which, job.candidates, score, scores.converged)
+
+    def evolved(self, requests: Sequence[Evolve]) -> Sequence[Evolved]:
+        return [self._of[request].evolved() for request in requests]
+
+    def _decoded(self, part: Part) -> Job:
+        return Job(part.request.problem, self._of[part.request].candidates(part.island, part.which), part.task)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """The only caller of a scorer in a search."""
+
+    scorer: Scorer
+    populations: Callable[..., Populations] = HostPopulations  # of the scorer and the `Evolve` requests
+
+    def answer(self, requests: Sequence[Request], poll: Poll = ignore) -> list[Answer]:
+        """An answer is the same to the bit whatever else is asked. One request's exception takes its answer's place."""
+        call, distinct = Call(poll), dict.fromkeys(requests)
+        evolving = [request for request in distinct if isinstance(request, Evolve)]
+        try:
+            populations = self.populations(self.scorer, evolving)
+        except MemoryError as error:
+            if len(requests) > 1:
+                return [answer for request in requests for answer in self.answer([request], poll)]
+            return [error]
+        parts = (part for request in distinct for part in _parts(request, populations))
+        for batch in _batches(parts, populations.bytes_each, populations.batch_bytes):
+            _score(batch, populations, call)
+
+        answers: dict[Request, Answer] = dict(call.failures)
+        evolving = [request for request in evolving if request not in answers]
+        answers.update(zip(evolving, populations.evolved(evolving), strict=True))
+        for request in distinct:
+            if isinstance(request, Job) and request not in answers:
+                scores = call.scores[request] or [request.blank_scores()]
+                answers[request] = scores[0] if len(scores) == 1 else Scores.joined(scores)
+        return [answers[request] for request in requests]
+
+
+def _parts(request: Request, populations: Populations) -> list[Part]:
+    if isinstance(request, Job):
+        return [Part(request, request.task, 0, len(request.candidates))]
+    tasks = (task.for_metric(request.plan.objective.metric) for task in request.tasks)
+    return [Part(request, task, 0, populations.count(request, island), island) for island, task in enumerate(tasks)]
+
+
+def _score(parts: Sequence[Part], populations: Populations, call: Call) -> None:
+    """If the scorer refuses a batch, each half is tried alone, until it fits or the candidate at fault is known."""
+    parts = [part for part in parts if part.request not in call.failures]
+    if not parts:
+        return
+    try:
+        return populations.score(parts, call)
+    except (ValueError, MemoryError) as error:  # an `InputError` too, but not the failure of a card or a cluster
+        call.raise_if_stopped()
+        first = parts[0]
+        if len(parts) == first.end - first.start == 1:
+            call.failures[first.request] = error
+            return
+    if len(parts) == 1:
+        middle = (first.start + first.end) // 2
+        parts = [replace(first, end=middle), replace(first, start=middle)]
+    _score(parts[: len(parts) // 2], populations, call)
+    _score(parts[len(parts) // 2 :], populations, call)
