@@ -6,7 +6,7 @@ import pandas as pd
 
 from gasvm_gpu.errors import InputError, Message, Notices
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.blocks import DecimalMark
+from gasvm_gpu.files.blocks import joined
 from gasvm_gpu.files.formats import read_contents
 from gasvm_gpu.files.source import ReadOptions, Source
 from gasvm_gpu.wording import quoted
@@ -33,7 +33,7 @@ def _without_settings(message: str) -> str:
 
 def _costs_in(source: Source) -> dict[str, float]:
     contents = read_contents(source)
-    block = contents.whole()
+    block = joined(contents.blocks)
     filled = [place for place in range(len(contents.header)) if block.n_filled(place)]
     titled = [place for place in filled if "cost" in contents.header[place].casefold()]
     cost_place = filled[1] if len(filled) == 2 and not titled else titled[0] if len(titled) == 1 else None
@@ -41,7 +41,7 @@ def _costs_in(source: Source) -> dict[str, float]:
     if cost_place is None or not others:
         raise InputError(f"{source.name} is not a table of costs; give it two columns, a feature's name and its cost")
 
-    cells = block.typed([cost_place], (), DecimalMark(source, contents))[cost_place]
+    cells = block.typed([cost_place], (), contents.decimal_mark(source))[cost_place]
     costs: dict[str, float] = {}
     for (line, name), cost in zip(block.text(others[0]).items(), pd.to_numeric(cells, errors="coerce"), strict=True):
         where = f"{source.name}, {block.index.name} {line}"

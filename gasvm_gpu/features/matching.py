@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain, compress
 from typing import Any
 
@@ -13,15 +14,22 @@ from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import MAX_CATEGORIES, NUMBER_KINDS, Feature
 from gasvm_gpu.features.labels import WEIGHTS
-from gasvm_gpu.features.measurements import read_targets, read_weights
-from gasvm_gpu.features.places import find_role
+from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_role
 from gasvm_gpu.features.reading import Dataset, refuse_infinity
-from gasvm_gpu.features.roles import match_labels
+from gasvm_gpu.features.roles import match_labels, read_targets, read_weights
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.blocks import Block, DecimalMark
+from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import read_numerals, words_of
-from gasvm_gpu.files.columns import TARGET, Column, column_number, completed, find_column, find_names, numbered_name
+from gasvm_gpu.files.columns import (
+    TARGET,
+    Column,
+    column_number,
+    find_column,
+    find_names,
+    numbered_name,
+    refuse_reordered,
+)
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import LABELS, ReadOptions, Source
 from gasvm_gpu.wording import counted, listed, quoted
@@ -34,13 +42,7 @@ ORDER_COLUMN = "\x1forder"
 WEIGHT_COLUMN = "\x1fweight"
 
 _ID = Setting("id", "")
-_FLAGS = {
-    ID_COLUMN: _ID,
-    GROUP_COLUMN: Setting("groups", ""),
-    ORDER_COLUMN: Setting("order_by", ""),
-    WEIGHT_COLUMN: WEIGHTS,
-}
-_ID_OR_TARGET = Message(_ID, " or ", TARGET)
+_FLAGS = {ID_COLUMN: _ID, LABEL_COLUMN: TARGET, GROUP_COLUMN: GROUPS, ORDER_COLUMN: ORDER_BY, WEIGHT_COLUMN: WEIGHTS}
 _FAR = 5  # in widths of the training range
 _COMPARED_COLUMNS = 30
 _COMPARED_ROWS = 200
@@ -61,19 +63,20 @@ def read_chunks(
     order_by: Column | None = None,
     weights: Column | None = None,
     measured: bool = False,
+    non_samples: Sequence[str] = (),
 ) -> Iterator[pd.DataFrame]:
     """The file's rows, a run at a time, indexed by line, with the selected features under their training names.
 
-    `target` and `columns` are the training Dataset's. They let the labels be found, and a file without a header be laid
+    `target`, `columns` and `non_samples` are the training Dataset's. They let the labels be found, and the file be laid
     out. `id_column`, or else the samples' names, come as ID_COLUMN, and `label_column`, or else `target` if the file
     has it, as LABEL_COLUMN: both as the text that they were. A chunk's `attrs["id_name"]` is the id's name in the file.
     `groups` and `order_by` come as GROUP_COLUMN and ORDER_COLUMN, and `weights`, or else any that the format declares,
     as WEIGHT_COLUMN. That and a `measured` target are read as features are, for `numbers_in`.
     """
     source, notices = Source(path, options, streaming=True), notices or Notices()
-    given = {ID_COLUMN: id_column, GROUP_COLUMN: groups, ORDER_COLUMN: order_by, WEIGHT_COLUMN: weights}
-    carried = {role: column for role, column in given.items() if column is not None}
-    for chunk in _chunks(source, encoding, selected, target, columns, carried, label_column, measured):
+    source.measured, source.non_samples = measured, tuple(non_samples)
+    roles = dict(zip(_FLAGS, (id_column, label_column, groups, order_by, weights), strict=True))
+    for chunk in _chunks(source, encoding, selected, target, columns, roles):
         notices.extend(source.notices, f"{source.name}: ")
         yield chunk
     notices.extend(source.notices, f"{source.name}: ")
@@ -97,48 +100,33 @@ def read_test_set(
     With `selected` left out, X has every training column, those that the encoding leaves out as gaps if need be.
     One class stands for a regression. The column `trained_weights` gives the weights if the file has it.
     """
-    source, roles = Source(path, options), {} if weights is None else {WEIGHT_COLUMN: weights}
-    chunks = _chunks(
-        source, encoding, selected, target, columns, roles, label_column, len(classes) == 1, trained_weights
-    )
-    parts = list(chunks)
-    if WEIGHT_COLUMN in parts[-1]:  # a format may declare its first weight far down
-        parts = [part if WEIGHT_COLUMN in part else part.assign(**{WEIGHT_COLUMN: 1}) for part in parts]
-    X = pd.concat(parts)
-    X = X.drop(columns=ID_COLUMN, errors="ignore")
+    source, label = Source(path, options), target or "class"
+    source.measured, roles = len(classes) == 1, {LABEL_COLUMN: label_column, WEIGHT_COLUMN: weights}
+    X = pd.concat(_chunks(source, encoding, selected, target, columns, roles, trained_weights))
     if LABEL_COLUMN not in X:
-        cause = f"{source.name} has no label column {quoted(target or 'class')}"
-        raise InputError(f"{cause}; add it, as in training, or give ", LABELS)
+        raise source.error(f"has no label column {quoted(label)}; add it, as in training, or give ", LABELS)
     text = X.pop(LABEL_COLUMN)
-    if len(classes) == 1:
+    if source.measured:
         labels, labelled = read_targets(text, f"{source.name}: the target")
     else:
-        labels, labelled = _known_labels(text, classes, source.name)
+        codes = match_labels(text, classes)
+        for line, word in text[codes == -2].items():
+            cause = f"the label {quoted(word)} is not among the training classes, {listed(classes.tolist())}"
+            raise InputError(f"{source.name}, {text.index.name} {line}: {cause}; correct it or delete those rows")
+        labels, labelled = classes[codes[codes >= 0]], codes >= 0
     if not labelled.any():
-        raise InputError(f"{source.name} has no labels in column {quoted(target or 'class')}; fill them in")
-    if not labelled.all():
-        source.notices.add(f"dropped {counted((~labelled).sum(), 'row')} with no label")
-    X, row_weights = X[labelled], None
+        raise source.error(f"has no labels in column {quoted(label)}; fill them in")
+    if n_unlabelled := int((~labelled).sum()):
+        source.notices.add(f"dropped {counted(n_unlabelled, 'row')} with no label")
+    X, row_weights = X.drop(columns=ID_COLUMN, errors="ignore")[labelled], None
     if WEIGHT_COLUMN in X:
         row_weights = read_weights(X.pop(WEIGHT_COLUMN), Message(f"{source.name}: ", WEIGHTS))
     elif trained_weights:
         source.notices.add(f"there is no column {quoted(trained_weights)}, so these rows count alike")
-    if selected is None:
-        X = X.reindex(columns=[feature.name for feature in encoding.features])
-    y = pd.Series(labels, X.index, name=target)
-    dataset = Dataset.read_from(source, X, y, target or "class", columns or X.columns, labelled)
-    return replace(dataset, weights=row_weights)
-
-
-def _known_labels(text: pd.Series, classes: NDArray[Any], file: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    codes = match_labels(text, classes)
-    if (codes == -2).any():
-        row = int((codes == -2).argmax())
-        raise InputError(
-            f"{file}, {text.index.name} {text.index[row]}: the label {quoted(text.iloc[row])} is not among the "
-            f"training classes, {listed(classes.tolist())}; correct it or delete the rows that have it"
-        )
-    return classes[codes[codes >= 0]], codes >= 0
+    X = X.reindex(columns=source.features) if selected is None else X
+    dataset = Dataset(source.name, X, pd.Series(labels, X.index, name=target), label, tuple(columns or X.columns))
+    notices, sha256 = tuple(source.notices), source.sha256()
+    return replace(dataset, unlabelled=n_unlabelled, notices=notices, sha256=sha256, weights=row_weights)
 
 
 def _chunks(
@@ -147,72 +135,55 @@ def _chunks(
     selected: NDArray[np.bool_] | None,
     target: str | None,
     columns: Sequence[str] | None,
-    roles: Mapping[str, Column],
-    label_column: Column | None,
-    measured: bool,
+    roles: Mapping[str, Column | None],
     trained_weights: str | None = None,
 ) -> Iterator[pd.DataFrame]:
     selected = np.array([feature.width > 0 for feature in encoding.features]) if selected is None else selected
     features = list(compress(encoding.features, encoding.inputs(selected)))
+    given = {role: column for role, column in roles.items() if column is not None}
     source.features, source.needed = (tuple(each.name for each in some) for some in (encoding.features, features))
-    source.target = target if label_column is None else label_column
+    source.ranges = {each.name: (each.low, each.high) for each in encoding.features if each.kind in NUMBER_KINDS}
+    source.target = given.get(LABEL_COLUMN, target)
     contents = read_with_labels(source)
-    first = next(contents.blocks)
-    names = completed(contents.header)
+    blocks = contents.blocks if source.streaming else iter([joined(contents.blocks)])
+    first, names = next(blocks), contents.names
     places = find_names([name.strip() for name in source.needed], names if any(contents.header) else [])
     has_real_names = encoding.named and None in map(column_number, source.features)
     if None in places and not (any(contents.header) and has_real_names):
-        # What the user points at in this file, by its own name or its number, need not have been there in training.
-        pointed = (*roles.values(), label_column)
-        own = [column for column in pointed if column in contents.header or str(column).isdecimal()]
-        carried = [find_column(column, names, _ID_OR_TARGET, source.name) for column in own if column]
         target = target or LABEL_COLUMN
-        layouts = list(_training_layouts(list(source.features), target, columns))
-        trained = _names_by_position(contents.header, first, encoding, layouts, carried, source.name)
-        label = f", with column {trained.index(target) + 1} as the label" if target in trained else ""
-        source.notices.add(f"the columns are matched to those of training by position{label}")
-        names = [name or contents.header[place] for place, name in enumerate(trained)]
+        names = _names_by_position(contents, first, encoding, source, target, columns, list(given.values()))
         places = find_names(source.needed, names)
-    if None in places:
-        absent = [name for name, place in zip(source.needed, places, strict=True) if place is None]
+    if absent := [name for name, place in zip(source.needed, places, strict=True) if place is None]:
         known = {*source.features, target}
         raise missing_columns_error(source.name, absent, [name for name in names if name not in known])
+    if contents.transposed:
+        refuse_reordered(names, set(contents.namesakes), source.features, source.needed, source.name)
     positions = [place for place in places if place is not None]
 
-    def find(column: Column, flag: Setting) -> int:
-        own = find_names([str(column)], contents.header)[0] if isinstance(column, str) else None
-        return find_role(column, names, contents, source, flag) if own is None else own
-
-    role_places = {ID_COLUMN: contents.samples} | {role: find(column, _FLAGS[role]) for role, column in roles.items()}
-    if trained_weights:
-        role_places.setdefault(WEIGHT_COLUMN, find_names([trained_weights], names)[0])
-    label_place = find(label_column, TARGET) if label_column is not None else None
-    if label_place is None and target is not None:
-        label_place = find_names([target], names)[0]
+    label_place, weight_place = find_names([target or LABEL_COLUMN, trained_weights or WEIGHT_COLUMN], names)
     label_place = contents.target if label_place is None else label_place
+    kept = {ID_COLUMN: contents.samples, LABEL_COLUMN: label_place, WEIGHT_COLUMN: weight_place}
+    for role, column in given.items():
+        own = find_names([column], contents.header)[0] if isinstance(column, str) else None
+        kept[role] = find_role(column, names, contents, source, _FLAGS[role]) if own is None else own
     spectrum = {encoding.features[place].name for place in encoding.preprocessing.columns}
     are_numbers = (feature.kind in NUMBER_KINDS or feature.name in spectrum for feature in features)
     as_text = {place for place, is_number in zip(positions, are_numbers, strict=True) if not is_number}
     watched = [feature for feature in features if 0 < len(feature.categories) < MAX_CATEGORIES or feature.strays]
-    decimal = DecimalMark(source, contents)
-    for block in chain([first], contents.blocks):
+    decimal, numeric = contents.decimal_mark(source), (WEIGHT_COLUMN, source.measured and LABEL_COLUMN)
+    for block in chain([first], blocks):
         chunk = block.typed(positions, as_text, decimal).set_axis(source.needed, axis=1)
         refuse_infinity(chunk, source.name)
         if block is first:
             rows = replace(encoding, named=True).selection(as_table(chunk), selected).values
             source.notices.extend(_drift_notices(rows, list(compress(encoding.features, selected))))
         watched = [feature for feature in watched if not _notice_unseen(chunk[feature.name], feature, source.notices)]
-        kept = {**role_places, LABEL_COLUMN: label_place}
-        numeric = (WEIGHT_COLUMN, LABEL_COLUMN if measured else None)
-        texts = [
-            (block.typed([place], (), decimal)[place] if name in numeric else block.text(place)).rename(name)
-            for name, place in kept.items()
-            if place is not None
-        ]
-        if contents.weights and kept.get(WEIGHT_COLUMN) is None:
-            texts.append(contents.weights_of(block).rename(WEIGHT_COLUMN))
-        chunk = pd.concat([chunk, *texts], axis=1)
-        if (id_place := role_places.get(ID_COLUMN)) is not None:
+        others = {WEIGHT_COLUMN: contents.weights_of(block)} if contents.weights else {}
+        for role, place in kept.items():
+            if place is not None:
+                others[role] = block.typed([place], (), decimal)[place] if role in numeric else block.text(place)
+        chunk = pd.concat([chunk, pd.DataFrame(others, block.index)], axis=1)
+        if (id_place := kept[ID_COLUMN]) is not None:
             chunk.attrs["id_name"] = contents.header[id_place] or names[id_place] or "id"
         yield chunk
 
@@ -253,55 +224,59 @@ def _notice_unseen(column: pd.Series, feature: Feature, notices: Notices) -> boo
 
 
 def _names_by_position(
-    header: Sequence[str], block: Block, encoding: Encoding, layouts: list[list[str]], carried: list[int], file: str
-) -> tuple[str, ...]:
-    """A training name for each column, or "". `carried` holds the columns that the user calls an id or a label."""
+    contents: Contents,
+    block: Block,
+    encoding: Encoding,
+    source: Source,
+    target: str,
+    columns: Sequence[str] | None,
+    pointed: list[Column],
+) -> list[str]:
+    """A name for each column, as in training. Those that the user has `pointed` at need not have been there."""
+    header, layouts = contents.header, _training_layouts(list(source.features), target, columns)
+    own = [column for column in pointed if column in header or str(column).isdecimal()]
+    carried = [
+        find_column(column, contents.names, Message(_ID, " or ", TARGET), source.name) for column in own if column
+    ]
     widths = [len(header)]
     while widths[-1] > 1 and not header[widths[-1] - 1] and not block.n_filled(widths[-1] - 1):
         widths.append(widths[-1] - 1)  # spare separators at the ends of the lines
-    candidates: dict[tuple[str, ...], None] = {}
-    for width in widths:
-        for places in (range(width), [place for place in range(width) if place not in carried]):
-            for layout in (layout for layout in layouts if len(layout) == len(places)):
-                named = dict(zip(places, layout, strict=True))
-                candidates[tuple(named.get(place, "") for place in range(len(header)))] = None
-    if not candidates:
-        raise InputError(
-            f"{file} has {counted(widths[-1], 'column')} and no header with the training names; give it one, "
+    spans = [places for width in widths for places in (range(width), sorted(set(range(width)) - set(carried)))]
+    fits = [dict(zip(layout, span, strict=True)) for span in spans for layout in layouts if len(layout) == len(span)]
+    if not fits:
+        raise source.error(
+            f"has {counted(widths[-1], 'column')} and no header with the training names; give it one, "
             f"or give it the {len(layouts[0])} columns of the training file in their order, with or without the label"
         )
     compared = [feature for feature in encoding.features if feature.width][:_COMPARED_COLUMNS]
-    return min(candidates, key=lambda names: _strangeness(block, names, compared) if len(candidates) > 1 else 0)
+    strangeness = cache(lambda place, feature: _strangeness(block.text(place), feature))
+    best = min(fits, key=lambda fit: sum(strangeness(fit[feature.name], feature) for feature in compared))
+    label = f", with column {best[target] + 1} as the label" if target in best else ""
+    source.notices.add(f"the columns are matched to those of training by position{label}")
+    return list((dict(enumerate(header)) | {place: name for name, place in best.items()}).values())
 
 
-def _training_layouts(features: list[str], target: str, columns: Sequence[str] | None) -> Iterator[list[str]]:
+def _training_layouts(features: list[str], target: str, columns: Sequence[str] | None) -> list[list[str]]:
     """The ways in which the training columns could be laid out, the likeliest first."""
     numbers = [column_number(name) or 0 for name in features]
     if columns and target in columns:
         whole = [list(columns)]
     elif all(numbers):
         spare = sorted(set(range(1, max(numbers) + 2)) - set(numbers))
-        labels = [column_number(target)] if column_number(target) else spare[:8]
-        whole = [
-            [target if number == label else numbered_name(number) for number in range(1, max(*numbers, label or 0) + 1)]
-            for label in labels
-        ]
+        labels = [number] if (number := column_number(target)) else spare[:8]
+        ends = {label: max(*numbers, label) + 1 for label in labels}
+        whole = [[target if n == label else numbered_name(n) for n in range(1, end)] for label, end in ends.items()]
     else:
         whole = [[*features, target], [target, *features]]
-    yield from whole
-    yield from ([name for name in layout if name != target] for layout in whole)
-    yield features
+    return [*whole, *([name for name in layout if name != target] for layout in whole), features]
 
 
-def _strangeness(block: Block, names: tuple[str, ...], features: list[Feature]) -> float:
-    """How many of the features would get values unlike those of training."""
-    total = 0.0
-    for feature in features:
-        words = words_of(block.text(names.index(feature.name)).iloc[:_COMPARED_ROWS])
-        if feature.categories:
-            usual = category_codes(words.distinct, feature.categories) >= 0
-        else:
-            values = read_numerals(words.distinct)[0]
-            usual = (feature.low <= values) & (values <= feature.high)
-        total += float(np.mean(~words.per_row(usual, feature.missing > 0)))
-    return total
+def _strangeness(text: pd.Series, feature: Feature) -> float:
+    """The share of a column's values that are unlike the feature's in training."""
+    words = words_of(text.iloc[:_COMPARED_ROWS])
+    if feature.categories:
+        usual = category_codes(words.distinct, feature.categories) >= 0
+    else:
+        values = read_numerals(words.distinct)[0]
+        usual = (feature.low <= values) & (values <= feature.high)
+    return float(np.mean(~words.per_row(usual, feature.missing > 0)))

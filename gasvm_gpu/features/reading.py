@@ -1,25 +1,23 @@
 """A labelled table, ready for a search: from a file, or one of the examples."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError, Message, Notices, Part, Setting
+from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.labels import WEIGHTS, outcomes_of
-from gasvm_gpu.features.margins import total_rows
-from gasvm_gpu.features.measurements import hint_of_measurement, read_targets, read_weights, why_measured
 from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_places
-from gasvm_gpu.features.roles import read_dates, read_groups, read_labels
 from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, suspect_columns
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.blocks import DecimalMark
-from gasvm_gpu.files.columns import TARGET, Column, completed
+from gasvm_gpu.files.blocks import joined
+from gasvm_gpu.files.columns import NAMESAKES, TARGET, Column
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import DECIMAL, LABELS, TRANSPOSE, ReadOptions, Source
 from gasvm_gpu.wording import counted, listed, quoted, suggestion
@@ -44,13 +42,7 @@ class Dataset:
     weights: NDArray[np.float64] | None = None  # (rows,)
     weights_name: str | None = None  # their column, unless the format itself gives them
     groups_name: str | None = None
-
-    @classmethod
-    def read_from(
-        cls, source: Source, X: pd.DataFrame, y: pd.Series, target: str, columns: Iterable[str], labelled: NDArray[Any]
-    ) -> "Dataset":
-        unlabelled, notices = int((~labelled).sum()), tuple(source.notices)
-        return cls(source.name, X, y, target, tuple(columns), None, None, unlabelled, notices, source.sha256())
+    non_samples: tuple[str, ...] = ()  # columns of numbers that were left out when the table was turned
 
     @property
     def source_rows(self) -> NDArray[np.int64]:
@@ -115,7 +107,7 @@ def read_table(
     if task not in (None, "classification", "regression"):
         raise InputError(f"task is {task!r}; give 'classification' or 'regression'")
     ignore = [ignore] if isinstance(ignore, str | int) else ignore
-    dataset = _read(Source(path, options), target, ignore, task=task or "classification")
+    dataset = _read(Source(path, options), target, ignore, {}, task or "classification")
     Notices().extend(dataset.notices, f"{dataset.name}: ")
     if dataset.weights is not None and not return_weights:
         Notices().add(f"{dataset.name} declares row weights; return_weights=True gives them, for sample_weight")
@@ -136,67 +128,58 @@ def read_dataset(
 
     Without a `task`, the target decides it.
     """
-    dataset = _read(Source(path, options), target, ignore, groups, order_by, weights, task)
+    dataset = _read(Source(path, options), target, ignore, {GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights}, task)
     try:
         outcomes_of(dataset.y, len(dataset.X), None, dataset.task)
     except InputError as error:
-        likelier = likelier_target(dataset.target, dataset.X.columns)
-        other = ("did you mean ", TARGET, f" {quoted(likelier)}?") if likelier else (_CHOOSES_ANOTHER,)
-        where = f"{dataset.name}, column {quoted(dataset.target)} ("
-        raise InputError(where, *other, f"): {error}", *_other_layouts(dataset, options) * (target is None)) from error
+        where, hint = Message(f"{dataset.name}, column {quoted(dataset.target)}"), Message()
+        if likelier := likelier_target(dataset.target, dataset.X.columns):
+            where = Message(where, " (did you mean ", TARGET, f" {quoted(likelier)}?)")
+        elif target is None:
+            where = Message(where, " (", _CHOOSES_ANOTHER, ")")
+        # Nothing but measurements, besides a column or two of names
+        if target is None and not options.labels and all(dtype.kind in "iuf" for dtype in dataset.X.dtypes.iloc[2:]):
+            turned = () if options.transpose else (", and if the samples are in the columns, ", TRANSPOSE)
+            hint = Message(". If the labels are in another file, give ", LABELS, *turned)
+        raise InputError(where, f": {error}", hint) from error
     return dataset
 
 
-def _other_layouts(dataset: Dataset, options: ReadOptions) -> list[Part]:
-    """For a table of nothing but measurements, besides a column or two of names."""
-    if options.labels or sum(dtype.kind not in "iuf" for dtype in dataset.X.dtypes.iloc[2:]):
-        return []
-    hint: list[Part] = [". If the labels are in another file, give ", LABELS]
-    return hint if options.transpose else [*hint, ", and if the samples are in the columns, ", TRANSPOSE]
-
-
 def _read(
-    source: Source,
-    target: Column | None,
-    ignore: Sequence[Column],
-    groups: Column | None = None,
-    order_by: Column | None = None,
-    weights: Column | None = None,
-    task: str | None = "classification",
+    source: Source, target: Column | None, ignore: Sequence[Column], given: Mapping[Setting, Any], task: str | None
 ) -> Dataset:
-    source.target = target
+    """`given` has the columns of the groups, the order and the weights."""
+    source.target, source.measured = target, task == "regression"
     file, notices, contents = source.name, source.notices, read_with_labels(source)
-    block, names = contents.whole(), completed(contents.header)
-    roles = {GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights}
-    places = find_places(contents, block, source, target, ignore, roles)
-    features, label_place, label = places.features, places.label, names[places.label]
-    group_place, order_place, weight_place = places.roles.values()
+    block, names, decimal = joined(contents.blocks), contents.names, contents.decimal_mark(source)
+    places = find_places(contents, block, source, ignore, given)
+    label, noun = names[places.label], block.index.name
 
-    decimal = DecimalMark(source, contents)
-    X = block.typed(features, contents.nominal, decimal)
-    totals = total_rows(X)
+    def numbers(place: int) -> pd.Series:
+        return block.typed([place], (), decimal)[place]
+
+    X = block.typed(places.features, contents.nominal, decimal)
+    totals = _total_rows(X)
     for line in X.index[totals]:
-        notices.add(f"skipped {X.index.name} {line}, whose numbers are the sums of the other rows")
-    text = block.text(label_place).mask(totals, "")
-    if grounds := None if task else why_measured(text):
-        notices.add(f"column {quoted(label)} is the target of a regression, since {grounds}; ", _CHOOSES_ANOTHER)
+        notices.add(f"skipped {noun} {line}, whose numbers are the sums of the other rows")
+    text = block.text(places.label).mask(totals, "")
+    if grounds := None if task else roles.why_measured(text):
+        way_out = ("; ", _CHOOSES_ANOTHER) if target is None else ()
+        notices.add(f"column {quoted(label)} is the target of a regression, since {grounds}", *way_out)
     if measured := bool(grounds) or task == "regression":
-        cells = block.typed([label_place], (), decimal)[label_place].mask(totals)
-        labels, labelled = read_targets(cells, f"{file}: the target, column {quoted(label)},")
+        what = f"{file}: the target, column {quoted(label)},"
+        labels, labelled = roles.read_targets(numbers(places.label).mask(totals), what)
     else:
-        labels, labelled = read_labels(text, label, notices)
-        if hint := None if task else hint_of_measurement(labels, label):
+        labels, labelled = roles.read_labels(text, label, notices)
+        if hint := None if task else roles.hint_of_measurement(labels, label):
             notices.add(hint)
     if not labelled.any():
         raise InputError(f"{file}: column {quoted(label)} has no labels; choose another with ", TARGET)
-    unlabelled = ~labelled & ~totals
-    if unlabelled.any():
-        notices.add(
-            f"dropped {counted(unlabelled.sum(), 'row')} with no label in column {quoted(label)}, "
-            f"the first at {block.index.name} {block.index[unlabelled.argmax()]}"
-        )
-    X = X.astype(dict.fromkeys(contents.nominal.intersection(features), "category")) if contents.nominal else X
-    X = X.set_axis([names[place] for place in features], axis=1)[labelled]
+    if n_unlabelled := int((unlabelled := ~labelled & ~totals).sum()):
+        first = f"the first at {noun} {block.index[unlabelled.argmax()]}"
+        notices.add(f"dropped {counted(n_unlabelled, 'row')} with no label in column {quoted(label)}, {first}")
+    X = X.astype(dict.fromkeys(contents.nominal.intersection(places.features), "category")) if contents.nominal else X
+    X = X.set_axis([names[place] for place in places.features], axis=1)[labelled]
     refuse_infinity(X, file)
     y = pd.Series(labels, X.index, name=label)
     if places.is_guessed and contents.transposed and y.dtype.kind in "if" and y.nunique() > min(10, len(y) / 2):
@@ -207,27 +190,35 @@ def _read(
     if decimal.columns_with_commas and not decimal.given:
         with_commas = listed([names[place] for place in sorted(decimal.columns_with_commas)], 3)
         notices.add(f"commas are read as decimal marks in {with_commas}; ", DECIMAL, " overrides that")
+    if contents.transposed:
+        X.attrs[NAMESAKES] = "\n".join(contents.namesakes)  # one string, which pandas copies at no cost
 
-    def role(place: int, setting: Setting) -> tuple[pd.Series, Message]:
-        return block.text(place)[labelled], Message(f"{file}: ", setting, f" column {quoted(names[place])}")
+    found: dict[str, Any] = {"task": "regression" if measured else "classification", "unlabelled": n_unlabelled}
+    if contents.weights:
+        found["weights"] = roles.read_weights(contents.weights_of(block)[labelled], f"{file}: the weight")
+    for flag, place in places.roles.items():
+        what, text = Message(f"{file}: ", flag, f" column {quoted(names[place])}"), block.text(place)[labelled]
+        if flag == GROUPS:
+            found |= {"groups": roles.read_groups(text, what), "groups_name": names[place]}
+        elif flag == WEIGHTS:
+            found |= {"weights": roles.read_weights(numbers(place)[labelled], what), "weights_name": names[place]}
+        else:
+            order = pd.to_numeric(numbers(place)[labelled].astype(object), errors="coerce")
+            found["order"] = order.to_numpy() if order.notna().all() else roles.read_dates(text, what)
+    found |= {"notices": tuple(notices), "sha256": source.sha256(), "non_samples": contents.non_samples}
+    return Dataset(file, X, y, label, tuple(names[: places.n_columns]), **found)
 
-    row_groups = None if group_place is None else read_groups(*role(group_place, GROUPS))
-    order = None
-    if order_place is not None:
-        cells = block.typed([order_place], (), decimal)[order_place][labelled].astype(object)
-        numbers = pd.to_numeric(cells, errors="coerce")
-        order = numbers.to_numpy() if numbers.notna().all() else read_dates(*role(order_place, ORDER_BY))
-    row_weights = None
-    if weight_place is not None:
-        cells = block.typed([weight_place], (), decimal)[weight_place][labelled]
-        row_weights = read_weights(cells, role(weight_place, WEIGHTS)[1])
-    elif contents.weights:
-        row_weights = read_weights(contents.weights_of(block)[labelled], f"{file}: the weight")
-    dataset = Dataset.read_from(source, X, y, label, names[: places.n_columns], ~unlabelled)
-    task = "regression" if measured else "classification"
-    dataset = replace(dataset, weights_name=None if weight_place is None else names[weight_place])
-    groups_name = None if group_place is None else names[group_place]
-    return replace(dataset, groups=row_groups, order=order, task=task, weights=row_weights, groups_name=groups_name)
+
+def _total_rows(X: pd.DataFrame) -> NDArray[np.bool_]:
+    """(rows,): it holds the sums of the other rows, whatever it is called."""
+    numbers = X.iloc[:, :20].select_dtypes("number").to_numpy(np.float64, na_value=np.nan)
+    with np.errstate(all="ignore"):
+        halves = np.nansum(numbers, axis=0) / 2
+        telling = (np.abs(np.nan_to_num(numbers)) > 0).sum(axis=0) > 5
+        are_sums = (np.abs(numbers - halves) < 1e-4 * np.abs(halves)) & telling
+    # Where a column has both signs, its sum may be as small as any of its values.
+    are_sums &= np.abs(numbers) >= np.fmax.reduce(np.abs(numbers))
+    return are_sums.sum(axis=1) >= max(2, telling.sum() / 3)
 
 
 def example_dataset(name: str) -> Dataset:

@@ -1,4 +1,4 @@
-"""The columns that are not features: labels, groups and the order of the rows."""
+"""The columns that are not features: the target, and the groups, order and weights of the rows."""
 
 import re
 from collections import Counter
@@ -8,12 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.kinds import usual_spellings
 from gasvm_gpu.files.cells import DATE, GAPS, ZERO_PADDED, Form, Words, bare, read_numerals, words_of
+from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.wording import counted, quoted
 
+Floats = NDArray[np.float64]
+
+CLASSIFY, REGRESS = (Setting("task", repr(task), f"--task {task}") for task in ("classification", "regression"))
+_MANY_VALUES = 20
+_FEWEST_NUMBERS = 0.9  # of the filled cells, in a measurement with some stray words
 _WHOLE_WITH_POINT = re.compile(r"^(-?(?:0|[1-9]\d*))\.0+$")
 _HARDLY_A_CLASS = (
     r"(?i)^([-\x{2013}\x{2014}_*?. ]+|\(?(missing|unknown|undefined|blank|nil)\)?|n\.?[ad]\.?|(sub)?total)$"
@@ -40,18 +46,13 @@ def read_labels(text: pd.Series, name: str, notices: Notices) -> tuple[NDArray[A
         classes = numbers.astype(np.int64) if (numbers == numbers.round()).all() else numbers
     else:
         classes = np.array(_in_one_case(words, usual_spellings(words, notices, name)), dtype=object)
-        strays = np.flatnonzero(words.per_row(np.isnan(words.numbers()), False))
-        if 0 < len(strays) <= labelled.sum() / 20:
-            notices.add(
-                f"the labels in column {quoted(name)} are numbers, but for {counted(len(strays), 'row')} such as "
-                f"{quoted(text.iloc[strays[0]])} at {text.index.name} {text.index[strays[0]]}; each word is a class, "
-                "so empty those cells if they mean no label"
-            )
+        strays, way_out = words.per_row(np.isnan(words.numbers()), False), "empty those cells if they mean no label"
+        if 0 < strays.sum() <= labelled.sum() / 20:
+            found = f"the labels in column {quoted(name)} are numbers, but for {_first_of(strays, text)}"
+            notices.add(f"{found}; each word is a class, so {way_out}")
         elif (odd := words.matching(_HARDLY_A_CLASS)).any() and (~odd).sum() > 1 and not words.matching(r"\+").any():
-            notices.add(
-                f"in column {quoted(name)}, {quoted(words.distinct[odd.argmax()])} is read as a class of "
-                f"{counted(words.counts[odd.argmax()], 'row')}; empty those cells if they mean no label"
-            )
+            word, n_rows = quoted(words.distinct[odd.argmax()]), counted(words.counts[odd.argmax()], "row")
+            notices.add(f"in column {quoted(name)}, {word} is read as a class of {n_rows}; {way_out}")
     return classes[words.codes[labelled]], labelled
 
 
@@ -94,29 +95,87 @@ def read_dates(text: pd.Series, what: str) -> NDArray[np.datetime64]:
     month_first = any(int(found[3]) > 12 for found in pairs)
     # Told that days come first, pandas would also read 2024-01-02 as February.
     if pairs and (day_first == month_first or (day_first and words.matching(r"^\d{4}").any())):
-        raise InputError(
-            what, f": cannot tell day from month in dates such as {quoted(pairs[0].string)}; write them as 2024-12-31"
-        )
+        cause = f"cannot tell day from month in dates such as {quoted(pairs[0].string)}"
+        raise InputError(what, f": {cause}; write them as 2024-12-31")
     spelt = pd.Series([_SAS_TIME.sub(r"\1 ", word) for word in words.distinct])
     dates = pd.to_datetime(spelt, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
     unread = (dates.isna() | ~words.matching(DATE)).to_numpy()[words.codes]
     if unread.any():
-        row = int(unread.argmax())
+        way_out = "make the column all numbers or all dates such as 2024-12-31"
         raise InputError(
-            what,
-            f", {text.index.name} {text.index[row]}: {quoted(text.iloc[row])} cannot be put in order; "
-            "make the column all numbers or all dates such as 2024-12-31",
+            what, f", {_place(unread, text)}: {quoted(text[unread].iloc[0])} cannot be put in order; {way_out}"
         )
     return dates.dt.tz_localize(None).to_numpy()[words.codes]
 
 
 def _complete(text: pd.Series, what: str) -> Words:
     words = words_of(text)
-    gaps = np.flatnonzero(words.codes < 0)
-    if len(gaps):
+    if (gaps := words.codes < 0).any():
         raise InputError(
-            what,
-            f" has no value in {counted(len(gaps), 'row')}, the first at {text.index.name} "
-            f"{text.index[gaps[0]]}; fill them in or delete those rows",
+            what, f" has no value in {_first_of(gaps, text.mask(gaps))}; fill them in or delete those rows"
         )
     return words
+
+
+def why_measured(text: pd.Series) -> str | None:
+    """What shows that a target is no set of classes, if anything does."""
+    codes, distinct = pd.factorize(text)
+    values, forms = read_numerals(list(distinct))
+    counts, numeric = np.bincount(codes), forms > Form.PADDED
+    if counts[numeric].sum() < _FEWEST_NUMBERS * counts[forms != Form.GAP].sum():
+        return None
+    n_values, fractions = len(np.unique(values[numeric])), numeric & (values != values.round())
+    # A few values such as 5% and 10%, or 0.5 beside "none", name classes.
+    plain = n_values > _MANY_VALUES or pd.Series(distinct[forms != Form.GAP]).str.fullmatch(r"[\d.,eE+-]+").all()
+    if plain and (fractions & ((forms != Form.COMMA_OR_THOUSANDS) | (n_values > _MANY_VALUES))).any():
+        return f"it holds measurements such as {quoted(distinct[fractions.argmax()])}"
+    return f"it holds {n_values:,} different numbers" if n_values > MAX_CLASSES else None
+
+
+def hint_of_measurement(labels: NDArray[Any], name: str) -> Message | None:
+    """For whole numbers that are many, and thin out towards an end as counts and scores do."""
+    if labels.dtype.kind != "i" or len(counts := np.unique(labels, return_counts=True)[1]) < 6:
+        return None
+    thin_ends = max(counts[0], counts[-1]) < counts.max() / 10 and np.count_nonzero(np.diff(np.diff(counts) > 0)) == 1
+    if not thin_ends and not (len(counts) > _MANY_VALUES / 2 and counts.min() < max(4, counts.max() / 10)):
+        return None
+    found = f"column {quoted(name)} is read as {len(counts)} classes, but looks like a measurement; if it is, give "
+    return Message(found, REGRESS)
+
+
+def numbers_in(cells: pd.Series) -> tuple[Floats, NDArray[np.bool_]]:
+    """Of a column as `Block.typed` gives it: the numbers, with NaN for a gap or a word, and which rows hold a word."""
+    if cells.dtype.kind in "biuf":
+        numbers = cells.to_numpy(np.float64, na_value=np.nan)
+        return np.where(np.isinf(numbers), np.nan, numbers), np.isinf(numbers)
+    words = words_of(cells)
+    numbers = words.per_row(words.numbers(), np.nan)
+    return np.where(np.isinf(numbers), np.nan, numbers), ~np.isfinite(numbers) & (words.codes >= 0)
+
+
+def read_targets(cells: pd.Series, what: str) -> tuple[Floats, NDArray[np.bool_]]:
+    """The targets of the rows that have one, and which rows those are."""
+    numbers, strays = numbers_in(cells)
+    if strays.any():
+        cause = f"{what} holds text in {_first_of(strays, cells)}, and a regression needs numbers"
+        raise InputError(f"{cause}; correct or empty those cells, or give ", CLASSIFY)
+    return numbers[~np.isnan(numbers)], ~np.isnan(numbers)
+
+
+def read_weights(cells: pd.Series, what: str) -> Floats:
+    numbers = numbers_in(cells)[0]
+    for fault, rows in (("has no number", np.isnan(numbers)), ("is negative", numbers < 0)):
+        if rows.any():
+            raise InputError(what, f" {fault} in {_first_of(rows, cells)}; give every row a weight of 0 or more")
+    if not numbers.any():
+        raise InputError(what, " is zero in every row; give at least some rows a weight")
+    return numbers
+
+
+def _first_of(rows: NDArray[np.bool_], cells: pd.Series) -> str:
+    example = "the first" if pd.isna(cell := cells[rows].iloc[0]) else f"such as {quoted(cell)}"
+    return f"{counted(int(rows.sum()), 'row')}, {example} at {_place(rows, cells)}"
+
+
+def _place(rows: NDArray[np.bool_], cells: pd.Series) -> str:
+    return f"{cells.index.name} {cells.index[rows.argmax()]}"

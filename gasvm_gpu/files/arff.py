@@ -3,77 +3,91 @@
 import re
 from collections.abc import Iterator
 
-from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.blocks import Contents, Record, text_blocks
 from gasvm_gpu.files.cells import text_of
-from gasvm_gpu.files.delimited import split_lines
-from gasvm_gpu.files.layout import ragged_error
 from gasvm_gpu.files.source import FORMAT, Source
-from gasvm_gpu.wording import quoted
+from gasvm_gpu.wording import counted, quoted
 
-# The library would refuse dates, KEEL's ranges and a tab before a name, and cut off an "integer" such as 2.5.
-_ATTRIBUTE = re.compile(r"""(?i)@attribute\s+(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|([^\s{]+))\s*(\S.*)""")
-_TRAILING_WEIGHT = re.compile(r",\s*\{\s*([\d.eE+-]+)\s*\}\s*(%.*)?$")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_COMMENT = re.compile(rf"({_QUOTED})|(?<!\d)%.*")  # not the sign of 50%
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?!\s|relational)(?:\{{(.*)\}})?.*")
+_WEIGHT = re.compile(r"(?<=\S)[,\s]+\{\s*([\d.eE+-]+)\s*\}$")
+# Weka parts values at blanks as well as commas, but other programs leave a value with a space unquoted.
+_BY_COMMAS = re.compile(rf"""(?:^|,)((?:(?<![^\s,])(?:{_QUOTED})|[^,'"]+|['"])*)""")
+_BY_BLANKS = re.compile(rf"{_QUOTED}|[^,\s]+")
+_SPARSE = re.compile(rf"(\d+)\s+({_QUOTED}|[^,]*[^,\s])")
+_NOT_PLAIN = re.compile(r"""['"{%<]""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def read_arff(source: Source, keel: bool = False) -> Contents:
-    lines, names, types, output = source.lines(), [], [], None
-    for number, line in enumerate(map(str.strip, lines), 1):
+def read_arff(source: Source) -> Contents:
+    lines, names, declared, output = enumerate(source.lines(), 1), list[str](), dict[int, list[str]](), None
+    for number, line in lines:
+        line = _COMMENT.sub(r"\1", line).strip()
         if line.lower().startswith("@output"):
             output = line.split(maxsplit=1)[-1]
         elif line.lower().startswith("@attribute"):
-            found = _ATTRIBUTE.fullmatch(line)
-            if not found or found[4].lower().startswith("relational"):
-                cause = f"cannot read {quoted(line)}; give a name and a plain type"
-                raise InputError(f"{source.name}, line {number}: {cause}")
-            names.append(text_of((found[1] or found[2] or found[3] or "").replace("\\'", "'")))
-            types.append(found[4][: found[4].rfind("}") + 1] if found[4].startswith("{") else "string")
+            if not (found := _ATTRIBUTE.fullmatch(line)):
+                raise source.error(f"cannot read {quoted(line)}; give a name and a plain type", line=number)
+            if found[2] is not None:
+                declared[len(names)] = _values(found[2], found[2].count(",") + 1 if "," in found[2] else 0)
+            names.append(text_of(_unquoted(found[1])))
         elif line.lower().startswith("@data") and names:
             weights: dict[int, str] = {}
-            rows = _bare_rows(enumerate(lines, number + 1), len(types), weights)
-            records = (_keel_records if keel else _arff_records)(rows, number, types, source)
-            nominal = frozenset(place for place, kind in enumerate(types) if kind != "string")
+            # KEEL does not hold a column to its declared values.
+            checked = {} if output or source.options.format == "keel" else declared
+            blocks = text_blocks(_records(lines, names, checked, weights, source), len(names), "line")
             target = names.index(output) if output in names else None
-            return Contents(
-                tuple(names), text_blocks(records, len(names), "line"), nominal, target, ".", weights=weights
-            )
-    raise InputError(
-        f"{source.name} has no @attribute lines followed by @data; if it is not ARFF or KEEL, set ", FORMAT
-    )
+            return Contents(tuple(names), blocks, frozenset(declared), target, ".", weights=weights)
+    raise source.error("has no @attribute lines followed by @data; if it is not ARFF or KEEL, set ", FORMAT)
 
 
-def _bare_rows(lines: Iterator[tuple[int, str]], width: int, weights: dict[int, str]) -> Iterator[str]:
-    """Without commas after the last value, or a weight, which goes to `weights`."""
+def _records(
+    lines: Iterator[tuple[int, str]],
+    names: list[str],
+    declared: dict[int, list[str]],
+    weights: dict[int, str],
+    source: Source,
+) -> Iterator[Record]:
+    """The weights that rows declare go to `weights`, by line."""
+    zeros = [declared.get(place, ["0"])[0] for place in range(len(names))]  # what a sparse row leaves out
+    allowed = {place: {*values, "", "?"} for place, values in declared.items()}
     for number, line in lines:
-        if weight := None if line.lstrip().startswith("%") else _TRAILING_WEIGHT.search(line):
-            line, weights[number] = line[: weight.start()], weight[1]
-        yield line.rstrip(", \t\n") + "\n" if line.count(",") >= width and line.rstrip().endswith(",") else line
+        if _NOT_PLAIN.search(line) or len(cells := line.split(",")) != len(names) or line.isspace():
+            if not (line := _COMMENT.sub(r"\1", line).strip()):
+                continue
+            if weight := _WEIGHT.search(line):
+                line, weights[number] = line[: weight.start()], weight[1]
+            cells = _sparse_values(line, zeros) if line.startswith("{") else _values(line, len(names))
+        if len(cells) != len(names):
+            cause = f"{counted(len(cells), 'value')} for {len(names)} @attribute lines"
+            raise source.error(f"{cause}; give one for each, in quotes if it holds a comma", line=number)
+        for place, values in allowed.items():
+            if cells[place].strip() not in values:
+                cause = f"{quoted(cells[place].strip())} is not among the values declared for {quoted(names[place])}"
+                raise source.error(f"{cause}; mend the line or the @attribute", line=number)
+        yield number, cells
 
 
-def _arff_records(lines: Iterator[str], number: int, types: list[str], source: Source) -> Iterator[Record]:
-    import arff
-
-    def restated() -> Iterator[str]:
-        nonlocal number
-        yield from ["@relation data", *(f"@attribute a{place} {kind}" for place, kind in enumerate(types)), "@data"]
-        for line in lines:
-            number += 1
-            yield line
-
-    try:
-        for values in arff.load(restated(), return_type=arff.DENSE_GEN)["data"]:
-            yield number, ["" if value is None else value for value in values]
-    except InputError:
-        raise
-    except (arff.ArffException, ValueError, IndexError) as error:
-        cause = "a value is not among those declared" if isinstance(error, arff.BadNominalValue) else "it does not fit"
-        where = f"{source.name}, line {number}"
-        raise InputError(f"{where}: {cause} in the {len(types)} @attribute lines; mend the line or them") from error
+def _values(text: str, expected: int) -> list[str]:
+    values = _BY_COMMAS.findall(text)
+    while len(values) > expected and not values[-1].strip():
+        values.pop()
+    if len(values) != expected and len(parted := _BY_BLANKS.findall(text)) == (expected or len(parted)):
+        values = parted
+    return [_unquoted(value.strip()) for value in values] or [""]
 
 
-def _keel_records(lines: Iterator[str], number: int, types: list[str], source: Source) -> Iterator[Record]:
-    for line, cells in split_lines(lines, ",", number, source):
-        if len(cells) == len(types):
-            yield line, ["" if cell.strip() == "<null>" else cell for cell in cells]
-        elif cells and not cells[0].startswith("%"):
-            raise ragged_error(source, f"line {line}", len(cells), len(types), "give a value for each @attribute")
+def _sparse_values(line: str, zeros: list[str]) -> list[str]:
+    """No values if the row is not a list of places, each with its value."""
+    inside = line[1:].rstrip(", ")
+    given = {int(place): _unquoted(value) for place, value in _SPARSE.findall(inside[:-1])}
+    if _SPARSE.sub("", inside).strip(", \t") not in ("", "}") or inside[-1:] != "}":
+        return []
+    return [given.pop(place, zero) for place, zero in enumerate(zeros)] + list(given.values())
+
+
+def _unquoted(value: str) -> str:
+    if len(value) > 1 and value[0] == value[-1] in "'\"":
+        return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1]).strip()
+    return "" if value == "<null>" else value

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from platformdirs import user_cache_path
+
 from gasvm_gpu.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -17,8 +19,7 @@ PathLike = str | os.PathLike[str]
 
 def cache_folder() -> Path:
     """The user's, for what can be made again. It may not exist, or not be writable."""
-    caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(caches, "gasvm-gpu")
+    return user_cache_path("gasvm-gpu", appauthor=False)
 
 
 @contextmanager

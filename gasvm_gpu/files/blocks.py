@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.files.cells import CURRENCY, GAPS, NUMBER, USUAL_GAPS, Form, are_gaps, matches, read_numerals, text_of
+from gasvm_gpu.files.columns import numbered_name, spare_name
 from gasvm_gpu.files.source import Source
 from gasvm_gpu.wording import listed, quoted
 
@@ -34,62 +35,84 @@ class Unsplit(Sequence[str]):
     def __len__(self) -> int:
         return self._length
 
-    def __iter__(self) -> Iterator[str]:
-        yield self._first
-        yield from self.text.split(self.separator)[1:]
-
     def __getitem__(self, which: Any) -> Any:
         return self._first if which == 0 else self._cells[which]
 
-    def __eq__(self, other: Any) -> bool:
-        return bool(other) and self._first == other[0] and self._cells == list(other)
+    def __iter__(self) -> Iterator[str]:
+        yield self._first
+        yield from self._cells[1:]
 
     @cached_property
     def _cells(self) -> list[str]:
-        return list(iter(self))
+        return self.text.split(self.separator)
 
 
 class DecimalMark:
     """Settles 1.234 and 1,234: by the user's word, else by the rest of the column, else by the rest of the file."""
 
-    def __init__(self, source: Source, contents: "Contents") -> None:
-        self.source, self.given = source, source.options.decimal or contents.decimal
-        self.semicolons = contents.semicolons  # they separate the fields where the decimal mark is a comma
+    def __init__(self, source: Source, prescribed: str | None = None, semicolons: bool = False) -> None:
+        self.source, self.given = source, source.options.decimal or prescribed
+        self.semicolons = semicolons  # they separate the fields where the decimal mark is a comma
         self.commas_lead_by = 0  # over the cells read so far
         self.columns_with_commas: set[int] = set()
 
 
 @dataclass(frozen=True, eq=False)
-class TextBlock:
+class Block:
+    """Columns of text, and after them those of `frame`, which come with their types. There may be none of either."""
+
     cells: pa.Array  # trimmed; a cell's place is the sum of its row's start and its column's, so turning costs nothing
     index: pd.Index  # (rows,): where each row is in the file
     row_starts: NDArray[np.intp]
     column_starts: NDArray[np.intp]
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
-    def of_rows(cls, cells: pa.Array, index: pd.Index, width: int) -> "TextBlock":
+    def of_rows(cls, cells: pa.Array, index: pd.Index, width: int) -> "Block":
         return cls(cells, index, np.arange(len(index)) * width, np.arange(width))
+
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, index: pd.Index | None = None) -> "Block":
+        index = pd.RangeIndex(1, len(frame) + 1, name="row") if index is None else index
+        return replace(cls.of_rows(pa.array([], pa.large_string()), index, 0), frame=frame.set_axis(index))
 
     @property
     def width(self) -> int:
+        """Of the text alone."""
         return len(self.column_starts)
 
-    def transposed(self, samples: list[int]) -> "TextBlock":
-        """With a row for each of these columns."""
-        index = pd.RangeIndex(1, len(samples) + 1, name="sample")
-        return TextBlock(self.cells, index, self.column_starts[samples], self.row_starts)
-
-    def row(self, row: int) -> list[str]:
-        return self.cells.take(self.row_starts[row] + self.column_starts).to_pylist()
-
     def text(self, position: int) -> pd.Series:
-        return pd.Series(self._columns([position]).to_numpy(zero_copy_only=False), self.index, dtype=object)
+        if position < self.width:
+            return pd.Series(self.columns([position]).to_numpy(zero_copy_only=False), self.index, dtype=object)
+        column = self.frame.iloc[:, position - self.width].astype(object)
+        return column.map(text_of).where(column.notna(), "").astype(object)
 
     def n_filled(self, position: int) -> int:
-        return pc.sum(pc.not_equal(self._columns([position]), "")).as_py()
+        if position < self.width:
+            return pc.sum(pc.not_equal(self.columns([position]), "")).as_py()
+        return self.frame.iloc[:, position - self.width].count()
+
+    def columns(self, positions: Sequence[int] | NDArray[np.intp], rows: Any = slice(None)) -> pa.Array:
+        """The text of one after another."""
+        return self.cells.take(np.add.outer(self.column_starts[positions], self.row_starts[rows]).ravel())
 
     def typed(self, positions: Sequence[int], as_text: Collection[int], decimal: DecimalMark) -> pd.DataFrame:
         """Columns labelled by position: numbers where every cell is one or a gap, and otherwise text."""
+        if not (stored := [position for position in positions if position >= self.width]):
+            return self._parsed(positions, as_text, decimal)
+        frame = self.frame.iloc[:, np.array(stored) - self.width].set_axis(stored, axis=1)
+        texts = [place for place, dtype in frame.dtypes.items() if dtype in ("object", "str") and place not in as_text]
+        if dressed := [place for place in texts if _are_dressed(frame[place])]:
+            starts, n_rows = np.zeros(max(dressed) + 1, np.intp), len(frame)  # the other columns share a run of gaps
+            starts[dressed] = n_rows * np.arange(1, len(dressed) + 1)
+            cells = pa.array([*[""] * n_rows, *chain.from_iterable(map(self.text, dressed))], pa.large_string())
+            mark = DecimalMark(decimal.source) if self.width else decimal  # after text, they are from another file
+            frame[dressed] = Block(cells, self.index, np.arange(n_rows), starts)._parsed(dressed, (), mark)
+        if own := [position for position in positions if position < self.width]:
+            return pd.concat([self._parsed(own, as_text, decimal), frame], axis=1)[list(positions)]
+        return frame
+
+    def _parsed(self, positions: Sequence[int], as_text: Collection[int], decimal: DecimalMark) -> pd.DataFrame:
         candidates = np.array([position for position in positions if position not in as_text], dtype=np.intp)
         values, forms = self._numerals(candidates)
         self._settle_marks(candidates, values, forms, decimal)
@@ -112,11 +135,8 @@ class TextBlock:
         ]
         return pd.concat(parts, axis=1)[list(positions)]
 
-    def _columns(self, positions: Sequence[int] | NDArray[np.intp]) -> pa.Array:
-        return self.cells.take(np.add.outer(self.column_starts[positions], self.row_starts).ravel())
-
     def _words(self, position: int, gaps: tuple[str, ...] = GAPS) -> NDArray[np.object_]:
-        column = self._columns([position])
+        column = self.columns([position])
         return pc.if_else(are_gaps(column, gaps), None, column).to_pandas().to_numpy(object, True)
 
     def _numerals(self, positions: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
@@ -127,9 +147,7 @@ class TextBlock:
 
         def read(start: int) -> None:
             part = slice(start, start + step)
-            values[part], forms[part] = (
-                each.reshape(-1, n_rows) for each in read_numerals(self._columns(positions[part]))
-            )
+            values[part].ravel()[:], forms[part].ravel()[:] = read_numerals(self.columns(positions[part]))
 
         with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:  # Arrow lets go of the interpreter
             list(pool.map(read, range(0, len(positions), step)))
@@ -138,7 +156,7 @@ class TextBlock:
     def _notice_currencies(self, positions: NDArray[np.intp], forms: NDArray[np.int8], source: Source) -> None:
         firsts = self.cells.take(self.row_starts[(forms > Form.GAP).argmax(axis=1)] + self.column_starts[positions])
         for position in positions[matches(firsts, CURRENCY)]:
-            signs = pc.extract_regex(self._columns([position]), f"(?P<sign>{CURRENCY})").drop_null().field(0)
+            signs = pc.extract_regex(self.columns([position]), f"(?P<sign>{CURRENCY})").drop_null().field(0)
             if len(signs := sorted(signs.unique().to_pylist())) > 1:
                 source.notices.add(f"column {position + 1} mixes {listed(signs)}, and the amounts are not converted")
 
@@ -174,68 +192,6 @@ class TextBlock:
             values[row, thousands] = (values[row, thousands] * 1000).round()
 
 
-@dataclass(frozen=True, eq=False)
-class FrameBlock:
-    """Rows of a format whose columns come with their types."""
-
-    frame: pd.DataFrame
-
-    @property
-    def index(self) -> pd.Index:
-        return self.frame.index
-
-    def text(self, position: int) -> pd.Series:
-        column = self.frame.iloc[:, position].astype(object)
-        return column.map(text_of).where(column.notna(), "").astype(object)
-
-    def n_filled(self, position: int) -> int:
-        return self.frame.iloc[:, position].count()
-
-    def typed(self, positions: Sequence[int], as_text: Collection[int], decimal: DecimalMark) -> pd.DataFrame:
-        frame = self.frame.iloc[:, list(positions)].set_axis(list(positions), axis=1)
-        texts = [place for place, dtype in frame.dtypes.items() if dtype in ("object", "str") and place not in as_text]
-        if not (dressed := [place for place in texts if _are_dressed(frame[place])]):
-            return frame
-        starts, n_rows = np.zeros(max(dressed) + 1, np.intp), len(frame)  # the other columns share a run of gaps
-        starts[dressed] = n_rows * np.arange(1, len(dressed) + 1)
-        cells = pa.array([*[""] * n_rows, *chain.from_iterable(map(self.text, dressed))], pa.large_string())
-        numbers = TextBlock(cells, self.index, np.arange(n_rows), starts).typed(dressed, (), decimal)
-        return pd.concat([frame.drop(columns=dressed), numbers], axis=1)[list(positions)]
-
-
-@dataclass(frozen=True, eq=False)
-class AnnotatedBlock:
-    """Followed by columns of text that describe the samples, and that are never features."""
-
-    block: "Block"
-    width: int  # without them
-    annotations: TextBlock
-
-    @property
-    def index(self) -> pd.Index:
-        return self.block.index
-
-    def text(self, position: int) -> pd.Series:
-        return self.block.text(position) if position < self.width else self.annotations.text(position - self.width)
-
-    def n_filled(self, position: int) -> int:
-        return self.block.n_filled(position) if position < self.width else int((self.text(position) != "").sum())
-
-    def typed(self, positions: Sequence[int], as_text: Collection[int], decimal: DecimalMark) -> pd.DataFrame:
-        added = [position for position in positions if position >= self.width]
-        if not added:
-            return self.block.typed(positions, as_text, decimal)
-        own = [position for position in positions if position < self.width]
-        typed = self.annotations.typed(
-            [position - self.width for position in added], (), DecimalMark(decimal.source, Contents((), iter(())))
-        )
-        parts = [self.block.typed(own, as_text, decimal)] if own else []
-        return pd.concat([*parts, typed.set_axis(added, axis=1)], axis=1)[list(positions)]
-
-
-Block = TextBlock | FrameBlock | AnnotatedBlock
-
-
 @dataclass(frozen=True)
 class Contents:
     header: tuple[str, ...]  # "" for a column without a name
@@ -244,34 +200,43 @@ class Contents:
     target: int | None = None  # the column that the file declares to be the label
     decimal: str | None = None  # the mark that the format prescribes
     semicolons: bool = False  # they separate the fields
-    ignored: frozenset[int] = frozenset()  # columns that the file declares not to be features
+    ignored: dict[str, list[int]] = field(default_factory=dict)  # columns that are not features, by the reason
     transposed: bool = False  # the reader has seen to it that the samples are in the rows
-    samples: int | None = None  # the column of their names
+    non_samples: tuple[str, ...] = ()  # the columns of numbers that it has left out for that
+    namesakes: tuple[str, ...] = ()  # features whose rows had one name, and that only their order tells apart
+    samples: int | None = None  # the column of the samples' names
     annotations: tuple[int, ...] = ()  # columns that describe them: a target, groups or an order, but never features
     targets: tuple[int, ...] | None = None  # those of them that a default target is among, if no feature can be it
     weights: dict[int, str] = field(default_factory=dict)  # by line, of the rows read so far that declare one
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The header, with a name for every column that has none."""
+        taken = set(self.header)
+        return [name or spare_name(numbered_name(number), taken) for number, name in enumerate(self.header, 1)]
+
+    def decimal_mark(self, source: Source) -> DecimalMark:
+        return DecimalMark(source, self.decimal, self.semicolons)
 
     def weights_of(self, block: Block) -> pd.Series:
         """As text. A row that declares none has 1."""
         return pd.Series([self.weights.get(line, "1") for line in block.index], block.index, dtype=object)
 
-    def whole(self) -> Block:
-        blocks: list[Any] = list(self.blocks)
-        if len(blocks) == 1:
-            return blocks[0]
-        if isinstance(blocks[0], FrameBlock):
-            return FrameBlock(pd.concat([block.frame for block in blocks]))
-        index = blocks[0].index.append([block.index for block in blocks[1:]])
-        return TextBlock.of_rows(pa.concat_arrays([block.cells for block in blocks]), index, blocks[0].width)
-
     def annotated(self, columns: Mapping[str, list[str]]) -> "Contents":
-        if not columns:
-            return self
-        block, width = self.whole(), len(self.header)
-        cells = pa.array(list(chain.from_iterable(zip(*columns.values(), strict=True))), pa.large_string())
-        joined = AnnotatedBlock(block, width, TextBlock.of_rows(cells, block.index, len(columns)))
+        block, width = joined(self.blocks), len(self.header)
+        added = pd.DataFrame(columns, block.index, dtype=object)
+        block = replace(block, frame=pd.concat([block.frame.reindex(block.index), added], axis=1))
         annotations = (*self.annotations, *range(width, width + len(columns)))
-        return replace(self, header=(*self.header, *columns), blocks=iter([joined]), annotations=annotations)
+        return replace(self, header=(*self.header, *columns), blocks=iter([block]), annotations=annotations)
+
+
+def joined(blocks: Iterable[Block]) -> Block:
+    first, *others = blocks = list(blocks)
+    if not others:
+        return first
+    index = first.index.append([block.index for block in others])
+    whole = Block.of_rows(pa.concat_arrays([block.cells for block in blocks]), index, first.width)
+    return replace(whole, frame=pd.concat([block.frame for block in blocks]))
 
 
 def text_blocks(records: Iterable[Record], width: int, row_noun: str) -> Iterator[Block]:
@@ -285,7 +250,7 @@ def text_blocks(records: Iterable[Record], width: int, row_noun: str) -> Iterato
         if not lines:
             return
         cells = pc.utf8_trim_whitespace(pc.utf8_rtrim(pa.concat_arrays(pieces), "\0"))
-        yield TextBlock.of_rows(cells, pd.Index(np.array(lines), name=row_noun), width)
+        yield Block.of_rows(cells, pd.Index(np.array(lines), name=row_noun), width)
 
 
 def _flattened(rows: list[Any]) -> pa.Array:

@@ -181,10 +181,10 @@ def read_numerals(cells: pa.Array | list[str]) -> tuple[NDArray[np.float64], NDA
     return values, forms
 
 
-def forms_of(rows: list[list[str]]) -> list[NDArray[np.int8]]:
-    """The Form of every cell of a few rows, which may differ in length."""
-    cells = [cell.strip() for row in rows for cell in row]
-    return np.split(read_numerals(cells)[1], np.cumsum([len(row) for row in rows])[:-1])
+def are_in_order(values: NDArray[np.float64]) -> bool:
+    """Strictly rising or falling, but for gaps."""
+    steps = np.diff(values[np.isfinite(values)])
+    return bool((steps > 0).all() or (steps < 0).all())
 
 
 def _undressed(text: str) -> tuple[float, Form]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -14,6 +14,7 @@ from gasvm_gpu.wording import listed, quoted, suggestion
 Column = str | int  # a name, or a number from 1
 TARGET = Setting("target", "")
 LABEL_NAMES = ("class", "label", "target", "outcome", "diagnosis")
+NAMESAKES = "namesakes"  # in a turned table's `attrs`: the lines of this text are features whose rows had one name
 
 
 def numbered_name(number: int) -> str:
@@ -25,11 +26,8 @@ def column_number(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def completed(header: Sequence[str]) -> list[str]:
-    """With a name for every column that has none."""
-    taken = set(header)
-    spare = (numbered_name(number) for number in range(1, len(header) + 1))
-    return [name or (made + "_" if made in taken else made) for name, made in zip(header, spare, strict=True)]
+def spare_name(name: str, taken: Collection[str]) -> str:
+    return spare_name(name + "_", taken) if name in taken else name
 
 
 def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
@@ -42,6 +40,19 @@ def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
             if name not in claimed:
                 similar[folded(name)] = None if folded(name) in similar else place
     return [exact[name] if name in exact else similar.get(folded(name)) for name in wanted]
+
+
+def find_samples(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Each one's position. R writes TCGA-01 as TCGA.01 and 7 as X7, and a spreadsheet 007 as 7."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", folded(name)))
+
+    exact = {name: place for place, name in enumerate(names) if name}
+    others, unmatched = exact.keys() - set(wanted), set(wanted) - exact.keys()
+    counts = Counter(map(plain, others)), Counter(map(plain, unmatched))  # a loose match must have no rival
+    similar = {plain(name): exact[name] for name in others if all(each[plain(name)] == 1 for each in counts)}
+    return [exact[name] if name in exact else similar.get(plain(name)) for name in wanted]
 
 
 def find_column(column: Column, names: Sequence[str], flag: Part, file: str) -> int:
@@ -99,4 +110,17 @@ def refuse_duplicates(names: Sequence[str], what: str) -> None:
         places = " and ".join([str(place) for place, name in enumerate(names, 1) if name == repeated[0]][:2])
         raise InputError(
             f"{what} has duplicate column names: {listed(repeated)} (columns {places}); give each column its own name"
+        )
+
+
+def refuse_reordered(
+    names: Sequence[str], namesakes: Collection[str], trained: Sequence[str], needed: Sequence[str], what: str
+) -> None:
+    """Rows of one name become TP53, TP53.1 by their order, so only a table in the training order can match them."""
+    known, present = set(trained), set(names)
+    unsure = [name for name in needed if name in namesakes or (f"{name}.1" in known and f"{name}.1" not in present)]
+    if unsure and [name for name in names if name in known] != list(trained):
+        raise InputError(
+            f"{what} cannot be matched to the model: several rows share the name of {listed(unsure, 3)}, and only "
+            "their order tells them apart; give all the training rows in their order, or train on unique names"
         )

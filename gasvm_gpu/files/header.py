@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.files.cells import Form, folded, forms_of
+from gasvm_gpu.files.cells import Form, are_in_order, folded, read_numerals
 from gasvm_gpu.files.columns import LABEL_NAMES
 from gasvm_gpu.files.source import HEADER, NO_HEADER, Source
 
@@ -88,10 +88,9 @@ class _Sample:
         # Whatever is above the data is short, so the later rows show what the data is like.
         self.body = range(len(rows) // 2, len(rows))
         self.width = Counter(len(rows[place]) for place in self.body).most_common(1)[0][0]
-        self.forms = np.zeros((len(rows), self.width), dtype=np.int8)
-        for place, forms in enumerate(forms_of(rows)):
-            self.forms[place, : len(forms)] = forms[: self.width]
-        self.is_number, self.is_word = self.forms >= Form.PADDED, self.forms == Form.WORD
+        cells = [cell for row in rows for cell in [*row, *[""] * (self.width - len(row))][: self.width]]
+        self.values, forms = (each.reshape(len(rows), -1) for each in read_numerals(cells))
+        self.is_number, self.is_word = forms >= Form.PADDED, forms == Form.WORD
         numbers, words = self.is_number[self.body].sum(axis=0), self.is_word[self.body].sum(axis=0)
         self.numeric: NDArray[np.bool_] = numbers > words
         self.textual: NDArray[np.bool_] = ~self.numeric & (words > 0)
@@ -140,8 +139,10 @@ class _Sample:
         return place
 
     def _describes_columns(self, place: int) -> bool:
-        if self.is_number[place].any() or self.repeats_categories(place):
+        if self.repeats_categories(place):
             return False
+        if self.is_number[place].any():
+            return self._is_axis(place)
         row, n_words = self.rows[place], int(self.is_word[place, self.numeric].sum())
         if n_words > 1 or (n_words and "".join(row[self.numeric.argmax() :][:1]).startswith(("(", "["))):
             return True
@@ -171,12 +172,24 @@ class _Sample:
             return True
         odd_word = bool(self.is_word[place, self.numeric].any())
         new_words = bool(self.is_word[place, self.textual].any()) and not self.repeats_categories(place)
-        in_order = [_in_order(self.rows[other], self.is_number[other]) for other in (place, *self.body[:5])]
+        in_order = [self._is_in_order(other) for other in (place, *self.body[:5])]
         if in_order[0] and not any(in_order[1:]) and (odd_word or new_words or len(numbered) >= 12):
             # Wavelengths or years, beside the name of an id or a label. A word among them may be a stray value.
             beside = not self.is_word[place, 1:-1].any() if odd_word else len(self.rows) > 10
             return True if beside or len(numbered) >= 12 else None
         return None if odd_word and not (numbered and self.repeats_categories(place)) else False
+
+    def _is_in_order(self, place: int) -> bool:
+        return self.is_number[place].sum() > 2 and are_in_order(self.values[place])
+
+    def _is_axis(self, place: int) -> bool:
+        """Wavelengths below wavenumbers: numbers in order and of another size, above rows that are not in order."""
+        below = range(place + 1, len(self.rows))
+        if self.is_number[place].sum() < 8 or not self._is_in_order(place) or len(below) < 5:
+            return False
+        middle, data = np.nanmedian(self.values[place]), self.values[below][:, self.is_number[place]]
+        is_apart = min((data <= middle).mean(), (data >= middle).mean()) < 0.1
+        return is_apart and sum(map(self._is_in_order, below)) <= len(below) / 10
 
     def _is_sparse_data(self, place: int) -> bool:
         return not self.is_word[place, self.numeric].any() and self.repeats_categories(place)
@@ -200,11 +213,3 @@ def _is_run_of(row: list[str], features: tuple[str, ...]) -> bool:
     """Some of a spectrum's wavelengths, which would pass for data."""
     first = features.index(row[0]) if row[0] in features else 0
     return len(row) >= 5 and tuple(row) == features[first : first + len(row)]
-
-
-def _in_order(row: list[str], is_number: NDArray[np.bool_]) -> bool:
-    try:
-        steps = np.diff([float(row[column].replace(",", ".")) for column in np.flatnonzero(is_number)])
-    except ValueError:
-        return False
-    return len(steps) >= 2 and bool((steps > 0).all() or (steps < 0).all())

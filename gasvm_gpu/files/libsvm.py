@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gasvm_gpu.errors import InputError, Message
-from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents, FrameBlock
+from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents
 from gasvm_gpu.files.columns import column_number, numbered_name
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import FORMAT, Source
@@ -28,10 +27,9 @@ def read_libsvm(source: Source) -> Contents:
         indices = [place if number is None else number for place, number in enumerate(numbers, 1)]
         blocks = _blocks(rows, indices, None not in numbers, source)
         return Contents((*source.features, ""), blocks, target=len(indices))
-    everything = list(rows)
-    if not everything:
-        raise InputError(f"{source.name} is empty; export it again")
-    matrix = _parsed(everything, source.name)
+    if not (everything := list(rows)):
+        raise source.error("is empty; export it again")
+    matrix = _parsed(everything, source)
     check_shape(len(everything), matrix.shape[1], source.name)
     indices = list(range(0 if (matrix.indices == 0).any() else 1, matrix.shape[1]))
     names = (*map(numbered_name, indices), "class")
@@ -42,6 +40,9 @@ def _rows(source: Source) -> Iterator[_Row]:
     for number, line in islice(enumerate(source.lines(), 1), source.options.skip_rows, None):
         if text := line.partition("#")[0].strip():
             label = _LABEL.match(text)
+            if label and re.fullmatch(r"\d+(,\d+)+", label[1]):
+                cause = f"{quoted(label[1])} lists several labels, and multi-label data is not supported"
+                raise source.error(f"{cause}; write a file for each label, with 1 or 0 on every line", line=number)
             yield (number, label[1], text[label.end() :]) if label else (number, "", text)
 
 
@@ -49,13 +50,13 @@ def _blocks(rows: Iterator[_Row], indices: list[int], numbered: bool, source: So
     """`numbered`: the model's columns carry their indices in their names. Otherwise this file sets where they start."""
     size = max(1, BLOCK_CELLS // len(indices))
     for count, batch in enumerate(iter(lambda: list(islice(rows, size)), [])):
-        matrix = _parsed(batch, source.name)
+        matrix = _parsed(batch, source)
         if not numbered and indices[0] and (matrix.indices == 0).any():
             if count:
-                raise InputError(
-                    f"{source.name}: index 0 first occurs after line {batch[0][0] - 1}, so the rows above were read as "
-                    "counting from 1; write the file with indices from 1"
+                cause = (
+                    f"first has index 0 after line {batch[0][0] - 1}, and the rows above were read as counting from 1"
                 )
+                raise source.error(f"{cause}; write it with indices from 1")
             indices = [index - 1 for index in indices]
         matrix.resize(len(batch), max(indices) + 1)
         yield _block(batch, matrix, indices)
@@ -64,10 +65,10 @@ def _blocks(rows: Iterator[_Row], indices: list[int], numbered: bool, source: So
 def _block(rows: list[_Row], matrix: Any, indices: list[int]) -> Block:
     frame = pd.DataFrame(matrix[:, indices].toarray(), pd.Index([line for line, _, _ in rows], name="line"))
     frame[len(indices)] = np.array([label for _, label, _ in rows], dtype=object)
-    return FrameBlock(frame)
+    return Block.of_frame(frame, frame.index)
 
 
-def _parsed(rows: list[_Row], file: str) -> Any:
+def _parsed(rows: list[_Row], source: Source) -> Any:
     from sklearn.datasets import load_svmlight_file
 
     text = "".join(f"0 {pairs}\n" for _, _, pairs in rows)
@@ -75,9 +76,8 @@ def _parsed(rows: list[_Row], file: str) -> Any:
         return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]
     except (ValueError, OverflowError) as error:
         if len(rows) == 1:
-            cause = f"line {rows[0][0]}: {quoted(rows[0][2])} is not a run of index:value pairs with rising indices"
-            way_out = Message("mend the line, or set ", FORMAT, " if this is not a LIBSVM file")
-            raise InputError(f"{file}, {cause}; ", way_out) from error
+            cause = f"{quoted(rows[0][2])} is not a run of index:value pairs with rising indices; mend the line"
+            raise source.error(f"{cause}, or set ", FORMAT, " if this is not LIBSVM", line=rows[0][0]) from error
         for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):  # the library does not say which line
-            _parsed(half, file)
+            _parsed(half, source)
         raise

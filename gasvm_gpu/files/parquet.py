@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gasvm_gpu.errors import InputError
-from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents, FrameBlock
+from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.limits import check_bytes, check_shape
 from gasvm_gpu.files.source import Source
+
+_WHOLE = {pa.int64(): pd.Int64Dtype()}  # as floats, long ids with a gap among them would lose their last digits
 
 
 def read_parquet(source: Source) -> Contents:
@@ -25,30 +26,27 @@ def read_parquet(source: Source) -> Contents:
     unnamed = () if source.options.transpose else "__index_level_"  # which then names the features
     order = [place for place, name in enumerate(schema.names) if not name.startswith(unnamed)]
     order.sort(key=lambda place: schema.names[place] not in index)
-    nominal = frozenset(new for new, place in enumerate(order) if pa.types.is_dictionary(schema.field(place).type))
-    return Contents(tuple(text_of(schema.names[place]) for place in order), _blocks(source, order), nominal)
+    types = [schema.field(place).type for place in order]
+    nominal = frozenset(place for place, kind in enumerate(types) if pa.types.is_dictionary(kind))
+    nested = {"they hold lists or records": [place for place, kind in enumerate(types) if pa.types.is_nested(kind)]}
+    header = tuple(text_of(schema.names[place]) for place in order)
+    return Contents(header, _blocks(source, order), nominal, ignored=nested)
 
 
 def _blocks(source: Source, order: list[int]) -> Iterator[Block]:
     first = 1
     with _opened(source) as file:
         for batch in file.iter_batches(max(1024, BLOCK_CELLS // max(1, len(order)))):
-            frame = batch.select(order).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_nullable)
-            yield FrameBlock(frame.set_axis(pd.RangeIndex(first, first + len(frame), name="row")))
-            first += len(frame)
-
-
-def _nullable(stored: pa.DataType) -> Any:
-    """As floats, long ids with a gap among them would lose their last digits."""
-    return pd.Int64Dtype() if stored == pa.int64() else None
+            frame = batch.select(order).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_WHOLE.get)
+            yield Block.of_frame(frame, pd.RangeIndex(first, first := first + len(frame), name="row"))
 
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
-    with source.open(seekable=True) as stream:
+    with source.open() as stream:
         try:
             yield ParquetFile(stream)
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{source.name} is cut off, damaged or not Parquet ({error}); export it again") from error
+            raise source.error(f"is cut off, damaged or not Parquet ({error}); export it again") from error

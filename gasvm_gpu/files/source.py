@@ -1,21 +1,19 @@
 """A file as bytes and as lines of text, decompressed, with what the user and the model have said of it."""
 
-import bz2
-import codecs
-import gzip
 import hashlib
 import io
-import lzma
-import re
-import zlib
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count, pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from gasvm_gpu.errors import InputError, Notices, Setting
+from xopen import xopen
+
+from gasvm_gpu.errors import InputError, Notices, Part, Setting
 from gasvm_gpu.files import limits
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.wording import quoted, suggestion
@@ -29,8 +27,6 @@ TRANSPOSE, LABELS = Setting("transpose", True, "--transpose"), Setting("labels",
 _FORMAT_NAMES = {"tsv": "csv", "xls": "xlsx", "ods": "xlsx", "excel": "xlsx", "svmlight": "libsvm"}
 _FORMAT_NAMES |= {"sav": "spss", "dta": "stata", "xpt": "sas", "sas7bdat": "sas", "mat": "matlab"}
 _MARK_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|", "point": "."}
-_CONTROL_BYTES = bytes([*range(9), *range(14, 32)])
-_DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _PIECE = 2**20
 # A table has too few words to tell more code pages apart: given more, the library takes "°C" for Korean.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "mac-roman"]
@@ -76,51 +72,53 @@ class ReadOptions:
 class Source:
     """Can be opened again and again. Notices about the reading collect in `notices`, unshown."""
 
+    features: tuple[str, ...] = ()  # of the model that the file has to fit, if there is one
+    needed: tuple[str, ...] = ()  # those of them that it cannot do without
+    ranges: dict[str, tuple[float, float]]  # in training, of those that are numbers
+    non_samples: tuple[str, ...] = ()  # columns that the model's turned table had besides its samples
+    target: str | int | None = None  # the label column, as the user or the model names it
+    measured = False  # the target is known to be a regression's
+    samples: tuple[str, ...] = ()  # as its label file names them
+    is_label_file = False
+    n_lines = 0  # known once `lines` has begun
+
     def __init__(self, path: PathLike, options: ReadOptions, streaming: bool = False) -> None:
-        if not isinstance(path, str) and not hasattr(path, "__fspath__"):
+        if not isinstance(path, str | os.PathLike):
             raise InputError(f"cannot read a {type(path).__name__}; give the path of a file")
-        self.name, self.options, self.notices = str(path), options, Notices.silent()
+        self.name, self.options, self.notices, self.ranges = str(path), options, Notices.silent(), {}
         self.streaming = streaming  # the rows are not held in memory, so their number has no limit
-        self.features: tuple[str, ...] = ()  # of the model that the file has to fit, if there is one
-        self.needed: tuple[str, ...] = ()  # those of them that it cannot do without
-        self.target: str | int | None = None  # the label column, as the user or the model names it
-        self.n_lines = 0  # known once `lines` has begun
         self._path = Path(path).expanduser()
-        self._piped: bytes | None = None
-        self._packed: IO[bytes] | None = None  # what the decompressor is reading
         if self._path.is_dir():
             raise InputError(f"{self.name} is a folder; give a file in it")
         try:
-            with self._path.open("rb") as stream:
-                if not self._path.is_file():  # a pipe can be read only once
-                    self._piped = b"".join(self._pieces(stream))
-                start = (self._piped or stream.read(8))[:8]
+            with self._path.open("rb") as stream:  # a pipe can be read only once
+                self._piped = None if self._path.is_file() else b"".join(self._pieces(stream))
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}; check the path") from error
-        self._decompressor = next((tool for magic, tool in _DECOMPRESSORS.items() if re.match(magic, start)), None)
+
+    def error(self, cause: str, *way_out: Part, line: int | None = None) -> InputError:
+        return InputError(f"{self.name} {cause}" if line is None else f"{self.name}, line {line}: {cause}", *way_out)
+
+    @cached_property
+    def start(self) -> bytes:
+        with self._unpacked() as (stream, _):
+            return next(self._pieces(stream), b"")[:1000]
 
     @contextmanager
-    def open(self, seekable: bool = False) -> Iterator[IO[bytes]]:
-        with self._raw() as raw:
-            if self._decompressor is None:
-                yield raw
-                return
-            try:
-                with self._decompressor(raw) as stream:
-                    self._packed = raw
-                    yield io.BytesIO(b"".join(self._pieces(stream))) if seekable else stream
-            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-                raise InputError(f"{self.name} is cut off or damaged ({error}); compress or copy it again") from error
+    def open(self) -> Iterator[IO[bytes]]:
+        """For a reader that seeks."""
+        with self._unpacked() as (stream, is_packed):
+            yield io.BytesIO(b"".join(self._pieces(stream))) if is_packed else stream
 
     def lines(self) -> Iterator[str]:
         """With their line ends, whichever kind they are."""
         encoding = self._encoding
-        with self.open() as stream, io.TextIOWrapper(stream, encoding) as text:
+        with self._unpacked() as (stream, _), io.TextIOWrapper(stream, encoding) as text:
             try:
                 yield text.readline().lstrip("\ufeff")
                 yield from text
             except UnicodeError as error:
-                raise InputError(f"{self.name} is not {encoding} text; name its encoding with ", ENCODING) from error
+                raise self.error(f"is not {encoding} text; name its encoding with ", ENCODING) from error
 
     def sha256(self) -> str:
         with self._raw() as raw:
@@ -128,62 +126,53 @@ class Source:
 
     @cached_property
     def _encoding(self) -> str:
+        from chardet import detect
+
         sample = self._survey()
         if self.options.encoding:
             return self.options.encoding
-        if len(sample.translate(None, _CONTROL_BYTES)) == len(sample):
-            with suppress(UnicodeError):  # the usual file needs no detector, which is slow to load
-                codecs.utf_8_decode(sample)  # it may end within a letter
-                return "utf-8"
-        from chardet import detect
-
-        encoding = detect(sample, include_encodings=_ENCODINGS, max_bytes=_PIECE, compat_names=False)["encoding"]
+        encoding = detect(sample, include_encodings=_ENCODINGS, max_bytes=2 * _PIECE, compat_names=False)["encoding"]
         if encoding is None:
             way_out = "save it as CSV, xlsx or Parquet, or if it is text, name its encoding with "
-            raise InputError(f"{self.name} is a binary file, not a table; {way_out}", ENCODING)
+            raise self.error(f"is a binary file, not a table; {way_out}", ENCODING)
         if not encoding.startswith(("ascii", "utf")):
             self.notices.add(f"read as {encoding} text; if letters look wrong, name another with ", ENCODING)
         return encoding
 
     def _survey(self) -> bytes:
         """One quick pass that enforces the limits before any parsing. Returns a piece, not ASCII if there is one."""
-        sample, n_lines, unbroken = b"", 0, 0
-        with self.open() as stream:
-            for piece in self._pieces(stream, bounded=not self.streaming or self._decompressor is not None):
+        sample, unbroken = b"", 0
+        with self._unpacked() as (stream, is_packed):
+            pieces = self._pieces(stream, bounded=is_packed or not self.streaming)
+            for piece, following in pairwise(chain(pieces, [b""])):
                 breaks = piece.count(b"\n") or piece.count(b"\r")
-                n_lines, unbroken = n_lines + breaks, 0 if breaks else unbroken + len(piece)
+                self.n_lines, unbroken = self.n_lines + breaks, 0 if breaks else unbroken + len(piece)
                 if unbroken > limits.MAX_LINE_BYTES:
-                    raise InputError(
-                        f"{self.name}, line {n_lines + 1}: longer than the limit of {limits.MAX_LINE_BYTES >> 20} MiB; "
-                        "check that the file is a table with one row on each line"
-                    )
+                    cause = f"longer than the limit of {limits.MAX_LINE_BYTES >> 20} MiB"
+                    raise self.error(f"{cause}; check that each row is on a line of its own", line=self.n_lines + 1)
                 if not self.streaming:
-                    limits.check_shape(n_lines - 1, 1, self.name)
-                if not sample or (sample.isascii() and not piece.isascii()):
-                    sample = piece
-        self.n_lines = n_lines
+                    limits.check_shape(self.n_lines - 1, 1, self.name)
+                if not sample or (sample[:_PIECE].isascii() and not piece.isascii()):
+                    sample = piece + following[:4]  # the piece may end within a letter
         return sample
 
     def _pieces(self, stream: IO[bytes], bounded: bool = True) -> Iterator[bytes]:
-        size = 0
-        while piece := stream.read(_PIECE):
-            size += len(piece)
+        for size in count(0, _PIECE):
+            try:
+                piece = stream.read(_PIECE)
+            except Exception as error:  # each decompressor has errors of its own
+                raise self.error(f"is cut off or damaged ({error}); compress or copy it again") from error
+            if not piece:
+                return
             if bounded:
-                limits.check_bytes(size, self.name)
-            if self._packed and size > limits.MAX_BYTES / 16 and self._projected(self._packed, size) > limits.MAX_BYTES:
-                raise InputError(
-                    f"{self.name} would unpack to more than the limit of {limits.MAX_BYTES / 2**30:g} GiB, to judge by "
-                    "its start; use a sample of the rows, or unpack it yourself"
-                )
+                limits.check_bytes(size + len(piece), self.name)
             yield piece
 
-    def _projected(self, packed: IO[bytes], size: int) -> float:
-        """The whole size, from the rate so far: to unpack up to the limit would take many seconds."""
-        used = packed.tell()
-        projected = size * (packed.seek(-4, io.SEEK_END) + 4) / used
-        stated = int.from_bytes(packed.read(), "little")  # by gzip, unless it is cut off, in parts or over 4 GiB
-        packed.seek(used)
-        return stated if self._decompressor is gzip.open and 0.5 < stated / projected < 1.5 else projected
+    @contextmanager
+    def _unpacked(self) -> Iterator[tuple[IO[bytes], bool]]:
+        with self._raw() as raw, xopen(raw, "rb", threads=0) as stream:
+            yield stream, stream is not raw
 
     def _raw(self) -> IO[bytes]:
-        return self._path.open("rb") if self._piped is None else io.BytesIO(self._piped)
+        """It has no name, so that its content tells the compression: a browser may have unpacked a .gz already."""
+        return os.fdopen(os.open(self._path, os.O_RDONLY), "rb") if self._piped is None else io.BytesIO(self._piped)

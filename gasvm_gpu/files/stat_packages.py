@@ -1,53 +1,95 @@
 """The files of SPSS, Stata and SAS."""
 
+import codecs
 import io
-from importlib.util import find_spec
+import re
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from gasvm_gpu.errors import InputError
-from gasvm_gpu.files.blocks import Contents, FrameBlock
+from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.limits import check_bytes
 from gasvm_gpu.files.source import ENCODING, Source
+from gasvm_gpu.wording import listed
 
-_TRANSPORT_ZERO = 16.0**-65  # what pandas makes of a 0 in a SAS transport file
+# Formats of dates that pyreadstat leaves as numbers, and the unit in which each counts from 1960
+_DATE_UNITS = {r"%-?t?d": "D", r"%-?t[cC]": "ms", r"%-?tw": "606877s", r"%-?tm": "M", r"%-?tq": "3M", r"%-?th": "6M"}
+_DATE_UNITS |= {r"DATEAMPM|DT[A-Z]|MDYAMPM|NLDATM|[BE]8601D[NXZ]": "s", r"YY[MQ]|M(M|ON)YY|W(EEK|ORD)DAT|NLDATE": "D"}
+_NO_ANSWER = re.compile(
+    r"(?i)refus|declin|(n.?t|not) know|unknown|missing|no (answer|response)|inapp|^(dk|na|n/a|iap)$"
+    r"|not (appl|asked|answered|ascertained|stated)"
+)
 
 
 def read_package_file(source: Source, package: str) -> Contents:
-    with source.open(seekable=True) as stream:
-        start = stream.read(32)
+    frame, about = _parsed(source, package)
+    frame = frame.infer_objects()  # whole numbers with gaps come as objects
+    for name, written in about.original_variable_types.items():
+        unit = next((unit for pattern, unit in _DATE_UNITS.items() if re.match(pattern, written or "")), None)
+        if unit and frame[name].dtype.kind in "if":
+            frame[name] = (np.datetime64("1960-01") + frame[name].to_numpy().astype(f"m8[{unit}]")).astype("M8[ms]")
+    names = dict(enumerate(frame.columns, 1))
+    target = str(names.get(int(given)) if (given := str(source.target or len(names))).isdecimal() else given).lower()
+    for name, labels in about.variable_value_labels.items():
+        frame[name] = _labelled(frame[name], labels, source.measured and name.lower() == target, source)
+    texts = frame.select_dtypes(exclude=["number", "datetime"])
+    is_unstated = about.file_encoding is None and not source.options.encoding  # Stata before 14, and SAS transport
+    if is_unstated and not all(text_of(value).isascii() for name in texts for value in [name, *texts[name].unique()]):
+        source.notices.add("the file does not state its encoding; if letters look wrong, name it with ", ENCODING)
+    return Contents(tuple(map(text_of, frame.columns)), iter([Block.of_frame(frame)]))
+
+
+def _parsed(source: Source, package: str) -> tuple[pd.DataFrame, Any]:
+    import pyreadstat
+
+    is_transport, given = source.start.startswith(b"HEADER"), source.options.encoding
+    options: dict[str, Any] = {"encoding": codecs.lookup(given).name.replace("mac-roman", "macintosh")} if given else {}
+    kinds = {"SPSS": "sav" if source.start.startswith(b"$FL") else "por", "Stata": "dta", "SAS": "sas7bdat"}
+    kind = "xport" if is_transport else kinds[package]
+    with source.open() as stream:
         check_bytes(size := stream.seek(0, io.SEEK_END), source.name)
-        if start.startswith(b"HEADER") and size % 80:  # the readers would return the rows that are left
-            raise InputError(f"{source.name} is cut off; export it again")
+        if is_transport and size % 80:  # the reader would return the rows that are left
+            raise source.error("is cut off; export it again")
         stream.seek(0)
-        if (package == "SPSS" or b"LIBV8" in start) and not find_spec("pyreadstat"):
-            raise InputError(f"this {package} file, {source.name}, needs pyreadstat; pip install 'gasvm-gpu[spss]'")
         try:
-            frame = _frame(stream, package, start, source.options.encoding)
-        except UnicodeError as error:
-            raise InputError(f"cannot decode the text in {source.name}; name its encoding with ", ENCODING) from error
+            return getattr(pyreadstat, f"read_{kind}")(stream, dates_as_pandas_datetime=True, **options)
         except Exception as error:  # the parsers fail in many ways
+            if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
+                raise source.error("has text that cannot be decoded; name its encoding with ", ENCODING) from error
             cause = " ".join(str(error).split())[:200]
-            raise InputError(f"{source.name} cannot be read as {package} data ({cause}); export it again") from error
-    frame.attrs = {}  # pandas would copy them at every step
-    for name, column in frame.select_dtypes("category").items():
-        if not all(isinstance(category, str) for category in column.cat.categories):
-            frame[name] = column.astype(object)  # a measurement with a few labelled values, such as 99 for "refused"
-    block = FrameBlock(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")))
-    return Contents(tuple(map(text_of, frame.columns)), iter([block] if len(frame) else []))
+            raise source.error(f"cannot be read as {package} data ({cause}); export it again") from error
 
 
-def _frame(stream: Any, package: str, start: bytes, encoding: str | None) -> pd.DataFrame:
-    if package == "SPSS":
-        return pd.read_spss(stream)
-    if package == "Stata":
-        return pd.read_stata(stream)
-    if b"LIBV8" in start:  # pandas reads only version 5
-        from pyreadstat import read_xport
+def _labelled(column: pd.Series, labels: dict[Any, str], measured: bool, source: Source) -> pd.Series:
+    """Categories if the labels name its values. Otherwise numbers, of which a few have a label, as a scale's ends do.
 
-        return read_xport(stream, encoding=encoding)[0]
-    if start.startswith(b"HEADER"):
-        return pd.read_sas(stream, format="xport", encoding=encoding or "utf-8").replace(_TRANSPORT_ZERO, 0.0)
-    return pd.read_sas(stream, format="sas7bdat", encoding=encoding or "infer")
+    A later file may hold too few values to tell, and follows the model.
+    """
+    name, values = str(column.name), column.dropna()
+    worded = {code: label for code, label in labels.items() if label.strip() not in ("", text_of(code))}
+    named = values.isin(worded)
+    is_nominal = named.mean() >= 0.95 and values[named].nunique() > values[~named].nunique() and len(worded) > 1
+    if name in source.features:
+        is_nominal = name not in source.ranges
+    if column.dtype.kind not in "iuf" or (is_nominal and not measured):
+        return column.map(lambda code: worded.get(code, text_of(code)), na_action="ignore").astype("category")
+    scale = [*source.ranges.get(name, ()), *values[~named].unique()]
+    scale = scale or [code for code, label in worded.items() if not _NO_ANSWER.search(label)] or [0]
+    codes = [code for code in values[named].unique() if _is_missing_code(code, worded[code], min(scale), max(scale))]
+    if codes:
+        shown = listed([f"{text_of(code)} = {worded[code]}" for code in codes], 3)
+        source.notices.add(f"in column {listed([name])}, codes outside the scale are read as gaps: {shown}")
+    return column.mask(column.isin(codes))
+
+
+def _is_missing_code(code: float, label: str, low: float, high: float) -> bool:
+    """For a labelled value, where the unlabelled ones run from `low` to `high`. "89 or older" and "None" are values."""
+    distance = max(low - code, code - high)
+    if _NO_ANSWER.search(label):
+        return distance > 0
+    if re.search(rf"(?<!\d){text_of(abs(code))}(?!\d)", label) or (code == 0 and low <= 2 * (high - low)):
+        return False
+    is_customary = code < 0 <= low < high or (distance > 2 and re.fullmatch(r"9+[6-9]?", text_of(code)))
+    return distance > max(high - low, 2) or bool(is_customary)

@@ -1,125 +1,131 @@
 """Tables with a feature in each row and a sample in each column, turned the usual way round."""
 
+import re
 from collections import Counter
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError
-from gasvm_gpu.files.blocks import Block, Contents, FrameBlock, TextBlock
-from gasvm_gpu.files.cells import Form, read_numerals, text_of
+from gasvm_gpu.files.blocks import Block, Contents, joined
+from gasvm_gpu.files.cells import Form, are_in_order, read_numerals, text_of
+from gasvm_gpu.files.columns import find_samples, spare_name
 from gasvm_gpu.files.source import HEADER, NO_HEADER, TRANSPOSE, Source
 from gasvm_gpu.wording import counted, listed
 
 SAMPLE = "sample"  # the column that the samples' names become
 _JUDGED_ROWS = 200
+_ABOUT_A_GENE = re.compile(r"(?i)(gene|transcript|effective)?[ ._]?(chr(om)?|start|end|pos(ition)?|length)|entrez.*")
 
 
-def transposed(grid: TextBlock, source: Source, n_leading: int | None = None) -> Contents:
+def transposed(grid: Block, source: Source, n_leading: int | None = None) -> Contents:
     """`grid` includes the file's header. A format may state how many columns come before the samples."""
-    top = [text_of(cell) for cell in grid.row(0)]
+    top = list(map(text_of, grid.columns(range(grid.width), [0]).to_pylist()))
     if len(grid.index) < 2:
-        raise InputError(f"{source.name} has no rows below the first; export it again")
-    if n_leading is None:
-        names_place, samples = _guessed_layout(grid, top, source)
-    else:
-        names_place, samples = 0, list(range(n_leading, grid.width))
+        raise source.error("has no rows below the first; export it again")
+    stated = (0, list(range(n_leading or 0, grid.width)), list[str]())
+    names_place, samples, non_samples = stated if n_leading else _guessed_layout(grid, top, source)
     if not samples:
-        raise InputError(f"{source.name} has no column of samples; check whether it needs ", TRANSPOSE)
+        raise source.error("has no column of samples; check whether it needs ", TRANSPOSE)
     names = [""] * len(grid.index) if names_place is None else list(map(text_of, grid.text(names_place).tolist()))
-    is_named = n_leading is not None or _names_samples([top[place] for place in samples], source)
-    if is_named:
+    if is_named := bool(n_leading) or _names_samples([top[place] for place in samples], source):
         names[0] = spare_name(SAMPLE, names[1:])
-    header = _told_apart(names, source)
-    return Contents(header, iter([grid.transposed(samples)]), samples=0 if is_named else None, transposed=True)
-
-
-def _as_grid(contents: Contents) -> TextBlock:
-    """A table of any format as text, with its header as the first row."""
-    block = contents.whole()
-    columns = [
-        pa.concat_arrays([pa.array([name], pa.large_string()), _cells(block, place)])
-        for place, name in enumerate(contents.header)
-    ]
-    n_rows = len(block.index) + 1
-    return TextBlock(
-        pa.concat_arrays(columns), pd.RangeIndex(n_rows), np.arange(n_rows), np.arange(len(columns)) * n_rows
-    )
+    index = pd.RangeIndex(1, len(samples) + 1, name="sample")
+    block = Block(grid.cells, index, grid.column_starts[samples], grid.row_starts)
+    header, namesakes = _told_apart(names, source)
+    contents = Contents(header, iter([block]), samples=0 if is_named else None, transposed=True)
+    return replace(contents, non_samples=tuple(non_samples), namesakes=namesakes)
 
 
 def transposed_contents(contents: Contents, source: Source) -> Contents:
-    return replace(transposed(_as_grid(contents), source), decimal=".")
+    """A table of any format is turned as text, with its header as the first row."""
+    block, cells = joined(contents.blocks), []
+    for place, name in enumerate(contents.header):
+        is_real = not block.width and (column := block.frame.iloc[:, place]).dtype.kind == "f"
+        values = pa.array(column.astype(np.float64) if is_real else block.text(place), from_pandas=True)
+        cells += [pa.array([name], pa.large_string()), pc.cast(values, pa.large_string()).fill_null("")]
+    n_rows = len(block.index) + 1
+    grid = Block(pa.concat_arrays(cells), pd.RangeIndex(n_rows), np.arange(n_rows), np.arange(len(cells) // 2) * n_rows)
+    return replace(transposed(grid, source), decimal=".")
 
 
-def spare_name(name: str, taken: list[str] | tuple[str, ...]) -> str:
-    while name in taken:
-        name += "_"
-    return name
-
-
-def _cells(block: Block, place: int) -> pa.Array:
-    if isinstance(block, FrameBlock) and (column := block.frame.iloc[:, place]).dtype.kind == "f":
-        return pc.cast(pa.array(column.astype(np.float64), from_pandas=True), pa.large_string()).fill_null("")
-    return pa.array(block.text(place).tolist(), pa.large_string())
-
-
-def _guessed_layout(grid: TextBlock, top: list[str], source: Source) -> tuple[int | None, list[int]]:
-    """The column of the features' names, and those of the samples. Descriptions and detection calls are neither."""
+def _guessed_layout(grid: Block, top: list[str], source: Source) -> tuple[int | None, list[int], list[str]]:
+    """The column of the features' names, those of the samples, and the names of the other columns of numbers."""
     rows = np.unique(np.linspace(1, len(grid.index) - 1, min(_JUDGED_ROWS, 1 + 10**6 // grid.width)).astype(np.intp))
-    cells = grid.cells.take(np.add.outer(grid.row_starts[rows], grid.column_starts).ravel())
-    forms = read_numerals(cells)[1].reshape(len(rows), -1)
-    numbers, words = (forms >= Form.PADDED).sum(axis=0), (forms == Form.WORD).sum(axis=0)
-    is_text = (words > 10 * numbers) & (2 * numbers.max() > len(rows))
+    forms = read_numerals(grid.columns(range(grid.width), rows))[1].reshape(-1, len(rows))
+    numbers, words = (forms >= Form.PADDED).sum(axis=1), (forms == Form.WORD).sum(axis=1)
+    is_text = (words > 10 * numbers) & (2 * numbers.max() > len(rows))  # descriptions and detection calls
     for place in np.flatnonzero(numbers + words == 0).tolist():
         is_text[place] = not read_numerals(grid.text(place).tolist()[1:])[1].any()
-    n_leading = 1 + int(np.append(is_text[1:], False).argmin())
-    worded = [place for place in range(n_leading) if words[place] > numbers[place]]
-    has_names = bool(worded) or not top[0] or _numbers_name_rows(grid.text(0).tolist()[1:], forms[:, 0])
-    if not has_names:
-        worded = [place for place in np.flatnonzero(is_text).tolist() if words[place]]
-    names_place: int | None = 0
-    if worded:
-        names_place = max(worded, key=lambda place: _merit(grid.text(place), source))
-    elif not has_names:
+    is_other = is_text | _are_not_samples(top, source)
+    counts_rows = grid.width > 2 and (np.diff(read_numerals(grid.text(0).tolist()[1:])[0]) == 1).all()
+    first = int(counts_rows and _is_axis(grid, 1, top))  # wavelengths may follow an index
+    is_other[:first] = True
+    if not top[first] or words[first] > numbers[first] or _names_rows(grid.text(first)[1:]):
+        is_other[first] = True
+    # Names that the model knows, or else words, or else numbers that are more than an index
+    leading = list(range(int(np.append(is_other, False).argmin())))
+    others = np.flatnonzero(is_other).tolist()
+    worded = [place for place in others if words[place] > numbers[place]]
+    places = [place for place in leading if place in worded] or leading[first:] or worded
+    places = places or [place for place in others if _is_axis(grid, place, top)]
+    names_place = max(places, key=lambda place: _merit(grid.text(place), source), default=None)
+    if names_place is None:
         source.notices.add("the first column holds measurements, so it is a sample, and the features are numbered")
-        names_place = None
-    is_text[0] = has_names
-    if others := [top[place] for place in np.flatnonzero(is_text) if place != names_place and top[place]]:
-        source.notices.add(f"left out {counted(len(others), 'column')} with no measurements, {listed(others, 3)}")
-    return names_place, np.flatnonzero(~is_text).tolist()
+    if others := [place for place in others if place != names_place and top[place]]:
+        names = listed([top[place] for place in others])
+        source.notices.add(f"left out {counted(len(others), 'column')}, not taken for samples: {names}")
+    return names_place, np.flatnonzero(~is_other).tolist(), [top[place] for place in others if not is_text[place]]
+
+
+def _are_not_samples(top: list[str], source: Source) -> list[bool]:
+    """The label file says which columns are samples. One that it lacks, but that is named like them, may be a slip."""
+    is_listed = [row is not None for row in find_samples(top, list(source.samples))]
+    if sum(is_listed) < min(2, len(source.samples)) or not any(is_listed):
+        return [name in source.non_samples or bool(_ABOUT_A_GENE.fullmatch(name)) for name in top]
+    usual = set(compress(_patterns(top), is_listed))
+    return [pattern not in usual for pattern in _patterns(top)]
 
 
 def _merit(names: pd.Series, source: Source) -> tuple[int, int]:
     return len(set(source.features).intersection(names)), names.nunique()
 
 
-def _numbers_name_rows(cells: list[str], forms: NDArray[np.int8]) -> bool:
+def _is_axis(grid: Block, place: int, top: list[str]) -> bool:
+    """Numbers in order, such as wavelengths, below a name that is not one of a series such as S1, S2."""
+    values, patterns = read_numerals(grid.text(place).tolist()[1:])[0], _patterns(top)
+    return np.isfinite(values).sum() > 5 and patterns.count(patterns[place]) == 1 and are_in_order(values)
+
+
+def _patterns(names: list[str]) -> list[str]:
+    return [re.sub(r"\d+", "0", name) for name in names]
+
+
+def _names_rows(cells: pd.Series) -> bool:
     """Wavelengths are in order, and the numbers of genes or probes are whole and do not repeat."""
-    values = read_numerals(cells)[0]
-    steps = np.diff(values := values[~np.isnan(values)])
-    are_ids = (forms <= Form.WHOLE).all() and len(np.unique(values)) >= 0.95 * len(values)
-    return bool(are_ids or (steps > 0).all() or (steps < 0).all())
+    values, forms = read_numerals(cells.tolist())
+    are_ids = (forms <= Form.WHOLE).all() and len(np.unique(values)) >= 0.95 * np.isfinite(values).sum()
+    return are_ids or are_in_order(values)
 
 
 def _names_samples(cells: list[str], source: Source) -> bool:
     """Otherwise the first row is one like the rest: labels, or a feature."""
     if source.options.header is not None:
         return source.options.header
-    forms = read_numerals(cells)[1]
+    values, forms = read_numerals(cells)
     if len(set(cells)) <= 0.9 * len(cells) or (forms > Form.WHOLE).mean() > 0.5:
         source.notices.add("the first row is read as data, not as the samples' names; ", HEADER, " overrides that")
         return False
-    if (forms == Form.WHOLE).all() and not (np.diff(read_numerals(cells)[0]) == 1).all():
+    if (forms == Form.WHOLE).all() and not (np.diff(values) == 1).all():
         source.notices.add("the first row's numbers are read as the samples' names; ", NO_HEADER, " overrides that")
     return True
 
 
-def _told_apart(names: list[str], source: Source) -> tuple[str, ...]:
-    """Several probes often share a gene's symbol, and nobody can rename thousands of rows by hand."""
+def _told_apart(names: list[str], source: Source) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names made unique, and those of them that were not. Several probes often share a gene's symbol."""
     taken, seen, header = set(names), Counter[str](), []
     for name in names:
         unique = name
@@ -130,8 +136,6 @@ def _told_apart(names: list[str], source: Source) -> tuple[str, ...]:
         taken.add(unique)
         header.append(unique)
     if repeated := [name for name, count in seen.items() if count]:
-        source.notices.add(
-            f"several rows are named {listed(repeated, 3)}; the later ones get .1, .2 and so on, so keep their order "
-            "in later files"
-        )
-    return tuple(header)
+        way_out = "the later ones get .1, .2 and so on, so a later file must have its rows in the same order"
+        source.notices.add(f"several rows are named {listed(repeated, 3)}; {way_out}")
+    return tuple(header), tuple(unique for name, unique in zip(names, header, strict=True) if seen[name])

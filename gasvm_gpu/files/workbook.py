@@ -19,7 +19,7 @@ _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 def read_workbook(source: Source) -> Contents:
     from python_calamine import CalamineError, CalamineWorkbook
 
-    with source.open(seekable=True) as stream:
+    with source.open() as stream:
         try:
             _check_size(stream, source.name)
             stream.seek(0)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import struct
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from scipy.io import savemat
 
 from gasvm_gpu import read_table
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.features.matching import ID_COLUMN, read_chunks
 from gasvm_gpu.features.reading import read_dataset
 from gasvm_gpu.files.source import ReadOptions
+from tests.features.test_matching import Trained
 
 SAMPLES = [f"S-{number:02}" for number in range(1, 13)]
 X = pd.DataFrame(np.random.default_rng(0).normal(7, 2, (12, 30)).round(2), columns=[f"g{n}_at" for n in range(30)])
@@ -184,10 +187,11 @@ def test_gct_may_describe_its_samples(write):
     assert_clean(read(write(gct("1.3")), target="cancer"))
 
 
-def geo(rows=IN_ROWS):
+def geo(rows=IN_ROWS, **more):
     first = [f"disease state: {label}" if place == 3 else "sex: F" for place, label in enumerate(Y)]
     second = ["" if place == 3 else f"disease state: {label}" for place, label in enumerate(Y)]
     fields = [("title", SAMPLES), ("characteristics_ch1", first), ("characteristics_ch1", second)]
+    fields = [(name, cells) for name, lines in more.items() for cells in lines] or fields
     lines = ["\t".join([f"!Sample_{name}", *(f'"{cell}"' for cell in cells)]) + "\n" for name, cells in fields]
     table = rows.set_axis([f"GSM{n}" for n in range(12)], axis=1).to_csv(sep="\t", index_label="ID_REF", quoting=2)
     series = '!Series_title\t"A 5" study"\n\n'
@@ -201,8 +205,8 @@ def test_a_series_matrix_has_its_target_among_the_characteristics(write, labels)
     assert_clean(read(path, labels))  # joined by the titles
 
 
-def mat(**variables):
-    savemat(stream := io.BytesIO(), variables, do_compression=True)
+def mat(format="5", **variables):
+    savemat(stream := io.BytesIO(), variables, format=format, do_compression=True)
     return stream.getvalue()
 
 
@@ -215,6 +219,9 @@ NUMBERED = [f"column_{number}" for number in range(1, 31)]
     [
         {"X": X.to_numpy(), "Y": np.c_[CODES].astype(float), "fold": np.arange(12)},
         {"X": X.to_numpy().T, "y": CODES},
+        {"X": X.to_numpy(), "Y": np.c_[CODES], "format": "4"},
+        {"Xtest": np.ones((40, 30)), "Ytest": np.ones(40), "Xtrain": X.to_numpy(), "Ytrain": CODES},
+        {"test_data": np.ones((12, 30)), "test_labels": range(12), "train_data": X.to_numpy(), "train_labels": CODES},
         {"fea": sparse.csc_array(X.to_numpy()), "gnd": np.c_[CODES]},
         {"data": {"X": X.to_numpy(), "Y": np.eye(2)[np.array(CODES) - 1]}},
     ],
@@ -268,3 +275,125 @@ def test_a_sample_or_a_gene_that_becomes_a_regressions_target_is_pointed_out(wri
     )
     assert "give transpose=True" in read(path, transpose=False, task=None).notices[-1]
     assert "the last row, 'g299', is taken as the target" in read(path, task=None).notices[-1]
+
+
+def later(trained, path, labels=None, **settings):
+    options = ReadOptions(transpose=True, labels=labels)
+    return pd.concat(read_chunks(path, options, trained.encoding, non_samples=trained.dataset.non_samples, **settings))
+
+
+BESIDE_SAMPLES = {
+    "featureCounts": pd.DataFrame(
+        {"Chr": "chr1", "Start": range(30), "End": 99, "Strand": "+", "Length": 7}, X.columns
+    ),
+    "MaxQuant": pd.DataFrame(
+        {"Peptides": 3, "Score": 1.5, "iBAQ S-01": 2e6, "Reverse": "", "id": range(30)}, X.columns
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("kind", BESIDE_SAMPLES)
+def test_the_label_file_says_which_columns_are_samples_and_the_model_remembers(write, labels, kind, step):
+    path = write(pd.concat([BESIDE_SAMPLES[kind], IN_ROWS][::step], axis=1).to_csv(sep="\t", index_label="Geneid"))
+    trained = Trained(path, transpose=True, labels=labels)
+    assert_clean(trained.dataset)
+    assert later(trained, path, labels)[ID_COLUMN].tolist() == later(trained, path)[ID_COLUMN].tolist() == SAMPLES
+
+
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+@pytest.mark.parametrize("index", [{}, {"index_label": "No."}, {"index": False}])
+def test_wavelengths_after_an_index_name_the_features(write, labels, index):
+    names = [f"{900.5 + 4 * step}" for step in range(30)]
+    path = write(IN_ROWS.set_axis(names).reset_index(names="Wavelength (nm)").to_csv(**index))
+    trained = Trained(path, transpose=True, labels=labels)
+    assert_clean(trained.dataset, names)
+    assert later(trained, path)[ID_COLUMN].tolist() == SAMPLES
+
+
+def test_a_second_row_of_wavelengths_is_no_sample(write):
+    axis = np.arange(10_000, 7000, -100)
+    top = pd.DataFrame([1e7 / axis], ["Wavelength"], axis)
+    text = pd.concat([top, X.set_axis(Y).set_axis(axis, axis=1)]).to_csv(index_label="Wavenumber")
+    assert_clean(read(write(text), transpose=False, target=1), list(map(str, axis)))
+
+
+@pytest.mark.parametrize("end", [",\n", "\n"])
+def test_the_last_sample_of_a_label_file_may_have_a_space_and_no_label(write, end):
+    labels = write(LABELS.to_csv(index=False) + "pooled control" + end, "labels.csv")
+    dataset = read(write(IN_ROWS.assign(**{"pooled control": 1.5}).to_csv()), labels)
+    assert_clean(dataset)
+    assert dataset.unlabelled == 1
+
+
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+def test_rows_of_one_name_are_matched_only_in_the_training_order(write, labels):
+    rows = IN_ROWS.rename({"g0_at": "TP53", "g9_at": "TP53"})
+    trained = Trained(write(rows.to_csv(), "train.csv"), transpose=True, labels=labels)
+    assert later(trained, write(rows.to_csv()))["TP53.1"].tolist() == X["g9_at"].tolist()
+    for other in (rows.iloc[::-1], rows.iloc[1:]):
+        with pytest.raises(InputError, match="several rows share the name of 'TP53'"):
+            later(trained, write(other.to_csv()), selected=np.arange(30) < 1)
+    assert later(trained, write(rows.iloc[::-1].to_csv()), selected=np.arange(30) == 1)["g1_at"].iloc[0] == X.iloc[0, 1]
+
+
+def test_the_null_of_gct_is_a_gap(write):
+    dataset = read(write(gct("1.3").replace("\tALL\tALL", "\t-666\tALL", 1)), target="cancer")
+    assert (dataset.y.tolist(), dataset.unlabelled) == (Y[1:], 1)
+
+
+SEXES = ["F", "M"] * 6
+CHARACTERISTICS = {
+    "no keys": ("characteristics.1", [SEXES, Y]),
+    "packed": ("status", [[f"sex: {sex}; status: {label}; age: 40" for sex, label in zip(SEXES, Y, strict=True)]]),
+    "packed with commas": ("status", [[f"status: {label}, age (y): 40" for label in Y]]),
+    "equals signs": ("status", [[f"age=40;status={label}" for label in Y]]),
+    "case": ("status", [[f"{key}: {label}" for key, label in zip(["Status", "status"] * 6, Y, strict=True)]]),
+    "quote marks": ("status", [["height: 5'2\""] * 12, [f"status: {label}" for label in Y]]),
+    "carriage returns": ("status", [["kit: v2\r"] * 12, [f"status: {label}\r" for label in Y]]),
+}
+
+
+@pytest.mark.parametrize("kind", CHARACTERISTICS)
+def test_characteristics_as_they_are_written(write, kind):
+    target, lines = CHARACTERISTICS[kind]
+    assert_clean(read(write(geo(characteristics_ch1=lines)), target=target))
+
+
+def test_a_colon_within_a_value_starts_no_characteristic(write):
+    lines = ["Tg(fli1:EGFP); Tg(gata1:dsRed)", "wild type"] * 6
+    assert read(write(geo(characteristics_ch1=[[f"line: {line}" for line in lines]]))).y.tolist() == lines
+
+
+def test_a_column_of_matlabs_y_can_be_the_target(write):
+    path = write(mat(X=X.to_numpy(), Y=np.c_[np.arange(12) / 7, CODES]))
+    assert_clean(read(path, transpose=False, target="Y_2"), NUMBERED, CODES)
+    with pytest.raises(InputError, match="described by 'Y_1', 'Y_2'; choose one with target="):
+        read(path, transpose=False)
+
+
+def test_the_target_chooses_matlabs_matrix(write):
+    path = write(mat(Xtrain=np.ones((12, 30)), Ytrain=range(12), Xtest=X.to_numpy(), Ytest=CODES))
+    assert_clean(read(path, transpose=False, target="Ytest"), NUMBERED, CODES)
+
+
+def matlab_object(name):
+    """A string, as MATLAB stores one: an opaque array with three names and a matrix that points into the workspace."""
+
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def flags(kind):
+        return element(6, struct.pack("<II", kind, 0))
+
+    pointer = flags(13) + element(5, struct.pack("<ii", 6, 1)) + element(1, b"") + element(6, bytes(24))
+    names = b"".join(element(1, word) for word in (name, b"MCOS", b"string"))
+    return element(14, flags(17) + names + element(14, pointer))
+
+
+def test_matlabs_objects_are_left_out_or_named_as_the_cause(write):
+    content = mat(X=X.to_numpy(), Y=CODES) + matlab_object(b"names") + matlab_object(b"when")
+    assert_clean(read(write(content), transpose=False), NUMBERED, CODES)
+    with pytest.raises(InputError, match="convert it with cellstr"):
+        read(write(mat(X=X.to_numpy()) + matlab_object(b"Y")), transpose=False)

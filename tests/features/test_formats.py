@@ -115,6 +115,31 @@ def test_arff_has_quotes_dates_gaps_weights_and_sparse_rows(write):
             read(write(ARFF + line))
 
 
+@pytest.mark.parametrize(
+    ("declared", "rows", "second"),
+    [
+        ("{n,p}", "1\tn\n2\tp\n", "p"),
+        ("{n p}", "1 n\n2 , p\n", "p"),
+        ("{n,p} % as in {1}", "1,n % it's so\n2,p% note\n", "p"),
+        ("{n,well differentiated}", "1,n\n2,well differentiated\n", "well differentiated"),
+        ("{n,'p, 5 %'}", "1\tn\n2\t'p, 5 %'\n", "p, 5 %"),
+        ("{n,'it\\'s'}", '1,n\n2,"it\'s"\n', "it's"),
+        ("{n,>50%}", "1,n\n2,>50%\n", ">50%"),
+        ("{n,'p q'}", "{0 1}\n{0 2,1 'p q'} {3}\n", "p q"),
+    ],
+)
+def test_arff_values_are_parted_by_commas_or_blanks(write, declared, rows, second):
+    path = write(f"@relation r\n@attribute a numeric % cm\n@attribute y {declared}\n@data\n{rows}")
+    assert rows_of(read(path)) == [[1, "n"], [2, second]]
+
+
+def test_a_parquet_column_of_lists_is_left_out(tmp_path):
+    pd.DataFrame({"x": [1, 2], "l": [[1], [1]], "y": ["a", "b"], "s": [{"k": 1}] * 2}).to_parquet(tmp_path / "t")
+    dataset = read(tmp_path / "t")
+    assert rows_of(dataset) == [[1, "a"], [2, "b"]]
+    assert "'l', 's': they hold lists" in dataset.notices[0]
+
+
 def test_keel_names_its_label_column(write):
     head = "@relation r\n@attribute c{a,b}\n@attribute x real[0.0,9.0]\n@inputs x\n@outputs c\n@data\n"
     dataset = read(write(head + "a, 1.5\nb, <null>\n"))

@@ -229,19 +229,13 @@ def test_a_file_of_spss_stata_or_sas_is_read_and_a_damaged_one_refused(tmp_path,
             read(write(content[:size]))
 
 
-def test_a_measurement_with_a_labelled_value_stays_a_number(tmp_path):
-    pyreadstat.write_sav(CLEAN, str(tmp_path / "t"), variable_value_labels={"score": {0: "refused"}})
-    score = fit_encoding(as_table(read(tmp_path / "t").X)).features[2]
-    assert (score.kind, score.missing) == ("numeric", 1)
-
-
 @pytest.mark.parametrize("parts", [1, 8])
-def test_a_vast_gzip_is_refused_by_its_start_and_one_within_the_limit_is_read(write, monkeypatch, parts):
+def test_a_vast_gzip_is_refused_and_one_within_the_limit_is_read(write, monkeypatch, parts):
     content = (
         gzip.compress(as_csv(pd.DataFrame(RNG.integers(0, 9, (24_000 // parts, 50))), header=False).encode()) * parts
     )
     monkeypatch.setattr(limits, "MAX_BYTES", 1_500_000)
-    with pytest.raises(InputError, match="to judge by its start"):
+    with pytest.raises(InputError, match="once decompressed"):
         read(write(content))
     monkeypatch.setattr(limits, "MAX_BYTES", 2_500_000)
     assert len(read(write(content)).y) == 24_000

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import hashlib
 import json
+import lzma
 import os
 import re
 import zipfile
@@ -68,6 +69,7 @@ SAVED = {
     "UTF-16 without a mark": lambda f: as_csv(f).encode("utf-16-le"),
     "Windows code page": lambda f: as_csv(f).encode("cp1252"),
     "gzip": lambda f: gzip.compress(as_csv(f).encode()),
+    "xz": lambda f: lzma.compress(as_csv(f).encode()),
     "bzip2": lambda f: bz2.compress(as_csv(f).encode()),
 }
 
@@ -116,6 +118,27 @@ def test_the_first_accent_may_come_late(write, monkeypatch):
         assert read(write(as_csv(pd.DataFrame({"x": 1, "class": labels})).encode(encoding))).y.tolist() == labels
 
 
+@pytest.mark.parametrize("piece", range(396, 402))
+def test_the_only_accent_may_lie_across_two_pieces(write, monkeypatch, piece):
+    monkeypatch.setattr(source, "_PIECE", piece)
+    assert read(write("x,class\n" + "1,a\n" * 97 + "2,€\n")).y.iloc[-1] == "€"
+
+
+def test_a_file_that_was_unpacked_but_not_renamed_is_read(write, loans):
+    assert rows_of(read(write(as_csv(loans), "loans.csv.gz"))) == loans.to_numpy().tolist()
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1.5], ["x", "x"]])
+def test_a_given_target_draws_no_advice_to_give_one(write, labels):
+    path = write(as_csv(pd.DataFrame({"a": [1, 2], "b": labels})))
+    for target in (None, "b"):
+        try:
+            said = read_dataset(path, ReadOptions(), target, task=None).notices[0]
+        except InputError as error:
+            said = str(error)
+        assert ("chooses another" in said) == (target is None)
+
+
 @pytest.mark.parametrize("word", ["\u22125 \u00a0x", "54 ℃, 16 µm, 64 ㎡, № 44", "é", "😀"])
 def test_utf8_is_never_taken_for_a_code_page(write, word):
     dataset = read(write(as_csv(pd.DataFrame({"x": range(12), "class": [word, "b"] * 6}))))
@@ -138,7 +161,7 @@ def test_a_character_cut_by_the_end_of_the_sample_does_not_change_the_encoding(w
         ("a,key\n" + "".join(f"1,k{row}\n" for row in range(20)), "although it has 20 values in 20 rows"),
         ("400,402,404,kind\n1,9,3,0\n2,8,1,1\n", "line 1 is read as column names"),
         ("shop,2019,2020,state\n" + "".join(f"s{n},{n % 3},{n},{'ab'[n % 2]}\n" for n in range(9)), "as column names"),
-        ("a,class\n" + "1,0\n2,1\n" * 10 + "3,tbd\n", "but for 1 row such as 'tbd' at line 22"),
+        ("a,class\n" + "1,0\n2,1\n" * 10 + "3,tbd\n", "but for 1 row, such as 'tbd' at line 22"),
     ],
     ids=["stray quotes", "label first", "id last", "numbers as names", "years as names", "a word among labels"],
 )
@@ -229,6 +252,11 @@ def test_overrides_win_over_guesses(write):
         ("5,dose,3,1\n1,2,3,0\n9,2,3,1\n4,2,3,0\n", {}, "--header or --no-header"),
         (bytes(range(256)) * 9, {}, "binary file"),
         (b"\x89PNG\r\n\x1a\n" + np.random.default_rng(0).bytes(3000), {}, "binary file"),
+        ("^DATABASE = Geo\n^DATASET = GDS0\n!dataset_title = x\n", {}, "SOFT format"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(99), {}, "HDF5"),
+        (gzip.compress(b"RDX3\nX\n" + bytes(99), mtime=0), {}, "one of R's own files"),
+        ("1 1:2\n2 1:3\n1,2 1:4\n", {}, "line 3: '1,2'.*multi-label"),
+        ("1,3 1:2 3:1\n1,2 1:3\n", {}, "line 1: '1,3'.*multi-label"),
         ('[{"a": 1, "class": "x"}]', {}, "JSON"),
         ("a,class\n1,é\n".encode("cp1252"), {"encoding": "utf-8"}, "not utf-8 text"),
         (gzip.compress(b"a,class\n" + b"1,x\n" * 999, mtime=0)[:-9], {}, "cut off"),
