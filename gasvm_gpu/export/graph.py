@@ -9,16 +9,27 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
+from gasvm_gpu.errors import InputError
+
 ML = "ai.onnx.ml"
 _OPSETS = {"": 17, ML: 2}  # old ones, which more runtimes know
 _IR_VERSION = 8
 _ROWS = "rows"
+_MOST_BYTES = 2_000_000_000  # of constants; Protobuf writes 2^31 in all
+
+
+def check_size(n_bytes: int) -> None:
+    if n_bytes > _MOST_BYTES:
+        raise InputError(
+            f"the model's arrays take at least {n_bytes / 1e9:.1f} GB, and an ONNX file holds 2 GB; fit it on fewer "
+            "rows, features or classes, or predict with this package"
+        )
 
 
 class Graph:
     def __init__(self, input_names: Collection[str]) -> None:
         """The inputs have the user's names, so every other name gives way to them."""
-        self._taken = set(input_names)
+        self._taken, self._n_bytes = set(input_names), 0
         self._proto = helper.make_graph([], "gasvm", [], [])
 
     def input(self, name: str, dtype: DTypeLike) -> "Value":
@@ -42,8 +53,10 @@ class Graph:
         return helper.make_model(self._proto, ir_version=_IR_VERSION, opset_imports=opsets, **properties)
 
     def _constant(self, values: ArrayLike) -> str:
-        name = self._free(f"constant_{len(self._proto.initializer)}")
-        self._proto.initializer.append(numpy_helper.from_array(np.asarray(values), name))
+        name, array = self._free(f"constant_{len(self._proto.initializer)}"), np.asarray(values)
+        self._n_bytes += array.nbytes
+        check_size(self._n_bytes)
+        self._proto.initializer.append(numpy_helper.from_array(array, name))
         return name
 
     def _free(self, name: str) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gasvm_gpu import __version__
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.export import answers, columns
-from gasvm_gpu.export.graph import Graph, Value
+from gasvm_gpu.export.graph import Graph, Value, check_size
 from gasvm_gpu.model.fitted import FittedModel
 
 
@@ -18,8 +18,10 @@ def model_proto(model: FittedModel) -> onnx.ModelProto:
     names = [feature.name for feature in columns.input_features(model)]
     if "" in names:
         raise InputError("a selected column has an empty name, which an ONNX input cannot have; name it, and fit again")
+    machine = model.machine
+    check_size(2 * machine.intercepts.nbytes * machine.n_classes)  # the vote's two matrices, before they are built
     graph = Graph(names)
-    decisions = answers.pair_decisions(columns.matrix(graph, model), model.machine)
+    decisions = answers.pair_decisions(columns.matrix(graph, model), machine)
     properties = {}
     if model.is_regression:
         graph.output("prediction", decisions.take(0), float)
