@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from gasvm_gpu.core.settings import Settings, declared_for
@@ -183,18 +184,27 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """The selected columns, as they came but for `preprocess`, which a later step could not redo from them."""
+        selection = self._selection(X)
+        if not isinstance(selection, pd.DataFrame):
+            return selection
+        if _get_output_config("transform", self)["dense"] == "polars":  # scikit-learn would go through one NumPy array
+            import polars
+
+            if isinstance(X, polars.DataFrame) and not self._fitted().encoding.preprocessing.steps:
+                return X.select(selection.columns.tolist())
+            return polars.from_pandas(selection.rename(columns=str))
+        return selection if isinstance(X, pd.DataFrame) else selection.to_numpy()
+
+    def _selection(self, X: Any) -> Any:
         encoding, table = self._fitted().encoding, as_table(X)
         if encoding.preprocessing.steps:
-            values = encoding.selection(table, self.support_).values
-            return values if isinstance(X, pd.DataFrame) else np.asarray(values)
+            return encoding.selection(table, self.support_).values
         positions = encoding.positions(table, self.support_)
         if isinstance(X, pd.DataFrame):
             return X.iloc[:, positions]
         if sparse.issparse(X):
             return X.tocsr()[:, positions]
-        if isinstance(table.values, pd.DataFrame):
-            return table.values.iloc[:, positions].to_numpy()
-        return table.values[:, positions]
+        return table.values.iloc[:, positions] if isinstance(table.values, pd.DataFrame) else table.values[:, positions]
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         return self._fitted().found.support

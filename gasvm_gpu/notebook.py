@@ -1,13 +1,17 @@
-"""How a fitted estimator and an evaluation show themselves in a notebook: as their report."""
+"""How a fitted estimator and an evaluation show themselves in a notebook.
+
+Reports are built on top of those objects, so they cannot import a report. The package hands in the view instead.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 
-def report_html(result: Any) -> str:
-    from gasvm_gpu.report.html import notebook_html  # a layer above its callers, and it loads Matplotlib
+class Shown:
+    view: ClassVar[Callable[[Any], str]]  # from an object to its HTML
 
-    return notebook_html(result)
+    def _repr_html_(self) -> str:
+        return Shown.view(self)
 
 
 class ShownWhenFitted:
@@ -16,7 +20,7 @@ class ShownWhenFitted:
     @property
     def _repr_html_(self) -> Callable[[], str]:
         diagram: Callable[[], str] = super()._repr_html_  # type: ignore[misc]
-        return (lambda: report_html(self)) if self.__sklearn_is_fitted__() else diagram  # type: ignore[attr-defined]
+        return (lambda: Shown.view(self)) if self.__sklearn_is_fitted__() else diagram  # type: ignore[attr-defined]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": repr(self)} | ({"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {})

@@ -9,19 +9,7 @@ from matplotlib.axes import Axes
 
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.report.figures import draw
-from gasvm_gpu.report.reports import plots_of, report_of
-
-__all__ = [
-    "plot_calibration",
-    "plot_convergence",
-    "plot_features",
-    "plot_folds",
-    "plot_front",
-    "plot_predicted",
-    "plot_residuals",
-    "plot_roc",
-    "plot_spectrum",
-]
+from gasvm_gpu.report.reports import report_of
 
 
 def plot_convergence(result: Any, ax: Axes | None = None) -> Axes:
@@ -71,7 +59,7 @@ def plot_spectrum(result: Any, ax: Axes | None = None) -> Axes:
 
 def _plot(result: Any, ax: Axes | None, name: str, needs: str) -> Axes:
     report = report_of(result)
-    if not (plot := plots_of(report).get(name)):
+    if not (plot := report.plots.get(name)):
         raise InputError(f"plot_{name} needs {needs}")
     if ax is None:
         from matplotlib import pyplot

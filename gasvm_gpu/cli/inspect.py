@@ -24,20 +24,23 @@ def inspect(
     json: JsonFlag = False,
 ) -> None:
     """Show how a table is read, or what a model holds."""
-    from gasvm_gpu.cli import summaries
     from gasvm_gpu.cli.inputs import feature_names, read_data
     from gasvm_gpu.features.table import as_table
     from gasvm_gpu.features.training import encoding_for
     from gasvm_gpu.model.file import read_model
+    from gasvm_gpu.report.data_blocks import table_blocks, table_summary
+    from gasvm_gpu.report.model_report import model_summary, summary_blocks
+    from gasvm_gpu.report.terminal import print_blocks
 
     if data.file and _is_model(data.file):
-        (print_json if json else summaries.print_model)(summaries.model_summary(read_model(data.file)))
-        return
+        model = read_model(data.file)
+        return print_json(model_summary(model)) if json else print_blocks(summary_blocks(model))
     dataset = read_data(data, SplitFlags(groups, order_by, weights=weights))
     categorical = feature_names(dataset, categorical_features or [], "--categorical-features")
     encoding = encoding_for(as_table(dataset.X), Settings(categorical_features=categorical))
-    summary = summaries.table_summary(dataset, encoding)
-    (print_json if json else summaries.print_table)(summary | {"warnings": list(map(spelt, summary["warnings"]))})
+    summary = table_summary(dataset, encoding)
+    summary["warnings"] = list(map(spelt, summary["warnings"]))
+    return print_json(summary) if json else print_blocks(table_blocks(summary))
 
 
 def _is_model(path: Path) -> bool:

@@ -1,12 +1,12 @@
 """Where results go: the checks before any long work, and JSON on standard output."""
 
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from gasvm_gpu.cli.options import OutputFlags
+from gasvm_gpu.core.json_types import as_json
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import check_writable
 
@@ -66,7 +66,7 @@ def _write_views(result: Any, output: OutputFlags) -> None:
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(_finite(result), indent=2, allow_nan=False))
+    print(json.dumps(as_json(result), indent=2, allow_nan=False))
 
 
 def _is_like_a_result(path: Path) -> bool:
@@ -86,12 +86,3 @@ def _check_folder(folder: Path) -> None:
         check_writable(nearest / ".gasvm")
     except InputError as error:
         raise InputError(f"cannot write into {folder}: {nearest} is not writable; choose another folder") from error
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN, so a number that is missing becomes null."""
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -44,24 +44,20 @@ def predict(
     check_outputs([model, file, reading.labels], {"--out": out})
 
     from gasvm_gpu.cli import answers
-    from gasvm_gpu.cli.answers import chunks_to_predict
     from gasvm_gpu.cli.settings import label_from
-    from gasvm_gpu.cli.tallies import ClassTally, EstimateTally
     from gasvm_gpu.model.file import read_model
+    from gasvm_gpu.report.targets import VIEWS
 
     fitted, notices = read_model(model), told()
-    for_classes = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label}
-    answers.check_task(fitted, task, {"--interval": interval} if not fitted.is_regression else for_classes)
+    given = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label, "--interval": interval}
+    kind = VIEWS[fitted.settings.task].tally
+    answers.check_task(fitted, task, {flag: value for flag, value in given.items() if flag not in kind.flags})
     if pos_label is not None:
-        positive = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
-        fitted = replace(fitted, settings=answers.with_positive(fitted, positive))
-    answers.check_threshold(fitted, threshold)
-    tally = (
-        EstimateTally(fitted, notices, interval)
-        if fitted.is_regression
-        else ClassTally(fitted, notices, decision, threshold)
+        given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
+    tally = kind(fitted, notices, given)
+    chunks = answers.chunks_to_predict(
+        fitted, file, example, reading, id_column, target, notices, groups, None, weights
     )
-    chunks = chunks_to_predict(fitted, file, example, reading, id_column, target, notices, groups, None, weights)
     tables = map(tally.answer, chunks)
     if json:
         if out:
@@ -71,10 +67,11 @@ def predict(
         return
     with suppress(BrokenPipeError):  # as with `| head`: the reader has all that it wants
         answers.write_csv(tables, out)
-        if metrics := tally.metrics():
+        labelled, metrics = tally.finish()
+        if metrics:
             from gasvm_gpu.report.terminal import print_metrics
 
-            print_metrics(metrics, sys.stderr)
+            print_metrics(labelled, metrics, sys.stderr)
 
 
 def refit(
@@ -101,10 +98,11 @@ def refit(
     check_outputs([model, file, reading.labels], {"--out": out})
 
     from gasvm_gpu.cli.answers import check_task, rows_to_refit
-    from gasvm_gpu.cli.summaries import model_summary, print_model
     from gasvm_gpu.files.columns import find_columns
     from gasvm_gpu.model.file import read_model, write_model
     from gasvm_gpu.model.refit import refit_model
+    from gasvm_gpu.report.model_report import model_summary, summary_blocks
+    from gasvm_gpu.report.terminal import print_blocks
     from gasvm_gpu.search.own_features import retuned
 
     earlier, notices = read_model(model), told()
@@ -122,11 +120,8 @@ def refit(
     origin = replace(origin, weights=None if training.weights is None else weights or origin.weights)
     fitted = replace(fitted, settings=stored.settings, origin=origin)
     write_model(fitted, out)
-    summary = {"rows": training.table.n_rows, **model_summary(fitted)}
     if json:
-        print_json(summary)
+        print_json({"rows": len(training), **model_summary(fitted)})
     else:
-        print(
-            f"Refitted on {training.table.n_rows:,} rows. None was held out, so there is no new estimate of accuracy.\n"
-        )
-        print_model(summary)
+        print(f"Refitted on {len(training):,} rows. None was held out, so there is no new estimate of accuracy.\n")
+        print_blocks(summary_blocks(fitted))

@@ -1,30 +1,37 @@
-"""How good predictions for labelled rows are. A figure that the rows cannot give is None, never NaN."""
+"""How good a classifier's predictions for labelled rows are."""
 
-import math
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import auc, roc_curve
 
+from gasvm_gpu.core.base_metrics import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.intervals import Interval, Members, auc_interval, rate_interval, wilson_interval
+from gasvm_gpu.core.intervals import Interval, auc_interval, rate_interval, wilson_interval
+from gasvm_gpu.core.json_types import finite as finite
+from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.core.scoring import Labels, Scoring
+from gasvm_gpu.core.settings import CLASSIFICATION
 from gasvm_gpu.svm.vote import class_decisions
 
 Label = str | int | float | bool
+OUTCOMES = ("tp", "tn", "fp", "fn")
 _BIN_ROWS, _MOST_BINS = 15, 10
 _NO_VOTES = -1.0  # below the decision value of any class that was trained on
+_DECISION_DIGITS = 4  # the solver stops within 1e-3, so later digits of a decision value are noise
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
+class Predictions(Answers):
     """Classes are given by their position in `classes`."""
+
+    BY_ROW = ("truth", "predicted", "decision", "probabilities", "weights")
 
     classes: NDArray[Any]
     truth: Labels  # (rows,)
@@ -32,6 +39,7 @@ class Predictions:
     decision: Floats  # (rows,), above 0 for classes[1]; with more than two classes, (rows, classes)
     probabilities: Floats | None = None  # (rows, classes), from a calibrated model
     weights: Floats | None = None  # (rows,)
+    from_svm: bool = True  # another model's scores may be on any scale, so all their digits count
 
     @classmethod
     def of(
@@ -47,27 +55,22 @@ class Predictions:
             decision[:, places] = known
         return cls(classes, truth, places[predicted], decision)
 
-    @classmethod
-    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        columns = {each.name: [getattr(part, each.name) for part in parts] for each in fields(cls)[1:]}
-        return cls(parts[0].classes, **{name: np.concatenate(x) for name, x in columns.items() if x[0] is not None})
-
     @property
     def counts(self) -> Floats:
         """(rows,): how much each counts in a rate."""
         return np.ones(len(self.truth)) if self.weights is None or not self.weights.any() else self.weights
 
-    def values_for(self, index: int) -> Floats:
-        """(rows,): larger for rows that are more like this class."""
-        return self.decision[:, index] if self.decision.ndim == 2 else self.decision if index else -self.decision
+    @property
+    def ranking(self) -> Floats:
+        """The decision values, as far as they may put rows in order."""
+        return self.decision.round(_DECISION_DIGITS) if self.from_svm else self.decision
 
-    def score(self, scoring: Scoring) -> float | None:
-        """None where the scorer has no answer, as for an AUC on rows of one class."""
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                return finite(scoring.of_rows(self.truth, self.predicted, lambda: self.decision, self.weights))
-            except (ValueError, ZeroDivisionError):
-                return None
+    def class_rankings(self) -> Floats:
+        """(classes, rows): larger for rows that are more like the class."""
+        return self.ranking.T if self.decision.ndim == 2 else np.outer((-1, 1), self.ranking)
+
+    def _score(self, scoring: Scoring) -> float:
+        return scoring.of_rows(self.truth, self.predicted, lambda: self.ranking, self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +110,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class ChanceBin:
+class ProbabilityBin:
     """Rows that were given about the same probability."""
 
     rows: int
@@ -121,44 +124,35 @@ class Reliability:
 
     brier: float  # the mean squared error; with more than two classes, summed over them
     baseline_brier: float  # of giving every row the classes' shares
-    bins: list[ChanceBin]  # of about equal size
+    bins: list[ProbabilityBin]  # of about equal size
     contradicted: int  # rows whose predicted class is not their likeliest
+    accuracy_lost: float  # by that, as the probabilities themselves expect
 
 
-@dataclass(frozen=True, eq=False)
-class Metrics:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metrics(BaseMetrics):
     """With two classes the rates are the positive class's. With more they are macro averages of `per_class`.
 
     Rows' weights count in every rate, and not in `confusion` or in TP, TN, FP and FN.
     """
 
-    FIGURES: ClassVar[tuple[str, ...]] = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
+    task = CLASSIFICATION
+    FIGURES = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
 
     classes: tuple[Label, ...]
     positive: int | None  # its position in `classes`; None with more than two classes
     confusion: NDArray[np.int64]  # (true class, predicted class)
     accuracy: float
-    accuracy_interval: Interval  # Wilson's
-    interval_count: int  # the independent observations behind the interval
-    interval_unit: str  # "rows", "distinct rows" or "groups"
     precision: float
     sensitivity: float | None
     specificity: float | None
     f1: float
     auc: float | None
+    auc_by_delong: bool  # or else its interval, if it has one, is Wilson's
     roc: Roc | None  # with more than two classes, the mean of the classes' curves
     per_class: tuple[ClassMetrics, ...]
-    scoring: str
-    score: float | None  # by `scoring`
-    baseline: Baseline
     calibration: Reliability | None  # None without probabilities
-    intervals: Mapping[str, Interval]  # of those of accuracy, sensitivity, specificity, auc and score that have one
     operating_point: OperatingPoint | None  # what the threshold was set for
-    weighted: bool = False
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.confusion.sum())
 
     @property
     def positive_class(self) -> ClassMetrics | None:
@@ -172,48 +166,59 @@ class Metrics:
     @property
     def beats_baseline(self) -> bool | None:
         if self.operating_point:  # it gives up score on purpose; any guess has rates that sum to 1
-            known = self.sensitivity is not None and self.specificity is not None
-            return (self.sensitivity or 0) + (self.specificity or 0) > 1 if known else None
-        return None if self.score is None or self.baseline.score is None else self.score > self.baseline.score
+            return None if self.auc is None else (self.sensitivity or 0) + (self.specificity or 0) > 1
+        return super().beats_baseline
 
     @property
-    def warning(self) -> str | None:
-        if self.beats_baseline is not False:
+    def flaws(self) -> list[Flaw]:
+        return list(filter(None, [self._guessing_flaw(), self._one_answer_flaw(), self._probability_flaw()]))
+
+    def _guessing_flaw(self) -> Flaw | None:
+        """Whatever the classes' shares and however it guesses, a guess has a balanced accuracy of 1 / classes."""
+        rates = [row.sensitivity for row in self.per_class if row.sensitivity is not None]
+        (low, high), chance = self.intervals["balanced_accuracy"], 1 / len(rates)
+        balanced = f"balanced accuracy is {np.mean(rates):.1%} ({low:.1%} to {high:.1%}) against {chance:.1%}"
+        if self.beats_baseline is False and self.operating_point:
+            both = f"sensitivity {self.sensitivity:.3f} and specificity {self.specificity:.3f}"
+            return Flaw(NO_BETTER, f"at its threshold the model does not beat guessing: {both} sum to no more than 1")
+        if self.beats_baseline is False:
+            loses = (
+                f"the model does not beat always guessing the largest class, {self.baseline.label!r}: "
+                f"{self.scoring} is {self.score:.3f} against {self.baseline.score:.3f}"
+            )
+            if low > chance:
+                return Flaw(None, f"{loses}, though it does tell the classes apart: {balanced}")
+            return Flaw(NO_BETTER, loses)
+        if len(rates) > 1 and low <= chance and self.intervals.get("auc", (0, 1))[0] <= 0.5:
+            return Flaw(NOT_CLEARLY_BETTER, f"the model's lead over guessing may be luck: {balanced}")
+        return None
+
+    def _one_answer_flaw(self) -> Flaw | None:
+        present = self.confusion[self.confusion.any(axis=1)]
+        least_shares = (present / present.sum(axis=1, keepdims=True)).min(axis=0)
+        if len(present) < 2 or least_shares[answer := int(least_shares.argmax())] < _NEARLY_ALL:
             return None
-        if self.operating_point:
-            rates = f"sensitivity {self.sensitivity:.3f} and specificity {self.specificity:.3f}"
-            return f"at its threshold the model does not beat guessing: {rates} sum to no more than 1"
-        return (
-            f"the model does not beat always guessing the largest class, {self.baseline.label!r}: "
-            f"{self.scoring} is {self.score:.3f} against {self.baseline.score:.3f}"
+        rows = "every row" if least_shares[answer] == 1 else "nearly every row"
+        verdict = f"flags {rows}" if answer == self.positive else f"predicts one class for {rows}"
+        return Flaw(verdict, f"the model answers {self.classes[answer]!r} for {rows}, whatever its true class")
+
+    def _probability_flaw(self) -> Flaw | None:
+        if not (found := self.calibration) or not found.brier > found.baseline_brier > 0:
+            return None
+        return Flaw(
+            "probabilities worse than the base rate",
+            "the probabilities are worse than giving every row the classes' shares: the Brier score is "
+            f"{found.brier:.3f} against {found.baseline_brier:.3f}",
         )
 
     def to_dict(self) -> dict[str, Any]:
         positive = self.positive_class
         return {
-            "rows": self.n_rows,
-            "weighted": self.weighted,
-            "classes": list(self.classes),
+            **super().to_dict(),
+            **picked(self, "classes confusion average per_class"),
             "positive": positive and positive.label,
-            "confusion": self.confusion.tolist(),
-            **{name: positive and getattr(positive, name) for name in ("tp", "tn", "fp", "fn")},
-            "accuracy": self.accuracy,
-            **{
-                f"{name}_interval": list(self.intervals[name]) if name in self.intervals else None
-                for name in ("accuracy", "sensitivity", "specificity", "auc", "score")
-            },
-            **{
-                name: getattr(self, name)
-                for name in ("interval_count", "interval_unit", "precision", "sensitivity", "specificity", "f1", "auc")
-            },
-            "average": self.average,
-            "per_class": [row.to_dict() for row in self.per_class],
-            "scoring": self.scoring,
-            "score": self.score,
-            "baseline": asdict(self.baseline),
-            "beats_baseline": self.beats_baseline,
-            "warning": self.warning,
-            **({"calibration": asdict(self.calibration)} if self.calibration else {}),
+            **{name: positive and getattr(positive, name) for name in OUTCOMES},
+            **(picked(self, "calibration") if self.calibration else {}),
             **({f"min_{point.measure}": point.minimum} if (point := self.operating_point) else {}),
         }
 
@@ -227,103 +232,81 @@ def measure(
     operating_point: OperatingPoint | None = None,
 ) -> Metrics:
     """`units` names the row or the group that each prediction is for, where they are not all independent."""
-    n_rows, n_classes = len(predictions.truth), len(predictions.classes)
+    n_rows, n_classes, counts = len(predictions.truth), len(predictions.classes), predictions.counts
     confusion = np.zeros((n_classes, n_classes), np.int64)
     np.add.at(confusion, (predictions.truth, predictions.predicted), 1)
-    weighted, summed = predictions.weights is not None, np.zeros(confusion.shape)
-    np.add.at(summed, (predictions.truth, predictions.predicted), predictions.counts)
-    per_class = tuple(_against_the_rest(predictions, confusion, summed, index) for index in range(n_classes))
+    rankings, weighted = predictions.class_rankings(), predictions.weights is not None
+    per_class = tuple(_against_the_rest(predictions, index, values) for index, values in enumerate(rankings))
     # As in scikit-learn, a class that is neither present nor predicted has no part in an average.
     places = [positive] if n_classes == 2 else [index for index, row in enumerate(per_class) if row.tn < n_rows]
-    averaged = [per_class[index] for index in places]
+    figures: dict[str, Any] = {
+        name: _mean(getattr(per_class[index], name) for index in places) for name in Metrics.FIGURES[1:]
+    }
     codes = np.arange(n_rows) if units is None else pd.factorize(units)[0]
-    accuracy, count = min(float(summed.trace() / summed.sum()), 1.0), int(codes.max()) + 1
-    intervals = _intervals(predictions, places, per_class, codes, scoring.name)
+    accuracy = float(np.average(predictions.predicted == predictions.truth, weights=counts))
+    intervals = _rate_intervals(predictions, places, per_class, codes)
+    count, by_delong = int(codes.max()) + 1, False
     intervals["accuracy"] = (
-        rate_interval(accuracy, predictions.counts[None], codes) if weighted else wilson_interval(accuracy, count)
+        rate_interval(accuracy, counts[None], codes) if weighted else wilson_interval(accuracy, count)
     )
-    if scoring.name == "accuracy":
-        intervals["score"] = intervals["accuracy"]
+    if not weighted and (ranked := [index for index in places if per_class[index].roc]):  # DeLong knows no weights
+        members = predictions.truth == np.array(ranked)[:, None]
+        intervals["auc"], by_delong = auc_interval(figures["auc"], members, rankings[ranked], codes)
+    same_measures = {"roc_auc": "auc", "recall": "sensitivity", "recall_macro": "balanced_accuracy"}
+    if (scored := same_measures.get(scoring.name, scoring.name)) in intervals:
+        intervals["score"] = intervals[scored]
     return Metrics(
+        n_rows=n_rows,
+        weighted=weighted,
+        scoring=scoring.name,
+        score=predictions.score(scoring),
+        baseline=_baseline(predictions, scoring),
+        intervals=intervals,
+        interval_count=count,
+        interval_unit=unit,
         classes=tuple(predictions.classes.tolist()),
         positive=positive if n_classes == 2 else None,
         confusion=confusion,
         accuracy=accuracy,
-        accuracy_interval=intervals["accuracy"],
-        interval_count=count,
-        interval_unit=unit,
-        precision=float(np.mean([row.precision for row in averaged])),
-        sensitivity=_mean(row.sensitivity for row in averaged),
-        specificity=_mean(row.specificity for row in averaged),
-        f1=float(np.mean([row.f1 for row in averaged])),
-        auc=_mean(row.auc for row in averaged),
-        roc=_mean_curve([row.roc for row in averaged if row.roc]),
+        **figures,
+        auc_by_delong=by_delong,
+        roc=_mean_curve([roc for index in places if (roc := per_class[index].roc)]),
         per_class=per_class,
-        scoring=scoring.name,
-        score=predictions.score(scoring),
-        baseline=_baseline(predictions, scoring),
         calibration=_reliability(predictions, positive),
-        intervals=intervals,
         operating_point=operating_point,
-        weighted=weighted,
     )
 
 
-def _intervals(
-    predictions: Predictions,
-    averaged: Sequence[int],
-    per_class: Sequence[ClassMetrics],
-    units: NDArray[np.intp],
-    scoring: str,
+def _rate_intervals(
+    predictions: Predictions, averaged: Sequence[int], per_class: Sequence[ClassMetrics], units: NDArray[np.intp]
 ) -> dict[str, Interval]:
-    def members(name: str, among: Iterable[int]) -> tuple[float, list[int], Members] | None:
-        known = [index for index in among if getattr(per_class[index], name) is not None]
-        figure = _mean(getattr(per_class[index], name) for index in known)
-        return None if figure is None else (figure, known, predictions.truth == np.array(known)[:, None])
-
-    found = {}
-    if part := members("sensitivity", averaged):
-        found["sensitivity"] = rate_interval(part[0], part[2] * predictions.counts, units)
-    if part := members("specificity", averaged):
-        found["specificity"] = rate_interval(part[0], ~part[2] * predictions.counts, units)
-    if predictions.weights is None and (part := members("auc", averaged)):  # DeLong's variance knows no weights
-        values = np.array([predictions.values_for(index) for index in part[1]])
-        found["auc"] = auc_interval(part[0], part[2], values, units)
-    if scoring in ("balanced_accuracy", "recall_macro") and (part := members("sensitivity", range(len(per_class)))):
-        found["score"] = rate_interval(part[0], part[2] * predictions.counts, units)
-    elif (same := {"roc_auc": "auc", "recall": "sensitivity"}.get(scoring)) in found:
-        found["score"] = found[same]
-    return found
+    intervals = {}
+    for name, rate, among in (
+        ("sensitivity", "sensitivity", averaged),
+        ("specificity", "specificity", averaged),
+        ("balanced_accuracy", "sensitivity", range(len(per_class))),
+    ):
+        if known := {index: value for index in among if (value := getattr(per_class[index], rate)) is not None}:
+            members = (predictions.truth == np.array([*known])[:, None]) == (rate == "sensitivity")
+            intervals[name] = rate_interval(float(np.mean([*known.values()])), members * predictions.counts, units)
+    return intervals
 
 
-def contradicted(predicted: Labels, probabilities: Floats) -> int:
-    return int(np.count_nonzero(probabilities[np.arange(len(predicted)), predicted] < probabilities.max(axis=1)))
+def shortfalls(predicted: Labels, probabilities: Floats) -> Floats:
+    """(rows,): how far the predicted class's probability is below the largest."""
+    return probabilities.max(axis=1) - probabilities[np.arange(len(predicted)), predicted]
 
 
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def _outcomes(confusion: NDArray[Any], index: int) -> list[Any]:
-    """TP, TN, FP and FN."""
-    own = np.arange(len(confusion)) == index
-    cells = ((own, own), (~own, ~own), (~own, own), (own, ~own))
-    return [confusion[np.ix_(*cell)].sum().item() for cell in cells]
-
-
-def _against_the_rest(
-    predictions: Predictions, confusion: NDArray[np.int64], summed: Floats, index: int
-) -> ClassMetrics:
-    """`summed` is the confusion matrix of the weights."""
-    (tp, tn, fp, fn), roc = _outcomes(summed, index), None
+def _against_the_rest(predictions: Predictions, index: int, ranking: Floats) -> ClassMetrics:
+    is_own, roc = predictions.truth == index, None
+    outcome = 2 * ((predictions.predicted == index) != is_own) + (predictions.predicted != index)  # as in OUTCOMES
+    tp, tn, fp, fn = np.bincount(outcome, predictions.counts, minlength=4).tolist()
     if tp + fn and tn + fp:
-        *rates, cuts = roc_curve(
-            predictions.truth == index, predictions.values_for(index), sample_weight=predictions.weights
-        )
+        *rates, cuts = roc_curve(is_own, ranking, sample_weight=predictions.weights)
         roc = Roc(rates[0], rates[1], cuts if index or predictions.decision.ndim == 2 else -cuts)
     return ClassMetrics(
         predictions.classes.tolist()[index],
-        **dict(zip(("tp", "tn", "fp", "fn"), _outcomes(confusion, index), strict=True)),
+        **dict(zip(OUTCOMES, np.bincount(outcome, minlength=4).tolist(), strict=True)),
         precision=tp / (tp + fp or 1),
         sensitivity=tp / (tp + fn) if tp + fn else None,
         specificity=tn / (tn + fp) if tn + fp else None,
@@ -364,10 +347,13 @@ def _reliability(predictions: Predictions, positive: int) -> Reliability | None:
     n_bins = int(np.clip(n_rows // _BIN_ROWS, 2, _MOST_BINS))
     place = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
     bins = [
-        ChanceBin(int(rows.sum()), *(float(np.average(x[rows], weights=counts[rows])) for x in (chance, came_true)))
+        ProbabilityBin(
+            int(rows.sum()), *(float(np.average(x[rows], weights=counts[rows])) for x in (chance, came_true))
+        )
         for rows in (place == index for index in np.unique(place[counts > 0]))
     ]
-    return Reliability(brier, baseline, bins, contradicted(predictions.predicted, given))
+    lost = shortfalls(predictions.predicted, given)
+    return Reliability(brier, baseline, bins, int(np.count_nonzero(lost)), float(lost.mean()))
 
 
 def _baseline(predictions: Predictions, scoring: Scoring) -> Baseline:
@@ -375,5 +361,5 @@ def _baseline(predictions: Predictions, scoring: Scoring) -> Baseline:
     largest = int(np.bincount(truth, predictions.counts).argmax())
     guess = np.full(len(truth), largest)
     decision = guess - 0.5 if len(classes) == 2 else np.eye(len(classes))[guess]
-    score = Predictions(classes, truth, guess, decision, None, predictions.weights).score(scoring)
+    score = replace(predictions, predicted=guess, decision=decision).score(scoring)
     return Baseline(classes.tolist()[largest], float(np.average(truth == largest, weights=predictions.counts)), score)

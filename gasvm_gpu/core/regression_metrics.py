@@ -1,53 +1,50 @@
-"""How good a regression's predictions are. A figure that the rows cannot give is None, never NaN."""
+"""How good a regression's predictions for labelled rows are."""
 
 import math
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import t as student
 
+from gasvm_gpu.core.base_metrics import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.intervals import CONFIDENCE, Interval
-from gasvm_gpu.core.metrics import finite
+from gasvm_gpu.core.json_types import finite, picked
 from gasvm_gpu.core.regression_scoring import RegressionScoring
+from gasvm_gpu.core.settings import REGRESSION
 
 COVERAGE = 0.9  # of the prediction intervals that are checked on held-out rows
 _WIDEST = 50.0  # on the logarithmic scale; exp of more could overflow
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
-    """A regression's answers for rows whose target is known. Each array is (rows,), in the user's units."""
+class Estimates(Answers):
+    """In the user's units."""
 
-    truth: Floats
-    predicted: Floats
-    weights: Floats | None = None
-    reach: Floats | None = None  # half the width of each prediction interval
+    BY_ROW = ("truth", "predicted", "weights", "bounds")
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        columns = ([getattr(part, each.name) for part in parts] for each in fields(cls))
-        return cls(*(None if any(x is None for x in column) else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+    truth: Floats  # (rows,)
+    predicted: Floats  # (rows,)
+    weights: Floats | None = None  # (rows,)
+    bounds: Floats | None = None  # (rows, 2): the low and the high end of each prediction interval
 
-    def score(self, scoring: RegressionScoring) -> float | None:
-        """None where the scorer has no answer, as for R2 of targets that are all alike."""
+    def _score(self, scoring: RegressionScoring) -> float:
         if scoring.name == "r2":
-            return self.r2
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                return finite(scoring.of_values(self.truth, self.predicted, self.weights))
-            except (ValueError, ZeroDivisionError):
-                return None
+            return math.nan if (r2 := self.figures()["r2"]) is None else r2
+        return scoring.of_values(self.truth, self.predicted, self.weights)
 
-    @property
-    def r2(self) -> float | None:
-        squared, _, spread, _ = self.terms().sum(axis=1)
-        return finite(1 - squared / spread) if spread else None
+    def figures(self) -> dict[str, Any]:
+        """R² is None for targets that are all alike, and the others only where every weight is zero."""
+        squared, absolute, spread, weight = self.terms().sum(axis=1)
+        return {
+            "r2": finite(1 - squared / spread) if spread else None,
+            "rmse": finite(math.sqrt(squared / weight)) if weight else None,
+            "mae": finite(absolute / weight) if weight else None,
+        }
 
     def terms(self) -> Floats:
         """(4, rows), weighted: the squared and the absolute error, the squared distance from the mean, and 1."""
@@ -79,49 +76,47 @@ class Coverage:
     width: float  # the intervals' mean
 
 
-@dataclass(frozen=True, eq=False)
-class RegressionMetrics:
-    FIGURES: ClassVar[tuple[str, ...]] = ("r2", "rmse", "mae")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RegressionMetrics(BaseMetrics):
+    task = REGRESSION
+    FIGURES = ("r2", "rmse", "mae")
 
-    n_rows: int
     r2: float | None
-    rmse: float | None  # this and `mae` are None only where every weight is zero
+    rmse: float | None
     mae: float | None
-    intervals: Mapping[str, Interval]  # of those figures, and the score, that have one
-    interval_count: int  # the independent observations behind the intervals
-    interval_unit: str
-    scoring: str
-    score: float | None  # by `scoring`
-    baseline: MeanBaseline
     coverage: Coverage | None  # None without prediction intervals
-    weighted: bool
+    may_be_luck: bool  # neither its squared nor its absolute errors are clearly below those of the best constant
+    r2_in_folds: float | None = None  # of pooled folds, the mean of their own
 
     @property
-    def beats_baseline(self) -> bool | None:
-        return None if self.score is None or self.baseline.score is None else self.score > self.baseline.score
+    def flaws(self) -> list[Flaw]:
+        if self.beats_baseline is False:
+            scores = f"{self.scoring} is {self.score:z.3g} against {self.baseline.score:z.3g}"
+            guess = f"always guessing the mean, {self.baseline.mean:.5g}"
+            return [Flaw(NO_BETTER, f"the model does not beat {guess}: {scores}")]
+        if self.r2_in_folds is not None and self.r2_in_folds <= 0:  # small or narrow folds do that to a good model too
+            reason = (
+                f"within a fold the model does not beat always guessing the mean: R² averages {self.r2_in_folds:z.3f}, "
+                f"and is {self.r2:z.3f} over all rows together"
+            )
+            return [Flaw(NO_BETTER if self.may_be_luck else None, reason)]
+        if self.may_be_luck:
+            ends = "{:z.3f} to {:z.3f}".format(*self.intervals["r2"])
+            return [Flaw(NOT_CLEARLY_BETTER, f"the model's lead over guessing may be luck: R² is from {ends}")]
+        return []
 
-    @property
-    def warning(self) -> str | None:
-        if self.beats_baseline is not False:
-            return None
-        return (
-            f"the model does not beat always guessing the mean, {self.baseline.mean:.5g}: "
-            f"{self.scoring} is {self.score:z.3g} against {self.baseline.score:z.3g}"
-        )
+    def with_folds(self, folds: Sequence[Self]) -> Self:
+        known = [fold.r2 for fold in folds if fold.r2 is not None]
+        return replace(self, r2_in_folds=float(np.mean(known))) if known else self
+
+    def errorless(self, measure: str) -> float | None:
+        name = self.scoring if measure == "score" else measure
+        if name in ("r2", "explained_variance", "d2_absolute_error_score"):
+            return 1.0
+        return 0.0 if name in self.FIGURES or name.startswith("neg_") else None
 
     def to_dict(self) -> dict[str, Any]:
-        names = (*self.FIGURES, "score")
-        return {
-            "rows": self.n_rows,
-            "weighted": self.weighted,
-            **{name: getattr(self, name) for name in names},
-            **{f"{name}_interval": list(self.intervals[name]) if name in self.intervals else None for name in names},
-            **{name: getattr(self, name) for name in ("interval_count", "interval_unit", "scoring")},
-            "baseline": asdict(self.baseline),
-            "beats_baseline": self.beats_baseline,
-            "warning": self.warning,
-            "coverage": self.coverage and asdict(self.coverage),
-        }
+        return super().to_dict() | picked(self, "coverage")
 
 
 def measure_estimates(
@@ -144,23 +139,21 @@ def measure_estimates(
     if scoring.name == "r2" and "r2" in intervals:
         intervals["score"] = intervals["r2"]
     guess = replace(estimates, predicted=np.full(len(codes), estimates.mean))
+    median = np.full(len(codes), np.median(estimates.truth))
+    of_median = _ratio_interval(absolute, np.bincount(codes, replace(estimates, predicted=median).terms()[1]))
     return RegressionMetrics(
-        len(codes),
-        *_figures(estimates),
-        intervals,
-        len(weight),
-        unit,
-        scoring.name,
-        estimates.score(scoring),
-        MeanBaseline(estimates.mean, *_figures(guess), guess.score(scoring)),
-        _coverage(estimates, coverage),
-        estimates.weights is not None,
+        n_rows=len(codes),
+        weighted=estimates.weights is not None,
+        scoring=scoring.name,
+        score=estimates.score(scoring),
+        baseline=MeanBaseline(estimates.mean, **guess.figures(), score=guess.score(scoring)),
+        intervals=intervals,
+        interval_count=len(weight),
+        interval_unit=unit,
+        **estimates.figures(),
+        coverage=_coverage(estimates, coverage),
+        may_be_luck="r2" in intervals and intervals["r2"][0] <= 0 and not (of_median and of_median[1] < 1),
     )
-
-
-def _figures(estimates: Estimates) -> tuple[float | None, float | None, float | None]:
-    squared, absolute, _, weight = estimates.terms().sum(axis=1)
-    return (estimates.r2, finite(math.sqrt(squared / weight)), finite(absolute / weight)) if weight else (None,) * 3
 
 
 def _ratio_interval(above: Floats, below: Floats) -> Interval | None:
@@ -176,7 +169,8 @@ def _ratio_interval(above: Floats, below: Floats) -> Interval | None:
 
 def _coverage(estimates: Estimates, aim: float) -> Coverage | None:
     weights = estimates.terms()[3]
-    if estimates.reach is None or not weights.any():
+    if estimates.bounds is None or not weights.any():
         return None
-    inside = np.abs(estimates.predicted - estimates.truth) <= estimates.reach
-    return Coverage(aim, *(float(np.average(each, weights=weights)) for each in (inside, 2 * estimates.reach)))
+    low, high = estimates.bounds.T
+    inside = (low <= estimates.truth) & (estimates.truth <= high)
+    return Coverage(aim, *(float(np.average(each, weights=weights)) for each in (inside, high - low)))

@@ -43,7 +43,8 @@ def _linear(n_rows: int, n_columns: int, measured: bool) -> tuple[Any, Grid]:
 
     if measured:
         return Ridge(), {"alpha": [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001]}
-    return LogisticRegression(max_iter=1000), {"C": [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]}
+    model, Cs = LogisticRegression(max_iter=1000), [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]
+    return model, {"alpha": [1 / C for C in Cs]} if hasattr(model, "alpha") else {"C": Cs}  # from scikit-learn 1.10
 
 
 def _forest(n_rows: int, n_columns: int, measured: bool) -> tuple[Any, Grid]:
@@ -178,16 +179,12 @@ class Rivals:
         return BaselineFit(train.feature_names, measuring.held_out(test, answers), {}, threshold)
 
     def _out_of_fold(self, estimator: Any, X: Any, weights: Floats | None) -> Any:
-        rows = self.fold.train
-        parts = []
+        rows, parts = self.fold.train, []
         for train, test in self._splits:
             own = None if weights is None else weights[train]
-            parts.append(
-                self._answers(
-                    estimator, _safe_indexing(X, train), rows.y[train], own, _safe_indexing(X, test), rows[test]
-                )
-            )
-        return type(parts[0]).joined(parts)
+            train_X, test_X = _safe_indexing(X, train), _safe_indexing(X, test)
+            parts.append(self._answers(estimator, train_X, rows.y[train], own, test_X, rows[test]))
+        return parts[0].joined(parts)
 
     def _answers(
         self, estimator: Any, X: Any, y: NDArray[Any], weights: Floats | None, test_X: Any, tested: Rows
@@ -202,7 +199,7 @@ class Rivals:
             raise ValueError("it predicts values that are not among the classes; give a classifier")
         decision = _decision(model, test_X, predicted, len(known))
         answers = Predictions.of(self.measuring.classes, self.measuring.truth(tested), known, decision, predicted)
-        return replace(answers, weights=tested.weights)
+        return replace(answers, weights=tested.weights, from_svm=False)
 
 
 def _decision(model: Any, X: Any, predicted: NDArray[np.intp], n_classes: int) -> Floats:

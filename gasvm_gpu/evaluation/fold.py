@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.metrics import finite
+from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.engines.choice import engine_for
@@ -81,7 +81,7 @@ def run_fold(
     predictions = measuring.predictions(ga, fold.test)
     answers = _answers(ga, predictions), _answers(grid, measuring.predictions(grid, fold.test))
     front = measured_front(ga, fold.train, fold.test, measuring, predictions) if controls.with_front else ()
-    importance = measuring.importance(ga, fold.test, fold.seed)
+    importance = measuring.importance(ga, fold.test, fold.seed, controls.clock or Meter())
     history = {str(name): column.tolist() for name, column in found.history.items()}
     return FoldRecord(*answers, finite(found.fitness), history, importance, front, found.engine, tuple(notices))
 
@@ -156,7 +156,7 @@ def grid_winner(settings: Settings, training: Training, scoring_rows: Rows | Non
     prepared = with_scaling(prepared, engine, Meter())
 
     def scores_on(stage: Stage, points: Candidates, C_path: tuple[float, ...] = ()) -> Floats:
-        plan = replace(stage.plan, C_path=C_path if stage.plan.shortcuts else ())
+        plan = replace(stage.plan, C_path=C_path)
         assessed = engine.evaluator(stage.problem, plan).assess(points, stage.schedule.first)
         if not assessed.converged.all():
             notices.add("some points of the grid had a fit that reached the step limit")
@@ -164,7 +164,7 @@ def grid_winner(settings: Settings, training: Training, scoring_rows: Rows | Non
 
     points = _grid(prepared.stage.problem, len(prepared.gene_map.genes))
     scores = scores_on(prepared.stage, points, tuple(GRID_C.tolist()))
-    if points.epsilon is not None:
+    if prepared.stage.problem.targets is not None:
         at_best = replace(points[[int(scores.argmax())] * len(GRID_EPSILON)], epsilon=GRID_EPSILON)
         points = replace(
             points, epsilon=np.full(len(points), GRID_EPSILON[scores_on(prepared.stage, at_best).argmax()])
@@ -176,7 +176,7 @@ def grid_winner(settings: Settings, training: Training, scoring_rows: Rows | Non
         scores = scores_on(final(), points)
     best, support = int(scores.argmax()), prepared.gene_map.support(points.masks[0])
     C, gamma, score = (float(each[best]) for each in (points.C, points.gamma, scores * prepared.score_unit))
-    epsilon = None if points.epsilon is None else float(points.epsilon[best]) * training.scale.spread
+    epsilon = None if prepared.stage.problem.targets is None else float(points.epsilon[best]) * training.scale.spread
     found = Findings(
         C, gamma, support, score, score, pd.DataFrame(), pd.DataFrame(), engine.name, "", settings.random_state
     )

@@ -1,8 +1,9 @@
 """What the outer folds say, each and together. `to_dict` gives strict JSON, with no NaN."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 from scipy.stats import t as student
 
 from gasvm_gpu.core.intervals import CONFIDENCE
+from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Provenance
-from gasvm_gpu.notebook import report_html
+from gasvm_gpu.notebook import Shown
 
 OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
@@ -37,9 +39,8 @@ class FoldWinner:
         return self.held_out.metrics
 
     def to_dict(self) -> dict[str, Any]:
-        chosen = {"C": self.C, "gamma": self.gamma, "selected": list(self.selected), "n_features": len(self.selected)}
-        chosen |= {"kernel": self.kernel, "epsilon": self.epsilon}
-        return {**chosen, "search_score": self.search_score, "threshold": self.threshold, **self.metrics.to_dict()}
+        chosen = picked(self, "C gamma selected kernel epsilon search_score threshold")
+        return {**chosen, "n_features": len(self.selected), **self.metrics.to_dict()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class BaselineFit:
         return self.held_out.metrics
 
     def to_dict(self) -> dict[str, Any]:
-        return {"tuned": dict(self.tuned), "threshold": self.threshold, **self.metrics.to_dict()}
+        return picked(self, "tuned threshold") | self.metrics.to_dict()
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +79,8 @@ class FoldResult:
         return {"ga": self.ga, "grid": self.grid, **self.baselines}
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "repeat": self.repeat,
-            "fold": self.fold,
-            "seed": self.seed,
-            "train_rows": self.n_train,
-            "test_rows": self.ga.metrics.n_rows,
-            "generations": len(self.history),
-            "fitness": self.fitness,
-            "ga": self.ga.to_dict(),
-            "grid": self.grid.to_dict(),
-            "baselines": {name: each.to_dict() for name, each in self.baselines.items()},
-        }
+        sizes = {"train_rows": self.n_train, "test_rows": self.ga.metrics.n_rows, "generations": len(self.history)}
+        return picked(self, "repeat fold seed") | sizes | picked(self, "fitness ga grid baselines")
 
 
 @dataclass(frozen=True)
@@ -100,34 +91,18 @@ class Spread:
     std: float | None  # the sample deviation; 0 for one fold
 
 
-_ABSENT = Spread(None, None)
+class MethodSummary(SimpleNamespace):
+    """The GA, the grid or a baseline, over all outer folds.
 
-
-@dataclass(frozen=True, eq=False)
-class MethodSummary:
-    """The GA, the grid or a baseline, over all outer folds."""
-
-    score: Spread  # by `scoring`
-    n_features: Spread
-    pooled: Any  # the metrics of all folds' held-out rows together, with intervals and the baseline
-    # Only those of the task, `pooled.FIGURES`, have a value.
-    accuracy: Spread = _ABSENT
-    precision: Spread = _ABSENT
-    sensitivity: Spread = _ABSENT
-    specificity: Spread = _ABSENT
-    f1: Spread = _ABSENT
-    auc: Spread = _ABSENT
-    r2: Spread = _ABSENT
-    rmse: Spread = _ABSENT
-    mae: Spread = _ABSENT
+    It has a `Spread` as `score`, as `n_features`, and under the name of each of the target's measures. `pooled` has
+    the metrics of all folds' held-out rows together, with intervals and the baseline.
+    """
 
     def mean_of(self, measure: str) -> float | None:
-        mean: float | None = getattr(self, measure).mean
-        return mean
+        return getattr(self, measure).mean
 
     def to_dict(self) -> dict[str, Any]:
-        spreads = {name: asdict(getattr(self, name)) for name in ("score", *self.pooled.FIGURES, "n_features")}
-        return {**spreads, "pooled": self.pooled.to_dict()}
+        return as_json(vars(self))
 
 
 @dataclass(frozen=True)
@@ -162,7 +137,7 @@ class FeatureUse:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(Shown):
     protocol: str  # "nested" or "paper"
     scoring: str
     split: str  # in words, what the outer folds are
@@ -188,12 +163,13 @@ class Evaluation:
     def differences(self) -> dict[str, dict[str, Difference]]:
         """The GA's figure less each other method's, by method and then by measure."""
         overlap = float(np.mean([fold.ga.metrics.n_rows / fold.n_train for fold in self.folds]))
-        return {
-            method: {
-                key: difference(self.figures("ga", key), self.figures(method, key), overlap) for key in self._measures
-            }
-            for method in list(self.methods)[1:]
-        }
+
+        def lead(method: str, key: str) -> Difference:
+            return difference(
+                self.figures("ga", key), self.figures(method, key), overlap, self.ga.pooled.errorless(key)
+            )
+
+        return {method: {key: lead(method, key) for key in self._measures} for method in list(self.methods)[1:]}
 
     @cached_property
     def by_repeat(self) -> dict[str, dict[str, list[float | None]]]:
@@ -209,39 +185,25 @@ class Evaluation:
 
     @property
     def _measures(self) -> list[str]:
-        return [key for key in self.ga.to_dict() if key not in ("n_features", "pooled")]
+        return ["score", *self.ga.pooled.FIGURES]
 
     @property
     def caveat(self) -> str | None:
         """Every view shows this."""
         return OPTIMISTIC if self.protocol == "paper" else None
 
+    @property
+    def verdicts(self) -> list[str]:
+        """Why the GA's models are of no use, if they are not."""
+        return self.ga.pooled.verdicts
+
     def to_dict(self) -> dict[str, Any]:
         return {
-            "protocol": self.protocol,
             "optimistic": self.caveat is not None,
-            "caveat": self.caveat,
-            "scoring": self.scoring,
-            "split": self.split,
-            "ga": self.ga.to_dict(),
-            "grid": self.grid.to_dict(),
-            "baselines": {name: each.to_dict() for name, each in self.baselines.items()},
-            "differences": {
-                method: {key: asdict(each) for key, each in found.items()} for method, found in self.differences.items()
-            },
-            "by_repeat": self.by_repeat,
-            "wilcoxon_p": self.wilcoxon_p,
-            "wilcoxon_note": self.wilcoxon_note,
-            "stability": self.stability,
-            "features": [asdict(feature) for feature in self.features],
-            "front": [asdict(level) for level in self.front],
-            "folds": [fold.to_dict() for fold in self.folds],
-            "notices": list(self.notices),
+            **picked(self, "protocol caveat verdicts scoring split ga grid baselines differences by_repeat"),
+            **picked(self, "wilcoxon_p wilcoxon_note stability features front folds notices"),
             **self.provenance.to_dict(),
         }
-
-    def _repr_html_(self) -> str:
-        return report_html(self)
 
     def __repr__(self) -> str:
         key = self.ga.pooled.FIGURES[0]
@@ -250,7 +212,8 @@ class Evaluation:
             for name, method in (("GA", self.ga), ("grid", self.grid))
         )
         protocol = f"{self.protocol}{' (optimistic)' if self.caveat else ''}"
-        return f"<Evaluation, {protocol}, {self.split}: {', '.join(methods)}, p={self.wilcoxon_p:.3f}>"
+        findings = ", ".join([*self.verdicts, *methods])
+        return f"<Evaluation, {protocol}, {self.split}: {findings}, p={self.wilcoxon_p:.3f}>"
 
 
 def spread(values: Iterable[float | None]) -> Spread:
@@ -260,17 +223,31 @@ def spread(values: Iterable[float | None]) -> Spread:
     return Spread(float(np.mean(known)), float(np.std(known, ddof=1)) if len(known) > 1 else 0.0)
 
 
-def difference(ours: Sequence[float | None], theirs: Sequence[float | None], overlap: float) -> Difference:
+def difference(
+    ours: Sequence[float | None], theirs: Sequence[float | None], overlap: float, errorless: float | None = None
+) -> Difference:
     """The corrected t-test of Nadeau and Bengio (2003). `overlap` is a fold's test rows over its training rows.
 
     Folds share training rows, so the variance of their mean does not fall to 0 with more folds or repeats.
+    A measure with an `errorless` value is tested by the logarithm of the ratio of the two mean errors: an error varies
+    in proportion to its size, so on their own scale the worse a method is, the less clearly it would lose.
     """
-    gaps = [one - other for one, other in zip(ours, theirs, strict=True) if one is not None and other is not None]
-    over = spread(gaps)
-    if over.mean is None or len(gaps) < 2:
-        return Difference(over.mean)
-    if np.ptp(gaps) <= 1e-12 * np.abs([*gaps, *filter(None, ours)]).max():
-        return Difference(over.mean, p=None if any(gaps) else 1.0)
-    error, freedom = (over.std or 0) * np.sqrt(1 / len(gaps) + overlap), len(gaps) - 1
-    low, high = map(float, student.interval(CONFIDENCE, freedom, over.mean, error))
-    return Difference(over.mean, low, high, float(2 * student.sf(abs(over.mean) / error, freedom)))
+    pairs = np.array([pair for pair in zip(ours, theirs, strict=True) if None not in pair]).reshape(-1, 2)
+    gaps = pairs[:, 0] - pairs[:, 1]
+    if len(gaps) < 2:
+        return Difference(spread(gaps).mean)
+    mean, freedom = float(gaps.mean()), len(gaps) - 1
+    errors = np.abs(pairs - (errorless or 0))
+    if by_ratio := errorless is not None and errors.any(axis=0).all():
+        sizes = errors.mean(axis=0)
+        terms = (errors / sizes) @ (1, -1)  # the delta method
+        centre = np.sign(mean) * abs(np.log(sizes[0] / sizes[1]))
+    else:
+        terms, centre = gaps, mean
+    if np.ptp(terms) <= 1e-12 * (1 if by_ratio else np.abs(pairs).max()):
+        return Difference(mean, p=None if gaps.any() else 1.0)
+    error = terms.std(ddof=1) * np.sqrt(1 / len(gaps) + overlap)
+    ends = np.array(student.interval(CONFIDENCE, freedom, centre, error))
+    if by_ratio:  # the gap between two errors with that ratio, and with the geometric mean of these two
+        ends = 2 * np.sqrt(sizes[0]) * np.sqrt(sizes[1]) * np.sinh(ends / 2)
+    return Difference(mean, float(ends[0]), float(ends[1]), float(2 * student.sf(abs(centre) / error, freedom)))

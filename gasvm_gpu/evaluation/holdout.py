@@ -56,7 +56,7 @@ def search_with_holdout(
     held_out, importance, front = None, tuple[Importance, ...](), front_points(model)
     if held:
         held_out = measuring.held_out(held, measuring.predictions(model, held))
-        importance = measuring.importance(model, held, seed)
+        importance = measuring.importance(model, held, seed, clock)
         front = measured_front(
             model, searched, held, measuring, held_out.predictions, clock.part(_FRONT_SHARE, least=2.0)
         )

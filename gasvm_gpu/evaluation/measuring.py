@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import weighted_folds
-from gasvm_gpu.core.metrics import Predictions, finite, measure
+from gasvm_gpu.core.json_types import finite
+from gasvm_gpu.core.metrics import Predictions, measure
 from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.core.regression_metrics import COVERAGE, Estimates, measure_estimates
@@ -33,6 +35,7 @@ MOST_ROWS = 10_000  # on either side; a fit on all rows for every point would ta
 _COST_LEVELS = 12
 SHUFFLES = 5
 IMPORTANCE_ROWS = 1000  # more would make this dearer than the search
+_IMPORTANCE_SHARE = 0.2  # of the time that is left
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,26 +97,38 @@ class HeldOutScoring:
         return MethodSummary(
             **{name: spread(getattr(winner.metrics, name) for winner in winners) for name in rates},
             n_features=spread(len(winner.selected) for winner in winners),
-            pooled=self.metrics(rows, type(parts[0]).joined(parts)),
+            pooled=self.metrics(rows, parts[0].joined(parts)).with_folds([winner.metrics for winner in winners]),
         )
 
-    def importance(self, model: FittedModel, rows: Rows, seed: int) -> tuple[Importance, ...]:
-        random = np.random.default_rng(seed)
+    def importance(self, model: FittedModel, rows: Rows, seed: int, clock: Meter) -> tuple[Importance, ...]:
+        """The features that `clock` leaves no time for have none."""
+        random, clock = np.random.default_rng(seed), clock.part(_IMPORTANCE_SHARE, least=2.0)
         if len(rows) > IMPORTANCE_ROWS:
             rows = rows[random.choice(len(rows), IMPORTANCE_ROWS, replace=False)]
         matrix = model.matrix(rows.table, self.notices)
-        intact = self.answered(model, model.machine.decision_function(matrix), rows).score(self.scoring)
         shuffles = [random.permutation(len(rows)) for _ in range(SHUFFLES)]
-        found, start = [], 0
-        for feature in model.selected:
-            columns, start = slice(start, start + feature.width), start + feature.width
-            copies = np.tile(matrix, (SHUFFLES, 1))
-            copies[:, columns] = matrix[np.concatenate(shuffles), columns]
-            parts = np.split(model.machine.decision_function(copies), SHUFFLES)
-            scores = [self.answered(model, part, rows).score(self.scoring) for part in parts]
-            falls = [intact - score for score in scores if intact is not None and score is not None]
-            mean, std = (float(np.mean(falls)), float(np.std(falls))) if falls else (None, None)
-            found.append(Importance(feature.name, mean, std))
+
+        def score(columns: slice, order: NDArray[np.intp]) -> float:
+            clock.poll()
+            shuffled = matrix.copy()
+            shuffled[:, columns] = matrix[order, columns]
+            value = self.answered(model, model.machine.decision_function(shuffled), rows).score(self.scoring)
+            return np.nan if value is None else value
+
+        falls, edges = (
+            np.full((len(model.selected), SHUFFLES), np.nan),
+            np.cumsum([0, *(f.width for f in model.selected)]),
+        )
+        try:
+            intact = score(slice(0), shuffles[0])
+            for index, ends in enumerate(pairwise(edges)):
+                falls[index] = [intact - score(slice(*ends), order) for order in shuffles]
+        except OutOfTime:
+            self.notices.add(Setting("max_time"), " left no time to measure the importance of every feature")
+        found = [
+            Importance(feature.name, finite(own.mean()), finite(own.std()))
+            for feature, own in zip(model.selected, falls, strict=True)
+        ]
         return tuple(sorted(found, key=lambda feature: -(feature.mean or 0)))
 
 
@@ -126,7 +141,9 @@ class HeldOutErrors(HeldOutScoring):
     def answers(
         self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, reach: float | None
     ) -> Estimates:
-        return Estimates(rows.y, predicted, rows.weights, None if reach is None else np.full(len(rows), reach))
+        return Estimates(
+            rows.y, predicted, rows.weights, None if reach is None else predicted[:, None] + [-reach, reach]
+        )
 
     def answered(self, model: FittedModel, decision: Floats, rows: Rows) -> Estimates:
         return self.answers(rows, decision, decision, None, usual_reach(model))

@@ -2,7 +2,7 @@
 
 import platform
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu import __version__
+from gasvm_gpu.core.base_metrics import validated_verdicts
 from gasvm_gpu.core.identity import described
-from gasvm_gpu.core.metrics import finite
-from gasvm_gpu.core.settings import CLASSIFICATION, Settings
+from gasvm_gpu.core.json_types import as_json, finite, picked
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.evaluation.spectrum import MeanSpectrum, mean_spectrum
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
@@ -34,16 +35,15 @@ class Provenance:
     engine: str
     versions: dict[str, str]
     seconds: float
-    grouped: bool = False  # this and the next two say what the folds kept to
-    ordered: bool = False
-    copied: bool = False
-    weighted: bool = False
-    task: str = CLASSIFICATION
-    spectrum: MeanSpectrum | None = None
+    grouped: bool  # this and the next two say what the folds kept to
+    ordered: bool
+    copied: bool
+    weighted: bool
+    task: str
+    spectrum: MeanSpectrum | None
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("task", "source", "data_hash", "settings", "seed", "engine", "versions", "seconds")
-        return {name: getattr(self, name) for name in names}
+        return picked(self, "task source data_hash settings seed engine versions seconds")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class FrontPoint:
         return len(self.features)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"n_features": self.n_features, **vars(self), "features": list(self.features)}
+        return as_json({"n_features": self.n_features, **vars(self)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,40 +111,50 @@ class SearchResult:
         return tuple(feature.name for feature in self.model.selected)
 
     @property
-    def frequencies(self) -> list[float | None]:
-        """For each selected feature, the share of the islands that chose it."""
-        found = self.found
-        return [None] * len(self.selected) if found.frequency is None else found.frequency[found.support].tolist()
+    def verdicts(self) -> list[str]:
+        """Why the model is of no use, if it is not."""
+        return self.holdout.metrics.verdicts if self.holdout else model_verdicts(self.model)
 
     def to_dict(self) -> dict[str, Any]:
-        found = self.found
         return {
-            **parameter_figures(self.model),
-            "weights": weight_records(self.model),
-            "selected": list(self.selected),
-            "threshold": self.model.threshold,
-            **validation_figures(found),
-            "selection_frequency": dict(zip(self.selected, self.frequencies, strict=True)),
-            "search_score": finite(found.score),
-            "fitness": finite(found.fitness),
-            "generations": len(found.history),
-            "evaluations": found.evaluations,
-            "stop": found.stop,
-            "split": self.split,
+            **model_figures(self.model),
+            **picked(self, "verdicts split importance front notices"),
+            "selection_frequency": selection_frequencies(self.model),
+            "evaluations": self.found.evaluations,
             "search_rows": self.n_search_rows,
             "holdout": self.holdout and self.holdout.metrics.to_dict(),
-            "importance": [asdict(feature) for feature in self.importance],
-            "front": [point.to_dict() for point in self.front],
-            "history": found.history.to_dict("records"),
-            "notices": list(self.notices),
+            "history": as_json(self.found.history.to_dict("records")),
             **self.provenance.to_dict(),
         }
 
 
-def parameter_figures(model: FittedModel) -> dict[str, Any]:
+def model_figures(model: FittedModel) -> dict[str, Any]:
     found, kernel = model.found, model.machine.kernel
-    shape = {"degree": kernel.degree, "coef0": kernel.coef0} if kernel.name == "poly" else {}
-    return {"C": found.C, "gamma": found.gamma, "epsilon": found.epsilon, "kernel": kernel.name, **shape}
+    return {
+        **picked(found, "C gamma epsilon"),
+        "kernel": kernel.name,
+        **(picked(kernel, "degree coef0") if kernel.name == "poly" else {}),
+        "weights": weight_records(model),
+        "selected": [feature.name for feature in model.selected],
+        "threshold": model.threshold,
+        "validated_score": finite(found.validated[0]),
+        "validated_error": finite(found.validated[1]),
+        "search_score": finite(found.score),
+        "generations": len(found.history),
+        **picked(found, "scaling fitness stop"),
+    }
+
+
+def model_verdicts(model: FittedModel) -> list[str]:
+    return validated_verdicts(*model.found.validated, model.settings.scoring, len(model.classes))
+
+
+def selection_frequencies(model: FittedModel) -> dict[str, float | None]:
+    """For each selected feature, the share of the islands that chose it."""
+    names, found = [feature.name for feature in model.selected], model.found
+    if found.frequency is None:
+        return dict.fromkeys(names)
+    return dict(zip(names, found.frequency[found.support].tolist(), strict=True))
 
 
 def weight_records(model: FittedModel) -> list[dict[str, Any]] | None:
@@ -165,11 +175,6 @@ def weight_records(model: FittedModel) -> list[dict[str, Any]] | None:
     ]
 
 
-def validation_figures(found: Findings) -> dict[str, Any]:
-    score, error = map(finite, found.validated)
-    return {"validated_score": score, "validated_error": error, "scaling": found.scaling}
-
-
 def versions() -> dict[str, str]:
     return {"gasvm-gpu": __version__, "python": platform.python_version(), **{lib: version(lib) for lib in _LIBRARIES}}
 
@@ -179,17 +184,6 @@ def provenance(
 ) -> Provenance:
     """`started` is a reading of `time.monotonic`."""
     given, seconds = described(settings.parameters()), time.monotonic() - started
-    kept: list[Any] = [each is not None for each in (rows.groups, rows.times, rows.copies, rows.weights)]
-    run = Provenance(
-        source,
-        len(rows),
-        rows.feature_names,
-        rows.content_hash(),
-        given,
-        seed,
-        engine,
-        versions(),
-        seconds,
-        *kept,
-    )
-    return replace(run, task=rows.task, spectrum=mean_spectrum(settings, rows.table))
+    run = source, len(rows), rows.feature_names, rows.content_hash(), given, seed, engine, versions(), seconds
+    grouped, ordered, copied, weighted = (x is not None for x in (rows.groups, rows.times, rows.copies, rows.weights))
+    return Provenance(*run, grouped, ordered, copied, weighted, settings.task, mean_spectrum(settings, rows.table))

@@ -1,12 +1,13 @@
-"""Whether the GA differs from the other methods, and how much luck moves each."""
+"""The GA beside the other methods: their figures, whether they differ, and how much luck moves each."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
+from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation, spread
-from gasvm_gpu.report import metric_blocks
-from gasvm_gpu.report.content import Block, Column, Export, Paragraph, Record, RecordTable, number_column, text_column
+from gasvm_gpu.report import formats
+from gasvm_gpu.report.content import Block, Column, Export, Paragraph, Record, RecordTable
 from gasvm_gpu.report.formats import MISSING, joined, name, p_value
+from gasvm_gpu.report.target_view import INTERVAL, TargetView, ends
 from gasvm_gpu.wording import quoted
 
 SIGNIFICANCE = 0.05
@@ -17,49 +18,69 @@ def labels(result: Evaluation) -> dict[str, str]:
     return METHODS | {method: name(method, 40) for method in result.baselines}
 
 
-def judged_by(result: Evaluation) -> str:
-    """With an operating point, the rate that was left free."""
-    return metric_blocks.leading(result.ga.pooled)[-1]
+def figure_blocks(result: Evaluation, view: TargetView) -> list[Block]:
+    """Here and below, `view` is of the GA's pooled metrics."""
+    several = len(result.folds) > 1
+
+    def figures(key: str) -> Record:
+        record = {}
+        for method, summary in result.methods.items():
+            over_folds = getattr(summary, key)
+            record |= {f"{method}_mean": over_folds.mean, f"{method}_std": over_folds.std if several else None}
+            record |= {
+                f"{method}_pooled": getattr(summary.pooled, key),
+                **ends(summary.pooled, key, f"{method}_pooled_"),
+            }
+        return record
+
+    def column(method: str, label: str) -> Column:
+        return Column(label, lambda row: formats.spread(row[f"{method}_mean"], row[f"{method}_std"], row["show"]))
+
+    note = f"{'Mean ± deviation over the folds' if several else 'Held out'}: {result.split}."
+    table = view.table_of(figures, [column(*each) for each in labels(result).items()], note)
+    pooled = "; ".join(
+        view.figure(key) for key in (*view.leading, view.second) if getattr(view.metrics, key) is not None
+    )
+    return [*table, Paragraph(f"Over all {'test' if result.caveat else 'held-out'} rows together, the GA's {pooled}.")]
 
 
-def verdicts(result: Evaluation) -> str:
-    key, pooled = judged_by(result), result.ga.pooled
+def differences_in_words(result: Evaluation, view: TargetView) -> str:
     if len(result.folds) == 1:
         return "One fold gives no test of whether the methods differ."
-
-    findings: dict[str, list[str]] = defaultdict(list)
+    key, findings = view.leading[-1], defaultdict(list)
     for method, gaps in result.differences.items():
         gap, other = gaps[key], "the grid" if method == "grid" else quoted(method)
         if gap.p is None or gap.p >= SIGNIFICANCE:
             finding = "not clearly different from"
         else:
             finding = "better than" if (gap.mean or 0) > 0 else "worse than"
-        findings[finding].append(f"{other} ({_signed(result, key, gap.mean)}; p is {p_value(gap.p)})")
+        findings[finding].append(f"{other} ({_signed(view, key, gap.mean)}; p is {p_value(gap.p)})")
     found = ", and ".join(f"{finding} {joined(others)}" for finding, others in findings.items())
-    return f"By {metric_blocks.word(pooled, key)}, the GA is {found}."
+    return f"By {view.word(key)}, the GA is {found}."
 
 
-def difference_blocks(result: Evaluation) -> list[Block]:
+def difference_blocks(result: Evaluation, view: TargetView) -> list[Block]:
     if len(result.folds) == 1:
         return []
-    pooled, names = result.ga.pooled, labels(result)
     records = [
-        {"method": method, "measure": key, "difference": gap.mean, "low": gap.low, "high": gap.high, "p": gap.p}
+        {"method": method, "measure": key, "difference": gap.mean, **picked(gap, "low high p")}
         for method, gaps in result.differences.items()
         for key, gap in gaps.items()
     ]
-    keys = [*metric_blocks.leading(pooled), metric_blocks.beside(pooled)]
 
     def interval(row: Record) -> str:
-        low, high = (_signed(result, row["measure"], row[end]) for end in ("low", "high"))
-        return MISSING if row["low"] is None else f"{low} to {high}"
+        return (
+            MISSING
+            if row["low"] is None
+            else " to ".join(_signed(view, row["measure"], row[x]) for x in ("low", "high"))
+        )
 
     columns = [
-        Column("Measure", lambda row: metric_blocks.word(pooled, row["measure"]), numeric=False),
-        Column("GA less", lambda row: names[row["method"]], numeric=False),
-        Column("Difference", lambda row: _signed(result, row["measure"], row["difference"])),
-        Column(metric_blocks.INTERVAL, interval),
-        number_column("p", "p", p_value),
+        Column("Measure", lambda row: view.word(row["measure"]), numeric=False),
+        Column("GA less", lambda row: labels(result)[row["method"]], numeric=False),
+        Column("Difference", lambda row: _signed(view, row["measure"], row["difference"])),
+        Column(INTERVAL, interval),
+        Column.number("p", "p", p_value),
     ]
     note = (
         "Nadeau and Bengio's corrected t-test, which allows for the training rows that folds share. "
@@ -67,35 +88,37 @@ def difference_blocks(result: Evaluation) -> list[Block]:
         + f"Against the grid, Wilcoxon's p, which does not allow for them, is {p_value(result.wilcoxon_p)}"
         + (f" ({result.wilcoxon_note})." if result.wilcoxon_note else ".")
     )
-    shown = [record for key in dict.fromkeys(keys) for record in records if record["measure"] == key]
+    shown = [record for key in (*view.leading, view.second) for record in records if record["measure"] == key]
     return [RecordTable(shown, columns, note=note), Export("differences", records)]
 
 
-def repeat_blocks(result: Evaluation) -> list[Block]:
-    n_repeats, key, pooled = result.folds[-1].repeat, judged_by(result), result.ga.pooled
+def repeat_blocks(result: Evaluation, view: TargetView) -> list[Block]:
+    n_repeats, key = result.folds[-1].repeat, view.leading[-1]
     if n_repeats == 1:
         return []
     records = []
     for method, label in labels(result).items():
         means = [mean for mean in result.by_repeat[method][key] if mean is not None]
-        ends = {"lowest": min(means, default=None), "highest": max(means, default=None)}
-        records.append({"method": label, **vars(spread(means)), **ends})
+        extremes = {"lowest": min(means, default=None), "highest": max(means, default=None)}
+        records.append({"method": label, **vars(spread(means)), **extremes})
     headings = {"mean": "Mean", "std": "Deviation", "lowest": "Lowest", "highest": "Highest"}
-    show = metric_blocks.measures(pooled)[key][1]
-    columns = [text_column("Method", "method"), *(number_column(word, each, show) for each, word in headings.items())]
+    figures = (Column.number(heading, each, view.measures[key].show) for each, heading in headings.items())
     words = (
-        f"The mean {metric_blocks.word(pooled, key)} in each of {n_repeats} repeats, which have their own folds and "
-        "seeds. They all use the same rows, so other rows would move it further."
+        f"The mean {view.word(key)} in each of {n_repeats} repeats, which have their own folds and seeds. They all use "
+        "the same rows, so other rows would move it further."
     )
-    return [Paragraph(words), RecordTable(records, columns), Export("repeats", _repeat_records(result))]
+    lines = (
+        {"method": method, "repeat": repeat + 1, **{measure: each[repeat] for measure, each in by_measure.items()}}
+        for method, by_measure in result.by_repeat.items()
+        for repeat in range(n_repeats)
+    )
+    return [
+        Paragraph(words),
+        RecordTable(records, [Column.text("Method", "method"), *figures]),
+        Export("repeats", lines),
+    ]
 
 
-def _repeat_records(result: Evaluation) -> Iterator[Record]:
-    for method, means in result.by_repeat.items():
-        for repeat in range(result.folds[-1].repeat):
-            yield {"method": method, "repeat": repeat + 1, **{key: each[repeat] for key, each in means.items()}}
-
-
-def _signed(result: Evaluation, key: str, gap: float | None) -> str:
-    text = metric_blocks.shown(result.ga.pooled, key, gap)
+def _signed(view: TargetView, key: str, gap: float | None) -> str:
+    text = view.shown(key, gap)
     return text if gap is None or text.startswith("-") else f"+{text}"

@@ -5,7 +5,7 @@ All text here is plain and may hold users' names: each view makes it safe in its
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
@@ -28,6 +28,10 @@ class Paragraph(Block):
     text: str
     tone: Literal["plain", "warning"] = "plain"
 
+    @classmethod
+    def warning(cls, text: str) -> Self:
+        return cls(f"Warning: {text}", "warning")
+
 
 @dataclass(frozen=True, eq=False)
 class Facts(Block):
@@ -46,6 +50,19 @@ class Column:
     terminal: bool = True
     bar: Callable[[Record], float] | None = None  # its length beside the text, up to 1
     shade: Callable[[Record], float] | None = None  # from 1 (good) through 0 (none) to -1 (bad)
+
+    @classmethod
+    def text(cls, heading: str, key: str, **options: Any) -> Self:
+        return cls(heading, lambda record: name(record[key]), numeric=False, **options)
+
+    @classmethod
+    def number(cls, heading: str, key: str, show: Callable[[Any], str] = whole, **options: Any) -> Self:
+        return cls(heading, lambda record: show(record[key]), **options)
+
+    @classmethod
+    def spread(cls, heading: str, key: str, show: Format, **options: Any) -> Self:
+        """With the deviation, where the record has one under the key with "_std"."""
+        return cls(heading, lambda record: spread(record[key], record.get(f"{key}_std"), show), **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,13 +110,7 @@ class Plot(Block):
     y: Axis
     series: Sequence[Series]
     note: str = ""
-    name: str = ""  # the stem of its file; by default it is made from the axes' labels
-
-
-@dataclass(frozen=True, eq=False)
-class Section:
-    title: str
-    blocks: Sequence[Block]
+    name: str = ""  # the stem of its file
 
 
 @dataclass(frozen=True)
@@ -117,27 +128,14 @@ class Report:
     headline: str
     answer: Sequence[Paragraph]
     highlights: Sequence[Highlight]
-    sections: Sequence[Section]
+    sections: Mapping[str, Sequence[Block]]  # by their titles
     caveat: str | None = None  # of the paper protocol: every view, and every file, carries it
 
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for blocks in self.sections.values() for block in blocks]
 
-def warning(text: str) -> Paragraph:
-    return Paragraph(f"Warning: {text}", "warning")
-
-
-def text_column(heading: str, key: str, **options: Any) -> Column:
-    return Column(heading, lambda record: name(record[key]), numeric=False, **options)
-
-
-def number_column(heading: str, key: str, show: Callable[[Any], str] = whole, **options: Any) -> Column:
-    return Column(heading, lambda record: show(record[key]), **options)
-
-
-def spread_column(heading: str, key: str, show: Format, **options: Any) -> Column:
-    """With the deviation, where the record has one under the key with "_std"."""
-    return Column(heading, lambda record: spread(record[key], record.get(f"{key}_std"), show), **options)
-
-
-def picked(source: object, keys: str, prefix: str = "") -> dict[str, Any]:
-    """A record of the attributes whose names `keys` lists, with spaces between."""
-    return {prefix + key: getattr(source, key) for key in keys.split()}
+    @property
+    def plots(self) -> dict[str, Plot]:
+        """By the stems of their files."""
+        return {block.name: block for block in self.blocks if isinstance(block, Plot)}

@@ -48,6 +48,14 @@ def score_format(scoring: str) -> Format:
     return in_units if scoring.endswith(("_error", "_deviance")) else decimal
 
 
+def headline_format(scoring: str) -> Format:
+    return percent if scoring in ("accuracy", "balanced_accuracy") else score_format(scoring)
+
+
+def score_name(scoring: str) -> str:
+    return {"balanced_accuracy": "balanced accuracy", "roc_auc": "AUC", "r2": "R²"}.get(scoring, name(scoring))
+
+
 def spread(mean: float | None, std: float | None, show: Format) -> str:
     return show(mean) if mean is None or std is None else f"{show(mean)} ± {show(std).removesuffix('%')}"
 

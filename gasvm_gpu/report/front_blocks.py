@@ -5,30 +5,23 @@ from collections.abc import Sequence
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.measuring import MOST_ROWS
 from gasvm_gpu.evaluation.results import FrontPoint
-from gasvm_gpu.report.content import (
-    Axis,
-    Column,
-    Export,
-    Plot,
-    Record,
-    RecordTable,
-    Section,
-    Series,
-    number_column,
-    spread_column,
-)
-from gasvm_gpu.report.formats import Format, amount, name, percent, score_format, spread, tenths, whole
-from gasvm_gpu.report.metric_blocks import score_axis
+from gasvm_gpu.report.content import Axis, Block, Column, Export, Plot, Record, RecordTable, Series
+from gasvm_gpu.report.formats import amount, headline_format, name, percent, score_name, spread, tenths, whole
 from gasvm_gpu.wording import counted
 
 _MOST_NAMES = 6
+_TITLES = {False: "The best subset of each size", True: "The best subset at each cost"}  # by whether there are costs
 _VALIDATED = "The validated score (± its standard error) is from searched rows that were kept from each island."
 _OPTIMISTIC = "The search score is from the rows that chose the subsets, so it is optimistic."
 
 
-def front_section(points: Sequence[FrontPoint], scoring: str, n_rows: int = 0, n_held_out: int = 0) -> Section:
+def front_section(
+    points: Sequence[FrontPoint], scoring: str, n_rows: int = 0, n_held_out: int = 0
+) -> dict[str, list[Block]]:
     """Of one search, which saw `n_rows` rows."""
-    by_cost, show = points[0].cost is not None, _format(scoring)
+    if len(points) < 2:
+        return {}
+    by_cost, show = points[0].cost is not None, headline_format(scoring)
     validated = any(point.validated_score is not None for point in points)
     changes = map(_change, [None, *points], points)
     records = [{**point.to_dict(), "change": change} for point, change in zip(points, changes, strict=True)]
@@ -38,11 +31,11 @@ def front_section(points: Sequence[FrontPoint], scoring: str, n_rows: int = 0, n
 
     size = Column("Features", lambda row: "* " * row["winner"] + whole(row["n_features"]), short="Size")
     columns = [
-        *([number_column("Cost", "cost", amount)] if by_cost else []),
+        *([Column.number("Cost", "cost", amount)] if by_cost else []),
         size,
         *[Column("Validated score", validated_cell, short="Validated")] * validated,
-        *([number_column(f"Held-out {_noun(scoring)}", "score", show, short="Held out")] if n_held_out else []),
-        number_column("Search score (optimistic)", "optimistic_score", show, short="Optimistic"),
+        *([Column.number(f"Held-out {_noun(scoring)}", "score", show, short="Held out")] if n_held_out else []),
+        Column.number("Search score (optimistic)", "optimistic_score", show, short="Optimistic"),
         Column("Subset (+ and - change the line above)", lambda row: row["change"], numeric=False, short="Subset"),
     ]
     notes = [f"* The search's winner.{_why_it_won(points)}", *[_VALIDATED] * validated, _OPTIMISTIC]
@@ -53,16 +46,15 @@ def front_section(points: Sequence[FrontPoint], scoring: str, n_rows: int = 0, n
         )
     notes.append(f"gasvm refit {'--cost' if by_cost else '--size'} makes a model of any line.")
     lines = ({**point.to_dict(), "features": "; ".join(point.features)} for point in points)
-    plot = _plot(records, by_cost, scoring)
     table = RecordTable(records, columns, note=" ".join(notes))
-    return Section(_title(by_cost), [plot, table, Export("front", lines)] if len(points) > 1 else [])
+    return {_TITLES[by_cost]: [_plot(records, by_cost, scoring), table, Export("front", lines)]}
 
 
-def levels_section(result: Evaluation) -> Section:
+def levels_section(result: Evaluation) -> dict[str, list[Block]]:
     """Over the outer folds."""
     if len(result.front) < 2:
-        return Section("", [])
-    by_cost, show, several = result.front[0].cost is not None, _format(result.scoring), len(result.folds) > 1
+        return {}
+    by_cost, show, several = result.front[0].cost is not None, headline_format(result.scoring), len(result.folds) > 1
     records = [
         {
             **vars(level),
@@ -71,13 +63,13 @@ def levels_section(result: Evaluation) -> Section:
         }
         for level in result.front
     ]
-    costs = [number_column("Cost limit", "cost_limit", amount), number_column("Mean cost", "cost", tenths)]
+    costs = [Column.number("Cost limit", "cost_limit", amount), Column.number("Mean cost", "cost", tenths)]
     columns = [
         *(costs if by_cost else []),
-        number_column("Features", "n_features", tenths if by_cost else whole),
-        spread_column(f"Held-out {_noun(result.scoring)}", "score", show, short="Held out"),
-        *[number_column("Validated", "validated_score", show)] * (result.front[0].validated_score is not None),
-        number_column("Search score (optimistic)", "optimistic_score", show, short="Optimistic"),
+        Column.number("Features", "n_features", tenths if by_cost else whole),
+        Column.spread(f"Held-out {_noun(result.scoring)}", "score", show, short="Held out"),
+        *[Column.number("Validated", "validated_score", show)] * (result.front[0].validated_score is not None),
+        Column.number("Search score (optimistic)", "optimistic_score", show, short="Optimistic"),
     ]
     sampled = _sampled(max(fold.n_train for fold in result.folds), max(f.ga.metrics.n_rows for f in result.folds))
     note = (
@@ -85,14 +77,13 @@ def levels_section(result: Evaluation) -> Section:
         f"give the {name(result.scoring)}{' (mean ± deviation)' * several}. {_OPTIMISTIC}{sampled}"
     )
     plot = _plot(records, by_cost, result.scoring, half=True)
-    return Section(_title(by_cost), [plot, RecordTable(records, columns, note=note, csv="front", half=True)])
+    return {_TITLES[by_cost]: [plot, RecordTable(records, columns, note=note, csv="front", half=True)]}
 
 
-def validated_in_words(score: float | None, error: float | None, scoring: object) -> dict[str, str]:
-    """A fact, if there is one."""
-    if score is None or error is None:
-        return {}
-    return {"Validated score": f"{spread(score, error, score_format(str(scoring)))} (on rows kept from each island)"}
+def score_axis(scoring: str) -> Axis:
+    if headline_format(scoring) is percent:
+        return Axis(score_name(scoring).capitalize(), "rate")
+    return Axis(score_name(scoring) if scoring in ("r2", "roc_auc") else "Score")  # a scorer's own name is users' text
 
 
 def _why_it_won(points: Sequence[FrontPoint]) -> str:
@@ -155,13 +146,6 @@ def _sampled(n_trained: int, n_tested: int) -> str:
     return limit if max(n_trained, n_tested) > MOST_ROWS else ""
 
 
-def _title(by_cost: bool) -> str:
-    return "The best subset at each cost" if by_cost else "The best subset of each size"
-
-
 def _noun(scoring: str) -> str:
-    return "R²" if scoring == "r2" else score_axis(scoring).label.lower()
-
-
-def _format(scoring: str) -> Format:
-    return percent if scoring == "accuracy" else score_format(scoring)
+    label = score_axis(scoring).label
+    return label if label.isupper() else label.lower()

@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -11,16 +12,16 @@ from gasvm_gpu.files.atomic import PathLike, replacing
 from gasvm_gpu.report.content import Block, Column, Export, Plot, RecordTable
 from gasvm_gpu.report.figures import PALETTE, bare_svg
 from gasvm_gpu.report.formats import printable
-from gasvm_gpu.report.reports import Result, report_of
+from gasvm_gpu.report.reports import report_of
 
 
-def write_report(result: Result, path: PathLike) -> None:
+def write_report(result: Any, path: PathLike) -> None:
     page = _environment().get_template("report.html").render(report=report_of(result))
     with replacing(path) as stream:
         stream.write(page.encode())
 
 
-def notebook_html(result: Result) -> str:
+def notebook_html(result: Any) -> str:
     return _environment().get_template("notebook.html").render(report=report_of(result))
 
 

@@ -1,54 +1,44 @@
 """The report of the paper's experiments, beside the published figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 
+from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.core.metrics import OUTCOMES
+from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.reproduction import Experiment, Reproduction
-from gasvm_gpu.report import class_blocks, evaluation_report, metric_blocks, run_blocks
-from gasvm_gpu.report.content import (
-    Axis,
-    Block,
-    Column,
-    Export,
-    Highlight,
-    Paragraph,
-    Plot,
-    Record,
-    RecordTable,
-    Report,
-    Section,
-    Series,
-    number_column,
-    picked,
-    spread_column,
-    text_column,
-    warning,
-)
+from gasvm_gpu.report import content
+from gasvm_gpu.report.classes import roc_blocks
+from gasvm_gpu.report.comparison_blocks import METHODS, SIGNIFICANCE
+from gasvm_gpu.report.content import Axis, Block, Column, Export, Highlight, Paragraph, Record, RecordTable, Report
+from gasvm_gpu.report.evaluation_report import fold_records, prediction_records
 from gasvm_gpu.report.formats import Format, decimal, p_value, percent, tenths
+from gasvm_gpu.report.run_blocks import settings_blocks
+from gasvm_gpu.report.target_view import INTERVAL, ends
 from gasvm_gpu.wording import counted
 
 _TITLES = {"paper": "The paper protocol (optimistic)", "nested": "The nested protocol: what holds on new rows"}
 
 
 def reproduction_report(result: Reproduction) -> Report:
-    sections = [Section(_TITLES[protocol], _tables(result.under(protocol))) for protocol in result.protocols]
+    sections = {_TITLES[protocol]: _tables(result.under(protocol)) for protocol in result.protocols}
     if fold := result.roc_fold:
-        roc = class_blocks.roc_blocks({"GA": fold.ga.metrics, "Grid": fold.grid.metrics})
-        sections.append(Section("German's fold 4 under the paper protocol (optimistic)", roc))
-    sections += [
-        Section("The weight study on German's fold 4 (optimistic)", _weight_study(result)),
-        Section("", _exports(result)),
-        run_blocks.settings_section(_run(result), result.settings, result.versions),
-    ]
+        curves = roc_blocks({"GA": fold.ga.metrics, "Grid": fold.grid.metrics})
+        sections["German's fold 4 under the paper protocol (optimistic)"] = curves
+    sections["The weight study on German's fold 4 (optimistic)"] = _weight_study(result)
+    runs = {experiment.name: experiment.evaluation.provenance for experiment in result.experiments}
+    run = {f"hash_of_{name}": each.data_hash for name, each in runs.items()}
+    run |= {"engine": ", ".join(sorted({each.engine for each in runs.values()})), "seconds": f"{result.seconds:.1f}"}
+    sections["Settings and provenance"] = [*_exports(result), *settings_blocks(run, result.settings, result.versions)]
     subject = "Reproduction of Huang and Wang (2006)"
     return Report(subject, _headline(result), _answer(result), _highlights(result), sections, result.caveat)
 
 
-def _run(result: Reproduction) -> Record:
-    runs = {experiment.name: experiment.evaluation.provenance for experiment in result.experiments}
-    engines = ", ".join(sorted({run.engine for run in runs.values()}))
-    hashes = {f"hash_of_{name}": run.data_hash for name, run in runs.items()}
-    return {**hashes, "engine": engines, "seconds": round(result.seconds, 1)}
+def _lead(experiment: Experiment) -> int:
+    """By Wilcoxon's test, as in the paper: 1 where the GA beats the grid, -1 where it loses, and otherwise 0."""
+    result = experiment.evaluation
+    ga, grid = result.ga.score.mean, result.grid.score.mean
+    return 0 if ga is None or grid is None or result.wilcoxon_p >= SIGNIFICANCE else (ga > grid) - (ga < grid)
 
 
 def _reached(experiment: Experiment) -> bool:
@@ -70,16 +60,16 @@ def _answer(result: Reproduction) -> list[Paragraph]:
     answer = []
     for protocol in result.protocols:
         experiments = result.under(protocol)
-        leads = [evaluation_report.lead(experiment.evaluation) for experiment in experiments]
+        leads = list(map(_lead, experiments))
         missed = ", ".join(experiment.name for experiment in experiments if not _reached(experiment))
         text = (
             f"Under the {protocol} protocol, the genetic search (GA) is better than a grid search on {leads.count(1)} "
             f"of {counted(len(leads), 'data set')} and worse on {leads.count(-1)}, by Wilcoxon's test at "
-            f"{evaluation_report.SIGNIFICANCE:.0%}."
+            f"{SIGNIFICANCE:.0%}."
         )
         answer.append(Paragraph(f"{text} It falls short of the published accuracy on {missed}." if missed else text))
         answer += [
-            warning(f"on {experiment.name} under the {protocol} protocol, {doubt}.")
+            Paragraph.warning(f"on {experiment.name} under the {protocol} protocol, {doubt}.")
             for experiment in experiments
             if (doubt := experiment.evaluation.ga.pooled.warning)
         ]
@@ -117,15 +107,15 @@ def _record(experiment: Experiment) -> Record:
         "published_wilcoxon_p": published.wilcoxon_p,
         "wilcoxon_note": ours.wilcoxon_note,
     }
-    for method in evaluation_report.METHODS:
+    for method in METHODS:
         summary = getattr(ours, method)
         for key, value in asdict(getattr(published, method)).items():
             record[f"{method}_{key}"] = summary.accuracy.std if key == "accuracy_std" else getattr(summary, key).mean
             record[f"published_{method}_{key}"] = value
     return {
         **record,
-        **metric_blocks.interval_record(pooled, "accuracy", "pooled_"),
-        **{f"pooled_{key}": positive and getattr(positive, key) for key in class_blocks.OUTCOMES},
+        **ends(pooled, "accuracy", "pooled_"),
+        **{f"pooled_{key}": positive and getattr(positive, key) for key in OUTCOMES},
         **picked(pooled, "precision f1", "pooled_"),
         "largest_class_accuracy": pooled.baseline.accuracy,
         "positive_class": positive and positive.label,
@@ -135,14 +125,14 @@ def _record(experiment: Experiment) -> Record:
 
 
 def _beside_published(group: str, key: str, show: Format) -> list[Column]:
-    published = spread_column("Published", f"published_{key}", show, group=group, short="Publ.")
-    return [spread_column("Here", key, show, group=group), published]
+    published = Column.spread("Published", f"published_{key}", show, group=group, short="Publ.")
+    return [Column.spread("Here", key, show, group=group), published]
 
 
 def _for_both_methods(heading: str, key: str, show: Format) -> list[Column]:
     return [
         column
-        for method, label in evaluation_report.METHODS.items()
+        for method, label in METHODS.items()
         for column in _beside_published(f"{label} {heading}".strip(), f"{method}_{key}", show)
     ]
 
@@ -150,19 +140,19 @@ def _for_both_methods(heading: str, key: str, show: Format) -> list[Column]:
 def _tables(experiments: Sequence[Experiment]) -> list[Block]:
     records = [_record(experiment) for experiment in experiments]
     two_class = [record for record in records if record["average"] is None]
-    data = text_column("Data", "data")
-    guessing = number_column("Guessing the largest class", "largest_class_accuracy", percent, short="Guess")
+    data = Column.text("Data", "data")
+    guessing = Column.number("Guessing the largest class", "largest_class_accuracy", percent, short="Guess")
     features = [
-        number_column("Columns", "columns"),
+        Column.number("Columns", "columns"),
         *_beside_published("Features chosen", "n_features", tenths),
         *_beside_published("Wilcoxon p", "wilcoxon_p", p_value),
     ]
     hit_rates = [*_for_both_methods("pos.", "sensitivity", percent), *_for_both_methods("neg.", "specificity", percent)]
     pooled = [
-        Column(metric_blocks.INTERVAL, lambda row: metric_blocks.bounds(row["pooled_low"], row["pooled_high"])),
-        *(number_column(key.upper(), f"pooled_{key}") for key in class_blocks.OUTCOMES),
-        number_column("Precision", "pooled_precision", percent),
-        number_column("F1", "pooled_f1", decimal),
+        Column(INTERVAL, lambda row: f"{percent(row['pooled_low'])} to {percent(row['pooled_high'])}"),
+        *(Column.number(key.upper(), f"pooled_{key}") for key in OUTCOMES),
+        Column.number("Precision", "pooled_precision", percent),
+        Column.number("F1", "pooled_f1", decimal),
     ]
     accuracy_note = "Mean ± deviation over the folds. The published figures come from the paper protocol."
     test_note = " ".join(f"On {row['data']}, {row['wilcoxon_note']}." for row in records if row["wilcoxon_note"])
@@ -188,17 +178,17 @@ def _weight_study(result: Reproduction) -> list[Block]:
         return []
     weights = [record["accuracy_weight"] for record in records]
     columns = [
-        number_column("WA", "accuracy_weight", tenths),
-        number_column("WF", "accuracy_weight", lambda weight: tenths(1 - weight)),
-        number_column("Accuracy", "accuracy", percent),
-        number_column("Features", "n_features"),
-        number_column("Fitness", "fitness", decimal),
+        Column.number("WA", "accuracy_weight", tenths),
+        Column.number("WF", "accuracy_weight", lambda weight: tenths(1 - weight)),
+        Column.number("Accuracy", "accuracy", percent),
+        Column.number("Features", "n_features"),
+        Column.number("Fitness", "fitness", decimal),
     ]
     axes = {"accuracy": Axis("Accuracy", "rate"), "n_features": Axis("Features", "count"), "fitness": Axis("Fitness")}
-    plots = [
-        Plot(y.label, Axis("WA"), y, [Series(weights, [record[key] for record in records], style="joined")], half=True)
-        for key, y in axes.items()
-    ]
+    plots = []
+    for key, y in axes.items():
+        line = content.Series(weights, [record[key] for record in records], style="joined")
+        plots.append(content.Plot(y.label, Axis("WA"), y, [line], name=f"{y.label.lower()}_by_wa", half=True))
     note = "One search for each weight of the score (WA); the weight of the feature term is WF = 1 - WA."
     return [RecordTable(records, columns, note=note, csv="weight_study", half=True), *plots]
 
@@ -206,21 +196,12 @@ def _weight_study(result: Reproduction) -> list[Block]:
 def _exports(result: Reproduction) -> list[Block]:
     """Each data set has its own classes, and so its own file of predictions."""
 
-    def where(experiment: Experiment) -> Record:
-        return {"data": experiment.name, "protocol": experiment.evaluation.protocol}
+    def lines(records_of: Callable[[Evaluation], Iterable[Record]], name: str | None = None) -> Iterator[Record]:
+        for each in result.experiments:
+            if name in (None, each.name):
+                where = {"data": each.name, "protocol": each.evaluation.protocol}
+                yield from ({**where, **record} for record in records_of(each.evaluation))
 
-    def predictions(name: str) -> Export:
-        records = (
-            record
-            for each in result.experiments
-            if each.name == name
-            for record in evaluation_report.prediction_records(each.evaluation, where(each))
-        )
-        return Export(f"predictions_{name}", records)
-
-    folds = (row for each in result.experiments for row in evaluation_report.fold_records(each.evaluation, where(each)))
-    return [
-        Export("experiments", map(_record, result.experiments)),
-        Export("folds", folds),
-        *map(predictions, dict.fromkeys(experiment.name for experiment in result.experiments)),
-    ]
+    names = dict.fromkeys(experiment.name for experiment in result.experiments)
+    predictions = (Export(f"predictions_{name}", lines(prediction_records, name)) for name in names)
+    return [Export("experiments", map(_record, result.experiments)), Export("folds", lines(fold_records)), *predictions]

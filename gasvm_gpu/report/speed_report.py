@@ -1,7 +1,7 @@
 """The engines' timings, beside that of a loop of SVC."""
 
 from gasvm_gpu.evaluation.speed import Comparison, Timing
-from gasvm_gpu.report.content import Block, Column, Facts, Paragraph, Record, RecordTable, text_column
+from gasvm_gpu.report.content import Block, Column, Facts, Paragraph, Record, RecordTable
 from gasvm_gpu.wording import counted
 
 _FIGURES = [
@@ -25,7 +25,7 @@ def speed_blocks(source: str, result: Comparison) -> list[Block]:
     return [
         Paragraph(f"{source}: {counted(population, 'chromosome')}, {workload.n_fits:,} fits of two classes"),
         Facts({name: _outcome(timing) for name, timing in timings.items()}),
-        RecordTable(records, [text_column("", "name"), *(_column(*figure) for figure in _FIGURES)], note=note),
+        RecordTable(records, [Column.text("", "name"), *(_column(*figure) for figure in _FIGURES)], note=note),
     ]
 
 

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import SearchResult
@@ -12,21 +13,21 @@ from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.report import figures
 from gasvm_gpu.report.content import Export, Record, RecordTable
 from gasvm_gpu.report.methods import methods_text
-from gasvm_gpu.report.reports import Result, plots_of, report_of
+from gasvm_gpu.report.reports import report_of
 
 _OPTIMISTIC = "optimistic: the paper protocol tunes on the test rows"
 
 
-def write_results(result: Result, folder: PathLike) -> None:
+def write_results(result: Any, folder: PathLike) -> None:
     """Makes the folder if need be, and replaces files of the same names in it."""
     report = report_of(result)
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for block in chain.from_iterable(section.blocks for section in report.sections):
+    for block in report.blocks:
         if isinstance(block, RecordTable | Export) and block.csv:
             _write(Path(folder, f"{block.csv}.csv"), _marked(block.records) if report.caveat else block.records)
     others = {
         f"{stem}.{ending}": content
-        for stem, plot in plots_of(report).items()
+        for stem, plot in report.plots.items()
         for ending, content in figures.files(plot, report.caveat and _OPTIMISTIC).items()
     }
     if isinstance(result, SearchResult | Evaluation):

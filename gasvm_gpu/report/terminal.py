@@ -3,39 +3,39 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from gasvm_gpu.core.metrics import Metrics
-from gasvm_gpu.report import class_blocks, metric_blocks
 from gasvm_gpu.report.content import Block, Facts, Paragraph, RecordTable, Report
 from gasvm_gpu.report.formats import printable, whole
-from gasvm_gpu.report.regression_blocks import coverage_blocks
-from gasvm_gpu.report.reports import Result, report_of
+from gasvm_gpu.report.reports import report_of
+from gasvm_gpu.report.target_view import headline
+from gasvm_gpu.report.targets import view_of
 
 _NARROWEST, _WIDEST = 80, 110  # tables are laid out for the first; past the second, a paragraph is hard to read
 _GAP = 2
 _NARROWEST_NAME = 12
 
 
-def safe_text(value: object, style: str = "") -> Text:
-    """Users' text, for Rich or `print`: neither markup nor control characters take effect."""
+def _safe_text(value: object, style: str = "") -> Text:
+    """Users' text, in which neither markup nor control characters take effect."""
     return Text(printable(value), style, overflow="fold")
 
 
-def print_result(result: Result) -> None:
+def print_result(result: Any) -> None:
     _write(_report(report_of(result)), None)
 
 
-def print_metrics(metrics: metric_blocks.AnyMetrics, stream: TextIO | None = None) -> None:
-    answer = [Paragraph(metric_blocks.in_words(metrics, "")), *metric_blocks.baseline_warning(metrics)]
-    errors = class_blocks.error_blocks(metrics, []) if isinstance(metrics, Metrics) else coverage_blocks(metrics)
-    tables = [*metric_blocks.metrics_table(metrics), *errors]
-    print_blocks([*answer, *tables, *class_blocks.calibration_blocks(metrics)], stream)
+def print_metrics(answers: Any, metrics: Any, stream: TextIO | None = None) -> None:
+    view = view_of(metrics)
+    claim = view.claim(lambda key: getattr(metrics, key))
+    verdict = [Paragraph(headline(metrics.verdicts, claim), "warning")] if metrics.verdicts else []
+    errors = view.error_blocks(answers, {"Model": metrics})
+    print_blocks([*verdict, *view.in_words(), *view.table(), *errors, *view.probability_blocks()], stream)
 
 
 def print_blocks(blocks: Sequence[Block], stream: TextIO | None = None) -> None:
@@ -56,12 +56,12 @@ def _write(parts: Iterable[RenderableType], stream: TextIO | None) -> None:
 
 
 def _report(report: Report) -> Iterator[RenderableType]:
-    yield Group(safe_text(report.subject, "dim"), safe_text(report.headline, "bold"))
+    yield Group(_safe_text(report.subject, "dim"), _safe_text(report.headline, "bold"))
     caveat = [Paragraph(report.caveat, "warning")] if report.caveat else []
     yield from _blocks([*caveat, *report.answer])
-    for section in report.sections:
-        if parts := list(_blocks(section.blocks)):
-            yield Group(safe_text(section.title, "bold"), safe_text("-" * cell_len(section.title), "dim"), parts[0])
+    for title, blocks in report.sections.items():
+        if parts := list(_blocks(blocks)):
+            yield Group(_safe_text(title, "bold"), _safe_text("-" * cell_len(title), "dim"), parts[0])
             yield from parts[1:]
     yield from _blocks(caveat)  # again, since the top has scrolled away
 
@@ -73,7 +73,7 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[RenderableType]:
             continue
         for block in run:
             if isinstance(block, Paragraph):
-                yield safe_text(block.text, "yellow" if block.tone == "warning" else "")
+                yield _safe_text(block.text, "yellow" if block.tone == "warning" else "")
             elif isinstance(block, RecordTable) and block.records:
                 yield _table(block)
 
@@ -81,7 +81,7 @@ def _blocks(blocks: Sequence[Block]) -> Iterator[RenderableType]:
 def _facts(pairs: Sequence[tuple[str, str]]) -> RenderableType:
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, _GAP))
     for label, value in pairs:
-        grid.add_row(safe_text(label), safe_text(value))
+        grid.add_row(_safe_text(label), _safe_text(value))
     return grid
 
 
@@ -101,8 +101,8 @@ def _table(table: RecordTable) -> RenderableType:
     if needed > _NARROWEST:
         grid.width = needed  # past the edge, rather than cut a number short
     for row in rows:
-        grid.add_row(*map(safe_text, row))
+        grid.add_row(*map(_safe_text, row))
     n_hidden = len(table.records) - table.limit
     hidden = f"... and {whole(n_hidden)} more, which --json lists" if n_hidden > 0 else ""
-    title = [safe_text(table.title, "bold")] if table.title else []
-    return Group(*title, grid, *(safe_text(text, "dim") for text in (hidden, table.note) if text))
+    title = [_safe_text(table.title, "bold")] if table.title else []
+    return Group(*title, grid, *(_safe_text(text, "dim") for text in (hidden, table.note) if text))

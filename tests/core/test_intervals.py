@@ -26,7 +26,7 @@ def test_five_equal_visits_of_a_patient_are_worth_one(n_classes):
     values = VALUES + truth if n_classes == 2 else RANDOM.normal(size=(70, 3)) + np.eye(3)[truth]
     visits = np.repeat(truth, 5), np.repeat(values, 5, axis=0), "balanced_accuracy"
     once, grouped = measured(truth, values, "balanced_accuracy"), measured(*visits, units=np.arange(350) // 5)
-    assert len(once.intervals) == 5
+    assert len(once.intervals) == 6
     for key, interval in once.intervals.items():
         assert grouped.intervals[key] == pytest.approx(interval)
         assert np.ptp(measured(*visits).intervals[key]) < np.ptp(interval) / 2
@@ -38,7 +38,7 @@ def test_the_auc_interval_covers_the_truth_in_groups_that_hold_both_classes():
         truth = (random.random(160) < random.choice([0.1, 0.9], 40)[units]).astype(int)
         values = truth + np.sqrt(0.5) * (random.normal(size=40)[units] + random.normal(size=160))
         area = np.mean(values[truth == 1, None] > values[truth == 0])
-        low, high = auc_interval(area, truth[None] == 1, values[None], units)
+        (low, high), _ = auc_interval(area, truth[None] == 1, values[None], units)
         covered.append(low <= norm.cdf(np.sqrt(0.5)) <= high)
     assert 0.91 <= np.mean(covered) <= 0.99
 

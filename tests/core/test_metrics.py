@@ -70,7 +70,7 @@ def test_an_interval_over_groups_is_as_wide_as_their_number_allows():
     found = measured(
         truth, np.where(np.arange(100) < 80, truth, 1 - truth) - 0.5, units=np.arange(100) // 10, unit="groups"
     )
-    assert found.accuracy_interval == pytest.approx(tuple(binomtest(8, 10).proportion_ci(method="wilson")))
+    assert found.intervals["accuracy"] == pytest.approx(tuple(binomtest(8, 10).proportion_ci(method="wilson")))
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "f1", "balanced_accuracy", "roc_auc"])

@@ -14,7 +14,8 @@ def measured(estimates, units=None, scoring="r2"):
 def test_the_figures_are_scikit_learns(weighted):
     truth, noise, weights = np.random.default_rng(0).uniform(1, 9, (3, 50))
     predicted, weights = truth + noise - 5, weights if weighted else None
-    found = measured(Estimates(truth, predicted, weights, np.full(50, 2.0)), scoring="neg_median_absolute_error")
+    bounds = predicted[:, None] + [-2, 2]
+    found = measured(Estimates(truth, predicted, weights, bounds), scoring="neg_median_absolute_error")
     mean = np.full(50, np.average(truth, weights=weights))
     for result, answers in ((found, predicted), (found.baseline, mean)):
         rules = metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error

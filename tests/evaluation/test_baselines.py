@@ -64,7 +64,7 @@ def test_the_linear_baseline_is_tuned_on_the_training_rows_with_the_models_folds
 
 
 def test_text_gaps_seeds_a_threshold_and_repeats_reach_every_view(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("gasvm_gpu.report.tables.plots_of", lambda report: {})  # drawing is slow
+    monkeypatch.setattr("gasvm_gpu.report.content.Report.plots", {})  # drawing is slow
     X, y = planted(80, 3, shift=1)
     X, model = named(X).assign(site=["u", "v", None, "w"] * 20), clone(TINY).set_params(min_sensitivity=0.9)
     arguments = {

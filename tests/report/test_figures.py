@@ -18,7 +18,7 @@ from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation import fold
 from gasvm_gpu.report import figures
 from gasvm_gpu.report.methods import REFERENCES, methods_text
-from gasvm_gpu.report.reports import plots_of, report_of
+from gasvm_gpu.report.reports import report_of
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.report.conftest import NAMES
 from tests.tables import named, planted, quick, with_holdout
@@ -59,7 +59,7 @@ def test_a_regression_has_its_own_plots_and_methods():
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_file_keeps_names_as_text_and_carries_a_caveat(evaluation):
-    files = figures.files(plots_of(report_of(evaluation))["features"], "optimistic")
+    files = figures.files(report_of(evaluation).plots["features"], "optimistic")
     assert {*NAMES[:4], "幅\\x1b[2J", "optimistic"} <= set(ElementTree.fromstring(files["svg"]).itertext())
     assert files["png"].startswith(b"\x89PNG")
 

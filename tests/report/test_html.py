@@ -16,7 +16,7 @@ def page(searched, tmp_path_factory):
 
 def test_the_answer_comes_first_and_the_provenance_last(page, searched):
     result = searched.result
-    scores = f"{result.holdout.metrics.score:.3f} balanced_accuracy"
+    scores = f"{result.holdout.metrics.score:.1%} balanced accuracy"
     headline = f"{scores} on held-out rows, with {len(result.selected)} of 5 features"
     parts = [headline, "Fitness (optimistic)", "Chosen features", "Confusion matrix", "ROC curve", "Calibration"]
     parts += ["The best subset at each cost", result.provenance.data_hash, "scikit-learn"]

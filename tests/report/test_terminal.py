@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from gasvm_gpu import evaluate
 from gasvm_gpu.core.metrics import Predictions, measure
 from gasvm_gpu.core.scoring import resolve_scoring
-from gasvm_gpu.report.content import RecordTable, text_column
+from gasvm_gpu.report.content import Column, RecordTable
 from gasvm_gpu.report.terminal import print_blocks, print_metrics, print_result
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.report.conftest import NAMES
@@ -34,8 +34,8 @@ def test_names_stay_text_and_lines_fit(shown, searched):
 
 def test_the_answer_gives_the_chosen_score_and_the_cost(shown, searched):
     result, words = searched.result, " ".join(shown(searched.result).split())
-    assert f"never saw, balanced_accuracy is {result.holdout.metrics.score:.3f} (95% interval 0." in words
-    assert "gives 0.500. Its accuracy is" in words
+    assert f"never saw, balanced accuracy is {result.holdout.metrics.score:.1%} (95% interval " in words
+    assert "gives 50.0%. Its accuracy is" in words
     cost = sum(result.model.settings.feature_costs[name] for name in result.selected)
     assert f"The chosen features cost {cost:g}, against 10.5 for all." in words
 
@@ -52,7 +52,7 @@ def test_an_evaluation_gives_the_mean_cost_and_both_methods_scores(shown):
 
 def test_with_no_held_out_rows_the_only_scores_are_marked_optimistic(shown, searched):
     text = shown(replace(searched.result, holdout=None, importance=()))
-    assert "not measured" in text and "optimistic" in text and "%" not in text
+    assert "not measured" in text and "optimistic" in text and "Held-out" not in text
 
 
 def test_many_classes_fit_the_terminal(shown, twelve_classes):
@@ -63,7 +63,7 @@ def test_many_classes_fit_the_terminal(shown, twelve_classes):
 def test_always_answering_negative_shows_high_accuracy_no_precision_and_the_warning():
     classes, truth = np.array(["no", "yes"]), np.repeat([0, 1], [95, 5])
     answers = Predictions(classes, truth, np.zeros(100, int), np.full(100, -1.0))
-    print_metrics(measure(answers, resolve_scoring("accuracy", classes, 1)), stream := io.StringIO())
+    print_metrics(answers, measure(answers, resolve_scoring("accuracy", classes, 1)), stream := io.StringIO())
     words = " ".join(stream.getvalue().split())
     for part in ("Accuracy 95.0%", "Precision 0.0%", "does not beat always guessing", "TP 0 FN 5", "FP 0 TN 95"):
         assert part in words
@@ -71,6 +71,6 @@ def test_always_answering_negative_shows_high_accuracy_no_precision_and_the_warn
 
 def test_a_name_that_the_terminal_cannot_encode_is_escaped_and_a_long_table_is_cut():
     stream = io.TextIOWrapper(io.BytesIO(), "ascii")
-    print_blocks([RecordTable([{"name": "幅"}] * 5, [text_column("Name", "name")], limit=2)], stream)
+    print_blocks([RecordTable([{"name": "幅"}] * 5, [Column.text("Name", "name")], limit=2)], stream)
     stream.seek(0)
     assert stream.read().split("\n")[1:4] == ["\\u5e45", "\\u5e45", "... and 3 more, which --json lists"]

@@ -1,0 +1,55 @@
+"""How a table was read, for `gasvm inspect`."""
+
+from collections import Counter
+from typing import Any
+
+from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.kinds import LEFT_OUT, Feature
+from gasvm_gpu.features.reading import Dataset, describe
+from gasvm_gpu.report.content import Block, Column, Facts, Paragraph, Record, RecordTable
+from gasvm_gpu.report.formats import name, percent, whole
+from gasvm_gpu.report.targets import VIEWS
+from gasvm_gpu.wording import listed
+
+_MOST_COLUMNS = 100
+
+
+def table_summary(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
+    """In JSON's types. With each column's number, for typing, and its values, in which a misreading shows."""
+    summary = describe(dataset, encoding)
+    numbers = {column: number for number, column in enumerate(dataset.columns, 1)}
+    for column, feature in zip(summary["columns"], encoding.features, strict=True):
+        column.update(number=numbers[feature.name], values=values_in_words(feature))
+    return summary | {"groups": None if dataset.groups is None else len(set(dataset.groups))}
+
+
+def table_blocks(summary: Record) -> list[Block]:
+    n_rows, records, unlabelled = summary["rows"], summary["columns"], summary["unlabelled_rows"]
+    kinds = Counter(record["kind"] for record in records)
+    facts = {
+        "Groups": summary["groups"] and whole(summary["groups"]),
+        "Rows": whole(n_rows) + (f", after dropping {whole(unlabelled)} with no label" if unlabelled else ""),
+        "Target": f"{name(summary['target'])}, {VIEWS[summary['task']].target_in_words(summary)}",
+        "Weights": summary["weights"] and name(summary["weights"]),
+        "Features": f"{whole(len(records))} ({', '.join(f'{whole(n)} {kind}' for kind, n in kinds.most_common())})",
+    }
+    counts = [{"class": label, "rows": count} for label, count in (summary["classes"] or {}).items()]
+    share = Column.number("Share", "rows", lambda count: percent(count / n_rows))
+    if len(records) > _MOST_COLUMNS:  # those worth a look come first, so that the cut does not hide them
+        records = sorted(records, key=lambda record: (record["kind"] == "numeric", not record["missing"]))
+    kind = Column("Kind", lambda row: row["kind"] + (" (left out)" if row["kind"] in LEFT_OUT else ""), numeric=False)
+    columns = [Column.number("No.", "number", str), Column.text("Column", "name"), kind]
+    columns += [Column.number("Missing", "missing"), Column.text("Values", "values")]
+    return [
+        Facts({label: fact for label, fact in facts.items() if fact}),
+        RecordTable(counts, [Column.text("Class", "class"), Column.number("Rows", "rows"), share]),
+        RecordTable(records, columns, limit=_MOST_COLUMNS),
+        *(Paragraph(f"Notice: {text}") for text in summary["notices"]),
+        *map(Paragraph.warning, summary["warnings"]),
+    ]
+
+
+def values_in_words(feature: Feature) -> str:
+    if not feature.width:
+        return ""
+    return listed(feature.categories) if feature.categories else f"{feature.low:.10g} to {feature.high:.10g}"
