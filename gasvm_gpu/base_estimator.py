@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
+from gasvm_gpu.core.identity import Description
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.core.validation import CONSTRAINTS, checked
 from gasvm_gpu.engines.evaluator import Meter
@@ -23,12 +24,12 @@ from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.lock import locked
-from gasvm_gpu.model.file import Description, from_plain, to_plain
+from gasvm_gpu.model.file import from_plain, to_plain
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.model.migrations import take_old_model, upgraded_model
 from gasvm_gpu.model.refit import refit_model
 from gasvm_gpu.notebook import ShownWhenFitted
-from gasvm_gpu.old_pickles import take_old_model
 from gasvm_gpu.search.loop import Controls, run_search
 from gasvm_gpu.search.own_features import retuned
 from gasvm_gpu.search.strategy import Callback
@@ -37,10 +38,10 @@ Column = str | int
 Estimator = TypeVar("Estimator", bound="type[GASVM]")
 
 # The fitted attributes, and the fields of `Findings` that they show.
-_FOUND = {
+FOUND = {
     f"{name}_": name for name in ("C", "gamma", "support", "fitness", "history", "front", "engine", "scaling", "kernel")
 }
-_FOUND["search_score_"] = "score"
+FOUND["search_score_"] = "score"
 _ATTRIBUTES = """
     support_ : ndarray of bool, one for each input column
     validated_score_ : float
@@ -119,6 +120,8 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
     verbose: int = 0
 
     _task: ClassVar[str]
+    _found_fields: ClassVar[dict[str, str]] = FOUND
+    _model_fields: ClassVar[tuple[str, ...]] = ()  # of `FittedModel`, each shown with an underscore
     _parameter_constraints: ClassVar[dict[str, Any]]
 
     def fit(
@@ -163,14 +166,15 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         A DataFrame needs only those columns. `groups` is for the folds of that tuning, and for those
         behind probabilities, a threshold and intervals. `max_time` does not apply.
         """
-        model, settings, notices = model_of(self), settings_of(self), Notices()
+        model, notices = model_of(self), Notices()
+        settings = checked(model.settings, type(self).__name__)
         found = model.findings_at(size, cost, features)
         rows = labelled_rows(X, y, settings, groups, weights=sample_weight)
         training = retraining_rows(rows, model.encoding, model.classes, found.support)
         notices.extend(training.encoding.notices)
         if isinstance(settings.cv, Sequence):  # a list of splits is of the earlier rows
             settings = replace(settings, cv=None)
-        if settings.fits_in_folds and not hasattr(settings.cv, "split"):
+        if training.target.needs_held_out(settings) and not hasattr(settings.cv, "split"):
             notices.extend(model.origin.unmet(grouped=groups is not None, ordered=False))
         if features is not None:
             found = retuned(settings, found, training, notices)
@@ -215,8 +219,17 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
 
     def _adopt(self, model: FittedModel) -> Self:
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(_attributes(model), _model=model)
+        self.__dict__.update(self._attributes(model), _model=model)
         return self
+
+    def _attributes(self, model: FittedModel) -> dict[str, Any]:
+        found, features = model.found, model.encoding.features
+        shown = {attribute: getattr(found, name) for attribute, name in self._found_fields.items()}
+        shown |= {f"{name}_": getattr(model, name) for name in self._model_fields}
+        if model.encoding.named:
+            shown["feature_names_in_"] = np.array([feature.name for feature in features], dtype=object)
+        shown["selection_frequency_"] = found.support.astype(np.float64) if found.frequency is None else found.frequency
+        return shown | {"validated_score_": found.validated[0], "n_features_in_": len(features)}
 
     def __sklearn_clone__(self) -> Self:
         """A Dask client is a live connection, so a clone shares it."""
@@ -233,7 +246,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
             state["scheduler"] = self.scheduler.scheduler.address
         texts = {name: value.text for name, value in state.items() if isinstance(value, Description)}
         if "_model" in state:
-            shown, state["_model"] = _attributes(self._fitted()), to_plain(model_of(self))
+            shown, state["_model"] = self._attributes(self._fitted()), to_plain(model_of(self))
             state = {name: value for name, value in state.items() if name not in shown}
         return state | texts | {"_described": list(texts)}
 
@@ -242,7 +255,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         state |= {name: Description(state[name]) for name in state.pop("_described", ())}
         model, plain = take_old_model(state, self._task), state.pop("_model", None)
         super().__setstate__(state)
-        if model := model or (plain and from_plain(_settings(self), *plain)):
+        if model := model or (plain and from_plain(_settings(self), *upgraded_model(*plain))):
             self._adopt(model)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -262,28 +275,11 @@ def settings_of(estimator: GASVM) -> Settings:
 def model_of(estimator: GASVM) -> FittedModel:
     """With whatever the user has set since the fit."""
     model = estimator._fitted()
-    found = replace(model.found, **{name: getattr(estimator, attribute) for attribute, name in _FOUND.items()})
-    model = replace(model, settings=_settings(estimator), found=found)
-    if model.is_regression:
-        return replace(model, found=replace(found, epsilon=estimator.epsilon_))
-    return replace(model, classes=estimator.classes_, threshold=estimator.threshold_)
+    found = replace(model.found, **{name: getattr(estimator, each) for each, name in estimator._found_fields.items()})
+    then = {name: getattr(model.settings, name) for name in ("scoring", "class_weight")}
+    own = {name: getattr(estimator, f"{name}_") for name in estimator._model_fields}
+    return replace(model, settings=_settings(estimator).meaning(**then), found=found, **own)
 
 
 def _settings(estimator: GASVM) -> Settings:
     return Settings(**{name: getattr(estimator, name) for name in declared_for(estimator._task)}, task=estimator._task)
-
-
-def _attributes(model: FittedModel) -> dict[str, Any]:
-    features = model.encoding.features
-    shown = {attribute: getattr(model.found, name) for attribute, name in _FOUND.items()}
-    if model.encoding.named:
-        shown["feature_names_in_"] = np.array([feature.name for feature in features], dtype=object)
-    found = model.found
-    shown["validated_score_"] = found.validated[0]
-    shown["selection_frequency_"] = found.support.astype(np.float64) if found.frequency is None else found.frequency
-    own = (
-        {"epsilon_": found.epsilon}
-        if model.is_regression
-        else {"classes_": model.classes, "threshold_": model.threshold}
-    )
-    return shown | own | {"n_features_in_": len(features)}

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from gasvm_gpu.base_estimator import GASVM, documented, model_of
+from gasvm_gpu.base_estimator import FOUND, GASVM, documented, model_of
 from gasvm_gpu.core.folds import ClassWeight
 from gasvm_gpu.core.settings import CLASSIFICATION, PAPER, REGRESSION
 from gasvm_gpu.errors import InputError
@@ -40,14 +40,15 @@ class GASVMClassifier(ClassifierMixin, GASVM):
     classes_ : ndarray
     """
 
-    scoring: str | Callable[..., float] = "accuracy"
-    class_weight: ClassWeight = None
+    scoring: str | Callable[..., float] = "auto"
+    class_weight: ClassWeight = "auto"
     pos_label: object = None
     probability: bool = False
     min_sensitivity: float | None = None
     min_specificity: float | None = None
 
     _task = CLASSIFICATION
+    _model_fields = ("classes", "threshold")
 
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
@@ -97,6 +98,7 @@ class GASVMRegressor(RegressorMixin, GASVM):
     epsilon_range: tuple[float, float] | str = "auto"
 
     _task = REGRESSION
+    _found_fields = FOUND | {"epsilon_": "epsilon"}
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A DataFrame is matched by column name and needs only the selected columns. An array needs all."""
@@ -106,11 +108,9 @@ class GASVMRegressor(RegressorMixin, GASVM):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """(rows, 2): a low and a high end, between which this share of new rows have their target.
 
-        All are equally wide, and come from out-of-fold errors. They hold on average, for rows like the training rows.
+        They are as wide as held-out errors were at that prediction, and hold for rows like the training rows.
         """
-        conformal = self._fitted().conformal
-        assert conformal
-        return conformal.around(self.predict(X), coverage)
+        return self._fitted().intervals(self.predict(X), coverage)
 
 
 def save(model: GASVM, path: PathLike) -> None:
@@ -127,4 +127,5 @@ def load(path: PathLike) -> Any:
 
 
 def estimator_of(model: FittedModel) -> Any:
-    return (GASVMRegressor if model.is_regression else GASVMClassifier)(**model.settings.parameters())._adopt(model)
+    (estimator,) = (each for each in (GASVMClassifier, GASVMRegressor) if each._task == model.settings.task)
+    return estimator(**model.settings.as_given().parameters())._adopt(model)

@@ -140,13 +140,6 @@ def test_a_class_of_one_row_draws_a_warning_and_is_in_the_model():
     assert np.isfinite(model.history_).all(axis=None)
 
 
-@pytest.mark.parametrize(("n_rare", "class_weight", "expected"), [(4, None, 1), (4, "balanced", 0), (16, None, 0)])
-def test_unequal_classes_get_a_suggestion_of_weights(recwarn, n_rare, class_weight, expected):
-    quick(class_weight=class_weight, max_generations=1).fit(X, np.where(np.arange(48) < n_rare, "ill", "well"))
-    suggestions = [each for each in recwarn if "'ill'" in str(each.message) and '"balanced"' in str(each.message)]
-    assert len(suggestions) == expected
-
-
 def test_a_client_is_shared_by_clones_and_pickled_as_its_address():
     client = SimpleNamespace(scheduler=SimpleNamespace(address="tcp://cluster:8786"), connection=threading.Lock())
     model = quick(scheduler=client).set_output(transform="pandas")

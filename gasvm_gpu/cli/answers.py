@@ -4,8 +4,9 @@ import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -16,20 +17,20 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.cli.inputs import read_options, require_one_source
 from gasvm_gpu.cli.options import ReadingFlags
-from gasvm_gpu.core.scoring import positive_class
-from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.matching import GROUP_COLUMN, LABEL_COLUMN, ORDER_COLUMN, read_chunks, read_test_set
 from gasvm_gpu.features.reading import Dataset, example_dataset
 from gasvm_gpu.features.roles import match_labels, read_dates, read_groups
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import Training, require_known_classes, retraining_rows
+from gasvm_gpu.features.training import Training, retraining_rows
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.cells import read_numerals
 from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.formats import printable
+from gasvm_gpu.targets import KINDS
+from gasvm_gpu.targets.classes import known_labels
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -40,25 +41,6 @@ def check_task(model: FittedModel, task: str | None, foreign: Mapping[str, objec
         raise InputError(f"{flag} does not apply to this model, which is a {model.settings.task}; leave it out")
     if task not in (None, model.settings.task):
         raise InputError(f"--task {task} does not fit this model, which is a {model.settings.task}; search anew")
-
-
-def with_positive(model: FittedModel, label: object) -> Settings:
-    """The threshold stays where it is, so what was its sensitivity is the other class's specificity."""
-    settings = model.settings
-    if positive_class(model.classes, label) != positive_class(model.classes, settings.pos_label):
-        settings = replace(settings, min_sensitivity=settings.min_specificity, min_specificity=settings.min_sensitivity)
-    return replace(settings, pos_label=label)
-
-
-def check_threshold(model: FittedModel, threshold: float | None) -> None:
-    if threshold is None:
-        return
-    if not 0 <= threshold <= 1:
-        raise InputError(f"--threshold {threshold:g} is not a probability; give one from 0 to 1")
-    if model.calibration is None:
-        raise InputError("--threshold needs probabilities, and this model has none; search with --probability")
-    if len(model.classes) > 2:
-        raise InputError(f"--threshold is for two classes, and this model has {len(model.classes)}; leave it out")
 
 
 def write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
@@ -140,8 +122,8 @@ def rows_to_refit(
     if not model.is_regression:
         codes = match_labels(dataset.y, model.classes)
         y = np.where(codes < 0, y.astype(object), model.classes.astype(object)[codes])
-        y = require_known_classes(y, model.classes, dataset.name)
-    if model.settings.fits_in_folds:
+        y = model.classes[known_labels(y, model.classes, dataset.name)]
+    if KINDS[model.settings.task].needs_held_out(model.settings):
         order_by = order_by or model.origin.order
         notices.extend(model.origin.unmet(grouped=groups is not None, ordered=True))
         if not (isinstance(model.settings.cv, int | None) or groups or order_by):
@@ -169,18 +151,22 @@ def _file(
     origin = model.origin
     # New categories are learnt here, so the reader is given none to hold them against.
     features = tuple(replace(feature, categories=()) for feature in model.encoding.features)
-    return read_test_set(
+    read = partial(
+        read_test_set,
         file,
         read_options(reading),
         replace(model.encoding, features=features),
         model.classes,
-        model.found.support,
         target=origin.target,
         columns=origin.columns,
         label_column=label_column,
         weights=weights,
         trained_weights=origin.weights,
     )
+    if KINDS[model.settings.task].needs_held_out(model.settings):  # its folds may choose among all the columns again
+        with suppress(InputError):
+            return read(model.found.support | [feature.width > 0 for feature in features])
+    return read(model.found.support)
 
 
 def _example(model: FittedModel, name: str, column: str | None) -> Dataset:

@@ -109,8 +109,8 @@ def _power(base: str, exponent: str = "1") -> float:
 
 def _label_weights(typed: Sequence[str], classes: Sequence[Any], flag: str) -> dict[Any, float] | str | None:
     text = ",".join(typed)
-    if text.lower() in ("balanced", "none"):
-        return None if text.lower() == "none" else "balanced"
+    if text.lower() in ("auto", "balanced", "none"):
+        return None if text.lower() == "none" else text.lower()
     pair = r"(.+?)=\s*((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?:,|$)"  # a label may hold "," and "=", as "<=50K" does
     if re.sub(pair, "", text) or not text:
         raise InputError(f"{flag} is {quoted(text)}; give 'balanced', or positive weights as in bad=5,good=1")

@@ -4,16 +4,16 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, GENETIC_POPULATION, RELEASED, Settings
+from gasvm_gpu.core.settings import DECLARED, Settings
 from gasvm_gpu.errors import InputError, Message, Part, Setting
 
 _DIGESTS = {
@@ -22,6 +22,23 @@ _DIGESTS = {
     "costs": Message(Setting("feature_costs"), " differs"),
     "scorer": Message("scoring gives other scores"),
 }
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    """Stands in a loaded model for a splitter, a scorer or a strategy, and refuses to be used as one."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise InputError(
+            f"a model file keeps only a description of {self.text}; give the object again with set_params before fit"
+        )
+
+    split = get_n_splits = start = ask = tell = __call__
 
 
 def digest(*arrays: NDArray[Any]) -> str:
@@ -56,15 +73,8 @@ def steering(settings: Settings, seed: int) -> dict[str, Any]:
     return {name: described(value) for name, value in kept.items() if name != "cv" or isinstance(value, Integral)}
 
 
-def as_begun(settings: Settings, checkpoint_format: int | None) -> Settings:
-    """A checkpoint of format 1 knew no "auto" for these settings, so it goes on with their values of that time."""
-    then: dict[str, Any] = RELEASED | {"population_size": GENETIC_POPULATION} if checkpoint_format == 1 else {}
-    return replace(settings, **{name: value for name, value in then.items() if getattr(settings, name) == "auto"})
-
-
 def require_same(stored: Mapping[str, Any], current: Mapping[str, Any], path: object) -> None:
     """Refuse to resume another run's checkpoint."""
-    stored = RELEASED | {"task": CLASSIFICATION} | dict(stored)
     differing = [name for name in current if name in stored and stored[name] != current[name]]
     if not differing:
         return

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.scoring import positive_class
+from gasvm_gpu.core.scoring import RESOLUTION, positive_class
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.wording import counted
@@ -38,27 +38,33 @@ class OperatingPoint:
         return cls(measure, float(minimum), positive if measure == "sensitivity" else 1 - positive)
 
     def threshold(
-        self, values: Floats, labels: NDArray[np.integer], notices: Notices, weights: Floats | None = None
+        self,
+        values: Floats,
+        labels: NDArray[np.integer],
+        notices: Notices,
+        weights: Floats | None = None,
+        repeats: float = 1,
     ) -> float:
-        """From out-of-fold decision values, NaN where there is none. The second class is predicted from it upwards.
+        """From held-out decision values, NaN where there is none. The second class is predicted from it upwards.
 
-        A new row falls below the k-th lowest of n with the chance k / (n + 1). From the highest such row that the
-        minimum allows, the threshold moves on for as long as that costs no row of the other class.
+        A new row falls below the k-th lowest of n with the chance k / (n + 1); each row is here `repeats` times. From
+        the highest value that the minimum allows, the threshold moves on for as long as that costs no row of the other
+        class. It stays clear of that value by more than a solver's error, since many rows may share it, as on the
+        margin, and the next fit would put them on either side.
         """
         sign, known = 2 * self.guarded - 1, ~np.isnan(values)
-        own, others = (
-            np.sort(sign * values[known & side]) for side in (labels == self.guarded, labels != self.guarded)
-        )
-        setting = Setting(f"min_{self.measure}", self.minimum)
+        guarded = np.flatnonzero(known & (labels == self.guarded))
+        guarded = guarded[np.argsort(sign * values[guarded])]
+        own, others = sign * values[guarded], sign * values[known & (labels != self.guarded)]
+        setting, n_rows = Setting(f"min_{self.measure}", self.minimum), round(len(own) / repeats)
         if not (len(own) and len(others)):
             raise InputError(setting, " needs held-out rows of both classes, and the folds give none; add rows")
-        guarded = known & (labels == self.guarded)
-        counts = np.ones(len(own)) if weights is None else weights[guarded][np.argsort(sign * values[guarded])]
+        counts = np.ones(len(own)) if weights is None else weights[guarded]
         rank = int((np.cumsum(counts) / counts.mean() <= (len(own) + 1) * (1 - self.minimum) + 1e-9).sum())
-        if rank < 1:
-            reach = f"{counted(len(own), 'row')} of the class can promise only {len(own) / (len(own) + 1):.1%}"
+        if (n_rows + 1) * (1 - self.minimum) + 1e-9 < 1:
+            reach = f"{counted(n_rows, 'row')} of the class can promise only {n_rows / (n_rows + 1):.1%}"
             notices.add(setting, f" may not hold on new rows: {reach}")
-        highest = own[max(rank, 1) - 1]
-        if not len(below := others[others < highest]):
-            return float(sign * np.nextafter(highest, -np.inf))
-        return float(sign * (below[-1] + own[own > below[-1]][0]) / 2)
+        highest = own[np.clip(rank, 1, len(own)) - 1]
+        below = others[others < highest - RESOLUTION]
+        halfway = (below.max() + own[own > below.max()][0]) / 2 if len(below) else highest
+        return float(sign * min(halfway, highest - RESOLUTION))

@@ -82,7 +82,8 @@ class RegressionScoring:
         return cls(scoring, get_scorer(scoring), targets, weights)
 
     def of_values(self, truth: Floats, predicted: Floats, weights: Floats | None) -> float:
-        if weights is not None and self.name == "neg_max_error":  # which has no use for their sizes
+        # Weights that only leave rows out need no scorer that takes them, and the largest error has no use for more.
+        if weights is not None and (self.name == "neg_max_error" or np.isin(weights, (0, 1)).all()):
             truth, predicted, weights = truth[weights > 0], predicted[weights > 0], None
         weighing = {} if weights is None else {"sample_weight": weights}
         return float(self.rule(_Replay(predicted), UnreadRows(len(truth)), truth, **weighing))
@@ -96,7 +97,7 @@ class RegressionScoring:
         """A search's score times this is the user's. It is about how far guessing the mean is from perfection."""
         if self.name in _POWERS:
             return float(self.scale.spread ** _POWERS[self.name])
-        gap = self._tried(1e-6) - self._tried(1.0)  # a deviance refuses a prediction of exactly 0
+        gap = self.shrunk(1e-6) - self.shrunk(1.0)  # a deviance refuses a prediction of exactly 0
         return abs(gap) if math.isfinite(gap) and gap else 1.0
 
     def metric(self, standardised: Floats) -> ErrorMetric | RowMetric:
@@ -123,9 +124,9 @@ class RegressionScoring:
 
     def trial(self, truth: object = None) -> Trial:
         """Score answers that go half way to the truth. A scorer that cannot work shows before any fit."""
-        return Trial(self._tried(0.5), reads_decisions=True)
+        return Trial(self.shrunk(0.5), reads_decisions=True)
 
-    def _tried(self, shrinkage: float) -> float:
+    def shrunk(self, shrinkage: float) -> float:
         """The score of the targets themselves, moved this share of the way to their mean."""
         predicted = self.targets + shrinkage * (self.scale.centre - self.targets)
         try:

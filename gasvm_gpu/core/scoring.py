@@ -1,5 +1,6 @@
 """From the user's `scoring` to a metric on the pooled held-out rows."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
@@ -17,6 +18,9 @@ from gasvm_gpu.svm.vote import class_decisions
 
 Labels = NDArray[np.integer]  # positions in the sorted classes
 
+# Solvers stop at a tolerance of 0.001, so rows on the margin differ by about that for no reason. A search ranks rows,
+# and a threshold is set, by decision values that are rounded to a multiple of this.
+RESOLUTION = 2.0**-7
 _LARGEST_SCORE = 1e100  # fitness stays finite under any weights
 _PER_CLASS = {"precision": Measure.PRECISION, "recall": Measure.RECALL, "f1": Measure.F1}
 _FROM_COUNTS = {
@@ -89,7 +93,8 @@ class Scoring:
     classes: NDArray[Any]  # as the scorer is to see them
     rule: CountMetric | Callable[..., float]
     flipped: bool = False  # a scorer given by name takes the second class as positive, and the user the first
-    weighted: bool = False  # the rows will have weights
+    weighted: bool = False  # the user gave weights, so a scorer must take them
+    rule_name: str = ""  # if the user gave a name, and not a function that may have any
     unit: ClassVar[float] = 1.0  # a search sees the score as it is
 
     def of_rows(
@@ -112,21 +117,35 @@ class Scoring:
         if isinstance(self.rule, CountMetric):
             return self.rule
 
+        reads_decisions, ranking = self.trial(labels).reads_decisions, _RANKINGS.get(self.rule_name)
+
         def of_candidate(scores: Scores, folds: Folds, index: int) -> float:
             predictions, decisions = scores.predictions, scores.decisions
             assert predictions is not None
+            slots, weights = for_scorer(folds, self.weighted or bool(self.rule_name))
 
             def decision() -> Floats:
                 assert decisions is not None
-                return class_decisions(decisions[index], len(self.classes))
+                return class_decisions(resolved(decisions[index, slots]), len(self.classes))
 
-            value = self.of_rows(labels[folds.slot_row], predictions[index], decision, folds.slot_weight)
+            value = self.of_rows(labels[folds.slot_row[slots]], predictions[index, slots], decision, weights)
             return finite_score(value, self.name)
 
         def of_batch(scores: Scores, folds: Folds) -> Floats:
-            return np.array([of_candidate(scores, folds, index) for index in range(len(scores.converged))])
+            if not ranking or len(self.classes) > 2:
+                return np.array([of_candidate(scores, folds, index) for index in range(len(scores.converged))])
+            assert scores.decisions is not None
+            values = resolved(scores.decisions[..., 0]) * (-1 if self.flipped else 1)
+            return ranking(*_by_rank(values, labels[folds.slot_row] != self.flipped, folds.score_weights))
 
-        return RowMetric(of_batch, self.trial(labels).reads_decisions)
+        return RowMetric(of_batch, reads_decisions)
+
+    def of_guessing(self, labels: Labels, weights: Floats) -> float:
+        """The score of always predicting the largest class."""
+        guess = np.full(len(labels), np.bincount(labels, weights).argmax())
+        decision = guess - 0.5 if len(self.classes) == 2 else np.eye(len(self.classes))[guess]
+        with warnings.catch_warnings(action="ignore"):  # about classes that are never predicted
+            return self.of_rows(labels, guess, lambda: decision, weights if self.weighted else None)
 
     def trial(self, labels: Labels) -> Trial:
         """Score answers that get class k wrong k + 1 times. A scorer that cannot work shows before any fit."""
@@ -146,6 +165,48 @@ class Scoring:
         except Exception as error:
             raise scorer_failure(error, self.name) from error
         return Trial(score, bool(calls))
+
+
+def resolved(decisions: Floats) -> Floats:
+    return np.rint(decisions / RESOLUTION) * RESOLUTION
+
+
+def for_scorer(folds: Folds, takes_weights: bool) -> tuple[NDArray[np.intp], Floats | None]:
+    """The slots to score, and their weights. For a scorer that may take none, slots are kept in proportion to them."""
+    if takes_weights or folds.slot_weight is None:
+        return np.arange(folds.n_slots), folds.slot_weight
+    return np.flatnonzero(np.diff(np.ceil(np.cumsum(folds.slot_weight / folds.slot_weight.max())), prepend=0)), None
+
+
+def _by_rank(values: Floats, is_positive: NDArray[np.bool_], weights: Floats) -> tuple[Floats, Floats]:
+    """The summed weight of the positive and of the negative slots at each of a candidate's values, from its highest.
+
+    `values` and both results are (candidates, slots). Where values tie, the results end in zeros.
+    """
+    order = np.argsort(-values, axis=1)
+    ordered = np.take_along_axis(values, order, axis=1)
+    ranks = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) != 0, axis=1)
+    cells = np.empty_like(ranks)  # back in the slots' order, so that no sum depends on how ties were sorted
+    np.put_along_axis(cells, order, ranks + values.shape[1] * np.arange(len(values))[:, None], axis=1)
+    positives, negatives = (
+        np.bincount(cells.ravel(), np.tile(weights * side, len(values)), values.size).reshape(values.shape)
+        for side in (is_positive, ~is_positive)
+    )
+    return positives, negatives
+
+
+def _roc_auc(positives: Floats, negatives: Floats) -> Floats:
+    """Rows of one class alone cannot be ranked, and score as chance does."""
+    above, pairs = np.cumsum(positives, axis=1) - positives / 2, positives.sum(axis=1) * negatives.sum(axis=1)
+    return np.divide((negatives * above).sum(axis=1), pairs, out=np.full(len(pairs), 0.5), where=pairs > 0)
+
+
+def _average_precision(positives: Floats, negatives: Floats) -> Floats:
+    found, flagged = np.cumsum(positives, axis=1), np.cumsum(positives + negatives, axis=1)
+    return (positives * found / flagged.clip(1e-300)).sum(axis=1) / found[:, -1].clip(1e-300)
+
+
+_RANKINGS = {"roc_auc": _roc_auc, "average_precision": _average_precision}
 
 
 def finite_score(value: float, name: str) -> float:
@@ -174,7 +235,8 @@ def resolve_scoring(scoring: str | Callable[..., float], classes: NDArray[Any], 
     if not isinstance(scoring, str):
         return Scoring(getattr(scoring, "__name__", repr(scoring)), classes, scoring)
     if scoring in _FROM_ROWS:
-        return Scoring(scoring, np.arange(len(classes)), get_scorer(scoring), len(classes) == 2 and positive == 0)
+        flipped = len(classes) == 2 and positive == 0
+        return Scoring(scoring, np.arange(len(classes)), get_scorer(scoring), flipped, rule_name=scoring)
     if scoring not in _FROM_COUNTS:
         cause = "needs probabilities or is not for classification" if scoring in get_scorer_names() else "is unknown"
         raise InputError(

@@ -10,21 +10,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 ENGINE_NAMES = ("cuda", "cuml", "cpu", "sklearn")
 CLASSIFICATION, REGRESSION = "classification", "regression"
 AUTO_GENERATIONS, GENETIC_POPULATION = 25, 100
-# What a model, a pickle or a checkpoint that lacks these settings was made with.
-RELEASED: dict[str, Any] = {
-    "strategy": "genetic",
-    "scaling": "minmax",
-    "min_sensitivity": None,
-    "min_specificity": None,
-    "kernel": "rbf",
-    "final_fit": "exact",
-    **dict.fromkeys(("spectrum", "bands", "preprocess")),
-}
 UNCONSTRAINED: dict[str, Any] = dict.fromkeys(
     ("feature_costs", "keep_features", "feature_groups", "max_features", "bands")
 )
@@ -141,8 +131,9 @@ class Settings:
         "log", [{"log", "linear"}], "--parameter-scale NAME", "log or linear.", paper="log")
 
     scoring: Any = _fitness(
-        "accuracy", [str, callable], "--scoring NAME",
+        "auto", [str, callable], "--scoring NAME",
         "Of the pooled held-out rows: accuracy, balanced_accuracy, sensitivity_specificity, f1, roc_auc, ... "
+        "auto is accuracy, balanced_accuracy for unequal classes, or roc_auc if a threshold is asked for. "
         "For a regression r2, which is its default, neg_mean_absolute_error, ...",
         "Or a `make_scorer` object that needs no probabilities.", typed="a name", paper="sensitivity_specificity")
     accuracy_weight: float = _fitness(
@@ -167,8 +158,10 @@ class Settings:
         "auto", [Span(50), _AUTO, None], "--sample-size N|auto|none",
         "Rows that score the generations on a large table.", paper=None)
     class_weight: Any = _fitness(
-        None, [Mapping, {"balanced"}, None], "--class-weight WEIGHTS", "balanced, or as in bad=5,good=1.",
-        "As for `SVC`.", Syntax.LABEL_WEIGHTS, task=CLASSIFICATION)
+        "auto", [Mapping, {"auto", "balanced"}, None], "--class-weight WEIGHTS",
+        "balanced, none, or as in bad=5,good=1. auto is balanced if a class has under a third of the rows of the "
+        "largest, unless the score is accuracy.", "As for `SVC`.", Syntax.LABEL_WEIGHTS, paper=None,
+        task=CLASSIFICATION)
     pos_label: Any = _fitness(
         None, [Hashable], "--pos-label LABEL", "The positive class; else the second in order.",
         syntax=Syntax.LABEL, task=CLASSIFICATION)
@@ -233,6 +226,7 @@ class Settings:
         0, ["verbose"], None, "Show the engine and the progress on standard error.", steers=False)
     # fmt: on
     task: str = CLASSIFICATION  # no parameter: the estimator's class or the command decides it
+    automatic: tuple[str, ...] = ()  # nor is this: the settings that were "auto" until the outcomes settled them
 
     @property
     def kernel_names(self) -> tuple[str, ...]:
@@ -242,11 +236,17 @@ class Settings:
     def generation_limit(self) -> int:
         return AUTO_GENERATIONS if isinstance(self.max_generations, str) else self.max_generations
 
+    def meaning(self, **values: Any) -> Self:
+        """With these values for those of them that are still "auto"."""
+        changes = {name: value for name, value in values.items() if is_auto(getattr(self, name))}
+        return replace(self, **changes, automatic=(*self.automatic, *changes))
+
+    def as_given(self) -> Self:
+        return replace(self, **dict[str, Any].fromkeys(self.automatic, "auto"), automatic=())
+
     @property
-    def fits_in_folds(self) -> bool:
-        """Whether the final fit needs out-of-fold values, and so reads `cv` and the groups."""
-        thresholds = self.min_sensitivity, self.min_specificity
-        return self.task == REGRESSION or bool(self.probability) or thresholds != (None, None)
+    def meanings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.automatic}
 
     def parameters(self) -> dict[str, Any]:
         """In the order of scikit-learn's `get_params`."""
@@ -255,6 +255,10 @@ class Settings:
 
 DECLARED: dict[str, Declaration] = {f.name: f.metadata["declaration"] for f in fields(Settings) if f.metadata}
 PAPER = {name: each.paper for name, each in DECLARED.items() if each.paper is not _SAME}
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def declared_for(task: str) -> dict[str, Declaration]:

@@ -19,10 +19,11 @@ from gasvm_gpu.evaluation.fold import Answers, FoldRecord
 from gasvm_gpu.evaluation.results import FrontPoint, Importance
 from gasvm_gpu.files.archive import Format
 from gasvm_gpu.files.atomic import PathLike, check_writable, replacing
+from gasvm_gpu.model.migrations import stored_bounds, upgraded_identity
 
 FORMAT = Format("checkpoint of an evaluation", 2)
 _METHODS = ("ga", "grid")
-_SCALARS = ("C", "gamma", "search_score", "threshold", "kernel", "epsilon", "reach")
+_SCALARS = ("C", "gamma", "search_score", "threshold", "kernel", "epsilon")
 _ARRAYS = ("support", "predicted", "decision")
 
 
@@ -40,7 +41,7 @@ class FoldCheckpoint:
         self._searches: dict[str, NDArray[np.uint8]] = {}
         if self._path.exists() and self._path.stat().st_size:
             with FORMAT.reading(path) as (header, arrays):
-                self.format, self.identity = header["format"], {"the pipeline": []} | dict(header["identity"])
+                self.format, self.identity = header["format"], upgraded_identity(header["identity"])
                 self._records = {key: _record(key, entry, arrays) for key, entry in dict(header["folds"]).items()}
                 self._searches = {name: array for name, array in arrays.items() if name.startswith("search")}
 
@@ -83,7 +84,7 @@ class FoldCheckpoint:
             for method in _METHODS:
                 answers = vars(getattr(record, method))
                 folds[key][method] = {name: answers[name] for name in _SCALARS}
-                given = [name for name in (*_ARRAYS, "probabilities") if answers[name] is not None]
+                given = [name for name in (*_ARRAYS, "probabilities", "bounds") if answers[name] is not None]
                 arrays |= {f"{key}-{method}-{name}": answers[name] for name in given}
         FORMAT.write(self._path, {"format": self.format, "identity": self.identity, "folds": folds}, arrays)
 
@@ -91,9 +92,10 @@ class FoldCheckpoint:
 def _record(key: str, entry: dict[str, Any], arrays: Mapping[str, Any]) -> FoldRecord:
     ga, grid = (
         Answers(
-            **entry[method],
+            **{name: entry[method][name] for name in _SCALARS if name in entry[method]},
             **{name: arrays[f"{key}-{method}-{name}"] for name in _ARRAYS},
             probabilities=arrays.get(f"{key}-{method}-probabilities"),
+            bounds=stored_bounds(entry[method], arrays, f"{key}-{method}"),
         )
         for method in _METHODS
     )

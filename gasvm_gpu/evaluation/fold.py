@@ -15,7 +15,7 @@ from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.evaluation.fold_results import FoldResult, FoldWinner
-from gasvm_gpu.evaluation.measuring import HeldOutScoring, measured_front, usual_reach
+from gasvm_gpu.evaluation.measuring import HeldOutScoring, measured_front
 from gasvm_gpu.evaluation.results import FrontPoint, Importance
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.splits import check_inner_cv
@@ -50,7 +50,7 @@ class Answers:
     threshold: float | None = None
     kernel: str = "rbf"
     epsilon: float | None = None
-    reach: float | None = None  # of the prediction intervals
+    bounds: Floats | None = None  # (rows, 2): the prediction intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ def fold_result(fold: OuterFold, record: FoldRecord, measuring: HeldOutScoring, 
 
     def winner(answers: Answers) -> FoldWinner:
         predictions = measuring.answers(
-            fold.test, answers.predicted, answers.decision, answers.probabilities, answers.reach
+            fold.test, answers.predicted, answers.decision, answers.probabilities, answers.bounds
         )
         selected = fold.train.names_of(answers.support)
         held_out = replace(measuring.held_out(fold.test, predictions), row_ids=ids)
@@ -123,7 +123,7 @@ def fold_result(fold: OuterFold, record: FoldRecord, measuring: HeldOutScoring, 
 def _settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) -> Settings:
     """A rare class that the settings name may have no training row in this fold."""
     changes: dict[str, Any] = {"random_state": fold.seed, "verbose": 0}
-    if cross_validates or settings.fits_in_folds:
+    if cross_validates or fold.train.target.needs_held_out(settings):
         check_inner_cv(fold.train, settings.cv)
     if settings.pos_label not in fold.train.classes.tolist():
         changes["pos_label"] = None
@@ -133,7 +133,7 @@ def _settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) ->
 def _answers(model: FittedModel, predictions: Any) -> Answers:
     found, predicted = model.found, predictions.predicted
     decision, chances = (predicted, None) if model.is_regression else (predictions.decision, predictions.probabilities)
-    rest = model.threshold, found.kernel, found.epsilon, usual_reach(model)
+    rest = model.threshold, found.kernel, found.epsilon, predictions.bounds if model.conformal else None
     return Answers(found.C, found.gamma, finite(found.score), found.support, predicted, decision, chances, *rest)
 
 

@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 
-from gasvm_gpu.core.identity import as_begun
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import InputError, Notices
@@ -15,6 +14,7 @@ from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_copies
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.lock import locked
 from gasvm_gpu.model.final_fit import fit_model
+from gasvm_gpu.model.migrations import as_begun
 from gasvm_gpu.model.refit import refit_model
 from gasvm_gpu.search.checkpoint import read_checkpoint, seed_of
 from gasvm_gpu.search.loop import Controls, run_search
@@ -41,7 +41,7 @@ def search_with_holdout(
     notices, clock = controls.notices.part(), controls.clock or Meter(settings.max_time)
     saved = None if controls.checkpoint is None else read_checkpoint(controls.checkpoint)
     seed = seed_of(settings, saved)
-    settings = replace(as_begun(settings, saved.format if saved else None), random_state=seed)
+    settings = replace(rows.target.settled(as_begun(settings, saved)), random_state=seed)
     searched, held, split = _sides(rows, holdout, test, seed, notices)
     measuring = HeldOutScoring.of(settings, notices, rows, held or rows)
     check_inner_cv(searched, settings.cv)

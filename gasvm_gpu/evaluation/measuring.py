@@ -17,7 +17,6 @@ from gasvm_gpu.core.metrics import Predictions, measure
 from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.core.regression_metrics import COVERAGE, Estimates, measure_estimates
-from gasvm_gpu.core.regression_scoring import RegressionScoring, TargetScale
 from gasvm_gpu.core.scoring import Labels, positive_class, resolve_scoring
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.engines.choice import engine_for
@@ -49,18 +48,18 @@ class HeldOutScoring:
     @classmethod
     def of(cls, settings: Settings, notices: Notices, *parts: Rows) -> "HeldOutScoring":
         if settings.task == REGRESSION:
-            rule = RegressionScoring.resolve(settings.scoring, parts[0].y, parts[0].weights)
+            rule = parts[0].target.scoring(settings)
             return HeldOutErrors(np.zeros(1, np.int32), 0, rule, notices)
         classes = np.unique(np.concatenate([rows.classes for rows in parts]))
         positive = positive_class(classes, settings.pos_label)
-        scoring = resolve_scoring(settings.scoring, classes, positive)
+        scoring = resolve_scoring(parts[0].target.settled(settings).scoring, classes, positive)
         return cls(classes, positive, scoring, notices, OperatingPoint.of(settings, classes))
 
     def truth(self, rows: Rows) -> Labels:
         return pd.Index(self.classes).get_indexer(rows.y)
 
     def answers(
-        self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, reach: float | None
+        self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, bounds: Floats | None
     ) -> Any:
         """From what a checkpoint keeps of them."""
         return Predictions(self.classes, self.truth(rows), predicted, decision, probabilities, rows.weights)
@@ -139,22 +138,16 @@ class HeldOutErrors(HeldOutScoring):
         return rows.y
 
     def answers(
-        self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, reach: float | None
+        self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, bounds: Floats | None
     ) -> Estimates:
-        return Estimates(
-            rows.y, predicted, rows.weights, None if reach is None else predicted[:, None] + [-reach, reach]
-        )
+        return Estimates(rows.y, predicted, rows.weights, bounds)
 
     def answered(self, model: FittedModel, decision: Floats, rows: Rows) -> Estimates:
-        return self.answers(rows, decision, decision, None, usual_reach(model))
+        vouched = model.conformal and model.conformal.vouches_for(COVERAGE)
+        return self.answers(rows, decision, decision, None, model.intervals(decision, COVERAGE) if vouched else None)
 
     def _measured(self, predictions: Any, units: NDArray[Any], unit: str) -> Any:
         return measure_estimates(predictions, self.scoring, units, unit)
-
-
-def usual_reach(model: FittedModel) -> float | None:
-    """Of the prediction intervals that reports check, if the model has them."""
-    return model.conformal.reach(COVERAGE) if model.conformal and model.conformal.vouches_for(COVERAGE) else None
 
 
 def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
@@ -225,8 +218,8 @@ def _answers(
     # The scorer's own figures go unused, since a test row may be of a class that the model does not know.
     labels, targets, after = np.zeros(len(matrix), np.int32), None, (0, len(test))
     if model.is_regression:
-        scale = TargetScale.of(train.y, train.weights)
-        targets = np.pad(scale.standardised(train.y), after)
+        scale = train.target.scale
+        targets = np.pad(scale.standardised(np.asarray(train.targets)), after)
         candidates = replace(candidates, epsilon=np.array([point.epsilon for point in points]) / scale.spread)
     else:
         labels[: len(train)] = np.searchsorted(classes, train.y)
@@ -240,6 +233,7 @@ def _answers(
         assert scores.decisions is not None
         for values in scores.decisions:
             decision = scale.restored(values[:, 0]) if model.is_regression else class_decisions(values, len(classes))
+            decision = np.maximum(decision, model.machine.lowest)
             yield measuring.answered(model, decision, test)
 
 

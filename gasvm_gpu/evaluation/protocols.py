@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.base_estimator import GASVM, settings_of
 from gasvm_gpu.core.folds import Split, fixed_weights
-from gasvm_gpu.core.identity import as_begun, choose_seed, described, digest, steering
+from gasvm_gpu.core.identity import choose_seed, described, digest, steering
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.engines.choice import engine_for
@@ -34,6 +34,7 @@ from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.lock import locked
+from gasvm_gpu.model.migrations import as_begun
 from gasvm_gpu.search.loop import Controls
 from gasvm_gpu.search.progress import announce_engine, fold_progress
 from gasvm_gpu.wording import counted
@@ -132,7 +133,7 @@ def _evaluation(
     if design.protocol not in PROTOCOLS:
         raise InputError(f"there is no protocol {design.protocol!r}; choose from {', '.join(PROTOCOLS)}")
     kept = None if checkpoint is None else FoldCheckpoint(checkpoint)
-    settings = as_begun(settings, kept.format if kept else None)
+    settings = design.rows.target.settled(as_begun(settings, kept))
     fold_seed = _fold_seed(design.random_state, kept)
     seed = fold_seed if settings.random_state is None else choose_seed(deepcopy(settings.random_state))
     times = design.rows.positions if isinstance(design.cv, TimeSeriesSplit) else design.rows.times

@@ -1,17 +1,22 @@
-"""From the matrix to what a model answers: the twins of machine.py, svm/vote.py and calibration.py."""
+"""From the matrix to what a model answers: the twins of machine.py, svm/vote.py and targets/classes.py."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from gasvm_gpu.export.graph import Value, beside
-from gasvm_gpu.model.calibration import SUREST, Calibration
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.svm.vote import class_pairs
+from gasvm_gpu.targets.classes import SUREST, Calibration
 
 
 def pair_decisions(matrix: Value, machine: SupportVectorMachine) -> Value:
     """(rows, pairs)"""
+    values = _kernel_sums(matrix, machine)
+    return values.at_least(machine.lowest) if np.isfinite(machine.lowest) else values
+
+
+def _kernel_sums(matrix: Value, machine: SupportVectorMachine) -> Value:
     kernel, vectors, n_classes = machine.kernel, machine.vectors, machine.n_classes
     if kernel.name == "linear":
         return matrix @ machine.linear_weights().T + machine.intercepts

@@ -12,12 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from gasvm_gpu.core.folds import DEFAULT_FOLDS
 from gasvm_gpu.core.identity import digest
-from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, Settings
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.copies import copied_rows
-from gasvm_gpu.features.labels import Outcomes, measured_targets, outcomes_of, row_weights
+from gasvm_gpu.features.labels import Outcomes
 from gasvm_gpu.features.table import Table, as_table
-from gasvm_gpu.wording import counted, listed, quoted
+from gasvm_gpu.targets import target_of
+from gasvm_gpu.wording import counted, quoted
 
 _DEFAULTS = Settings()
 
@@ -36,17 +37,13 @@ class Rows(Outcomes):
         return len(self.labels)
 
     def __getitem__(self, which: NDArray[np.integer]) -> Self:
-        columns = {
-            name: getattr(self, name) for name in ("targets", "weights", "positions", "groups", "times", "copies")
-        }
+        columns = {name: getattr(self, name) for name in ("positions", "groups", "times", "copies")}
         taken: dict[str, Any] = {name: column[which] for name, column in columns.items() if column is not None}
-        labels, present = pd.factorize(self.labels[which], sort=True)
-        table = self.table.take(which)
-        return replace(self, classes=self.classes[present], labels=labels.astype(np.int32), table=table, **taken)
+        return replace(self, target=self.target[which], table=self.table.take(which), **taken)
 
     @property
     def task(self) -> str:
-        return CLASSIFICATION if self.targets is None else REGRESSION
+        return self.target.task
 
     @property
     def ids(self) -> NDArray[Any]:
@@ -92,7 +89,7 @@ def labelled_rows(
 ) -> Rows:
     """Checked. `order` gives each row's time: numbers, dates, or dates as ISO 8601 text."""
     table = as_table(X)
-    outcomes = outcomes_of(y, table.n_rows, weights, settings.task)
+    outcomes = Outcomes(target_of(y, table.n_rows, weights, settings.task).screened())
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     times = None if order is None else _ranks(order, table)
     return _rows(table, outcomes, groups, times, copied_rows(table, outcomes.y))
@@ -110,16 +107,8 @@ def users_test_rows(
     table, y = as_table(X), np.ravel(y)
     if len(y) != table.n_rows or pd.isna(y).any():
         raise InputError(f"the test data has {counted(table.n_rows, 'row')}, and each needs one label")
-    if training.targets is None:
-        (labels, classes), targets = pd.factorize(y, sort=True), None
-        if not set(found := classes.tolist()) & set(known := training.classes.tolist()):
-            raise InputError(
-                f"the test rows have the classes {listed(found)} and the training rows {listed(known)}; "
-                "label both in the same way"
-            )
-    else:
-        labels, classes, targets = np.zeros(len(y)), training.classes, measured_targets(y, len(y))
-    outcomes = Outcomes(classes, labels.astype(np.int32), targets, row_weights(weights, len(y)))
+    outcomes = Outcomes(training.target.of(y, len(y), weights))
+    outcomes.target.require_comparable(training.target)
     test = _rows(table, outcomes, None if groups is None else np.asarray(groups))
     require_groups_apart(training.groups, test.groups, "the test data", "remove its rows from one of the two")
     return test

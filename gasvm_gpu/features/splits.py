@@ -80,7 +80,7 @@ def inner_splits(rows: Rows, cv: Any, seed: int) -> list[Split]:
 
 def schedule_folds(rows: Rows, settings: Settings, seed: int, notices: Notices) -> Schedule:
     """The folds of each generation. A splitter, a list of splits and folds in time order are never dealt anew."""
-    class_weight = fixed_weights(settings.class_weight, rows.classes, rows.labels)
+    class_weight = fixed_weights(rows.target.settled(settings).class_weight, rows.classes, rows.labels)
     cv = DEFAULT_FOLDS if settings.cv is None else settings.cv
 
     def weighted(splits: list[Split]) -> Folds:

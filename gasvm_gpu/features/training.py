@@ -1,26 +1,21 @@
 """Labelled rows with their encoding: for a search, or for a model that keeps its columns."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.folds import ClassWeight, fixed_weights
-from gasvm_gpu.core.regression_scoring import RegressionScoring, TargetScale
-from gasvm_gpu.core.scoring import Scoring, positive_class, resolve_scoring
+from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.features.encoding import Encoding, fit_encoding, with_spectrum
-from gasvm_gpu.features.labels import require_variety
 from gasvm_gpu.features.preprocessing import parse_steps
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.columns import find_range
-from gasvm_gpu.wording import listed, quoted
+from gasvm_gpu.wording import quoted
 
 _DEFAULTS = Settings()
 
@@ -31,28 +26,13 @@ class Training(Rows):
 
     encoding: Encoding
 
-    @cached_property
-    def scale(self) -> TargetScale:
-        """That of classes changes nothing."""
-        return TargetScale(0.0, 1.0) if self.targets is None else TargetScale.of(self.targets, self.weights)
-
     @property
-    def standardised(self) -> NDArray[np.float64] | None:
-        return None if self.targets is None else self.scale.standardised(self.targets)
-
-    def scoring(self, settings: Settings) -> Scoring | RegressionScoring:
-        if self.targets is not None:
-            return RegressionScoring.resolve(settings.scoring, self.targets, self.weights)
-        scoring = resolve_scoring(settings.scoring, self.classes, positive_class(self.classes, settings.pos_label))
-        return replace(scoring, weighted=self.weights is not None)
-
-    def class_weight(self, settings: Settings) -> ClassWeight:
-        """For every split of these rows."""
-        return fixed_weights(settings.class_weight, self.classes, self.labels)
+    def scale(self) -> TargetScale:
+        return self.target.scale
 
 
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
-    require_variety(rows)
+    rows.target.require_variety()
     return _encoded(rows, encoding_for(rows.table, settings))
 
 
@@ -86,23 +66,11 @@ def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
     return list(chain.from_iterable(spans))
 
 
-def require_known_classes(y: NDArray[Any], classes: NDArray[Any], name: str = "X") -> NDArray[Any]:
-    """`y` in the type of a fitted model's `classes`, of which it must have each and no other."""
-    labels = pd.Index(classes).get_indexer(y)
-    if (labels < 0).any():
-        raise InputError(f"{quoted(y[labels.argmin()])} is not among the model's classes, {listed(classes.tolist())}")
-    if absent := np.delete(classes, labels).tolist():
-        raise InputError(f"{name} has no row of the class {listed(absent)}; add some, or run a new search")
-    return classes[labels]
-
-
 def retraining_rows(
     rows: Rows, encoding: Encoding, classes: NDArray[Any], support: NDArray[np.bool_], name: str = "X"
 ) -> Training:
     """The selected columns are encoded anew. The others keep their description, and the rows may lack them."""
-    if rows.targets is None:
-        labels = pd.Index(classes).get_indexer(require_known_classes(rows.y, classes, name))
-        rows = replace(rows, classes=classes, labels=labels.astype(np.int32))
+    rows = replace(rows, target=rows.target.of_model(classes, name))
     features, places = list(encoding.features), np.flatnonzero(support).tolist()
     selected = encoding.selection(rows.table, support)
     declared = [number for number, place in enumerate(places) if features[place].kind == "categorical"]

@@ -68,8 +68,7 @@ class Examples:
         support = [rows[used[rows]] for rows in self.members]
         vectors, place = np.concatenate(support), np.zeros(len(self), np.intp)
         place[vectors] = np.arange(len(vectors))
-        # The layout decides a decision value's last bit, which a seed keeps from version to version.
-        coefficients = np.zeros((max(1, len(support) - 1), len(vectors)), order="F")
+        coefficients = np.zeros((max(1, len(support) - 1), len(vectors)))
         for pair, solution in zip(self.pairs, solutions, strict=True):
             rows, values = solution.rows[used[solution.rows]], solution.coefficients[used[solution.rows]]
             coefficients[np.where(self.labels[rows] == pair[0], pair[-1] - 1, pair[0]), place[rows]] = values

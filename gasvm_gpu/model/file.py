@@ -1,16 +1,16 @@
 """A fitted model as a header and arrays, which its file and its pickle hold. docs/model-files.md has the format."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.identity import described
-from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, RELEASED, Settings, declared_for
+from gasvm_gpu.core.identity import Description, described
+from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.core.validation import checked
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.encoding import Encoding
@@ -18,33 +18,18 @@ from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.files.archive import Format
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.typed_json import from_json, to_json
-from gasvm_gpu.model.calibration import Calibration
-from gasvm_gpu.model.conformal import Conformal
 from gasvm_gpu.model.fitted import Findings, FittedModel, Origin
 from gasvm_gpu.model.machine import SupportVectorMachine
+from gasvm_gpu.model.migrations import upgraded_model
 from gasvm_gpu.svm.kernels import KERNEL_NAMES, Kernel
+from gasvm_gpu.targets import KINDS
+from gasvm_gpu.targets.classes import Calibration
+from gasvm_gpu.targets.measurements import Conformal
 
-FORMAT = Format("model", 2)
+FORMAT = Format("model", 3)
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
-
-
-@dataclass(frozen=True, repr=False)
-class Description:
-    """Stands in a loaded model for a splitter, a scorer or a strategy, and refuses to be used as one."""
-
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
-
-    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
-        raise InputError(
-            f"a model file keeps only a description of {self.text}; give the object again with set_params before fit"
-        )
-
-    split = get_n_splits = start = ask = tell = __call__
 
 
 def write_model(model: FittedModel, path: PathLike) -> None:
@@ -52,29 +37,34 @@ def write_model(model: FittedModel, path: PathLike) -> None:
     if isinstance(settings.random_state, np.random.RandomState):
         settings = replace(settings, random_state=model.found.seed)  # what was drawn, which gives the same search
     header, arrays = to_plain(model)
-    parameters = {name: to_json(value, described) for name, value in settings.parameters().items()}
+    parameters = {name: to_json(value, described) for name, value in settings.as_given().parameters().items()}
     FORMAT.write(path, {"parameters": parameters, **header}, arrays)
 
 
 def read_model(path: PathLike) -> FittedModel:
-    with FORMAT.reading(path) as (header, arrays):
+    with FORMAT.reading(path) as content:
         try:
+            header, arrays = upgraded_model(*content)
             # The scheduler is only on record: a file must not tell a later fit where to send its rows.
-            task = header.get("task", CLASSIFICATION)
-            names = declared_for(task).keys() & header["parameters"].keys() - {"scheduler"}
+            names = declared_for(header["task"]).keys() & header["parameters"].keys() - {"scheduler"}
             stored = {name: from_json(header["parameters"][name], Description) for name in names}
-            settings = Settings(**(RELEASED if header["format"] == 1 else {}) | stored, task=task)
-            return from_plain(checked(settings), header, arrays)
+            model = from_plain(Settings(**stored, task=header["task"]), header, arrays)
+            checked(model.settings)
+            return model
         except (ArithmeticError, AttributeError, InputError) as error:
             raise ValueError(error) from error  # to be reported as damage, with the file's name
 
 
 def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
-    """All but the settings. An entry that is added later must be read with a default; older readers pass over it."""
+    """All but the settings. An entry that is added later needs a default in migrations.py."""
     found, machine, figures = model.found, model.machine, model.found.front.drop(columns="features")
     scores = {"search_score": found.score, "fitness": found.fitness}
     header: Header = {
+        "format": FORMAT.version,
         "task": model.settings.task,
+        "auto": model.settings.meanings,
+        "lowest": machine.lowest if math.isfinite(machine.lowest) else None,
+        "non_samples": list(model.origin.non_samples),
         "kernel": vars(machine.kernel),
         "epsilon": found.epsilon,
         "encoding": model.encoding.to_dict(),
@@ -110,35 +100,45 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         arrays |= {"scaling/columns": model.scaling.columns, "scaling/parameters": model.scaling.parameters}
     if model.conformal:
         arrays["conformal"] = np.array([model.conformal.reaches, model.conformal.coverages])
+        arrays["conformal/errors"] = np.array([model.conformal.knots, model.conformal.mean_errors])
     if model.calibration:
         arrays["calibration"] = np.array([model.calibration.slopes, model.calibration.shifts])
     return header, arrays
 
 
 def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedModel:
-    encoding = Encoding.from_dict(header["encoding"])
+    encoding, kind = Encoding.from_dict(header["encoding"]), KINDS[settings.task]
     classes = arrays["classes"] if "classes" in arrays else np.array(header["classes"], dtype=object)
     plain = classes.dtype.kind in "biufSUMm" or (classes.dtype == object and _are_texts(classes))
     _require(plain and classes.ndim == 1 and (classes[:-1] < classes[1:]).all(), "classes")
-    _require(settings.task == (CLASSIFICATION if len(classes) > 1 else REGRESSION) and len(classes), "task or classes")
+    _require(len(classes) in kind.class_counts, "task or classes")
     found = _findings(header, arrays, [feature.name for feature in encoding.features])
     width = sum(feature.width for feature in compress(encoding.features, found.support))
     machine = _machine(arrays, _kernel(header), found.gamma, len(classes), width)
+    _require(header["lowest"] is None or math.isfinite(header["lowest"]), "lowest")
+    machine = machine if header["lowest"] is None else replace(machine, lowest=float(header["lowest"]))
     found, calibration, conformal = replace(found, kernel=machine.kernel.name), None, None
-    if settings.task == REGRESSION:
-        found = replace(found, epsilon=(epsilon := float(header["epsilon"])))
-        _require(all(0 <= value < math.inf for value in (epsilon, *found.front["epsilon"])), "epsilon")
-        table = _array(arrays, "conformal", np.float64, (2, arrays["conformal"].shape[1]))
-        _require(table.size and table.min() >= 0 and (np.diff(table) >= 0).all(), "conformal")
-        conformal = Conformal(*table)
+    for name in kind.parameter_names:
+        found = replace(found, **dict[str, Any]({name: (value := float(header[name]))}))
+        _require(all(0 <= each < math.inf for each in (value, *found.front[name])), name)
+    _require(arrays.keys() >= set(kind.always_calibrated), " or ".join(kind.always_calibrated))
+    if "conformal" in arrays:
+        table, curve = (
+            _array(arrays, name, np.float64, (2, arrays[name].shape[1])) for name in ("conformal", "conformal/errors")
+        )
+        _require(table.min() >= 0 and (np.diff(table) >= 0).all(), "conformal")
+        _require(curve[1].min() > 0 and (np.diff(curve[0]) >= 0).all(), "conformal/errors")
+        conformal = Conformal(table[0], table[1], curve[0], curve[1], machine.lowest)
     if "calibration" in arrays:
         calibration = Calibration(*_array(arrays, "calibration", np.float64, (2, len(machine.intercepts))))
     target, columns = header["target"], header["file_columns"]
-    groups, order, weights, threshold = map(header.get, ("groups", "order", "weights", "threshold"))
+    groups, order, weights, threshold = (header[name] for name in ("groups", "order", "weights", "threshold"))
     _require(all(isinstance(name, str | None) for name in (target, groups, order, weights)), "a column's name")
     _require(columns is None or (isinstance(columns, list) and _are_texts(columns)), "file_columns")
     _require(threshold is None or (len(classes) == 2 and math.isfinite(threshold)), "threshold")
-    origin = Origin(target, tuple(columns) if columns else None, groups, order, weights)
+    origin = Origin(target, tuple(columns) if columns else None, groups, order, weights, tuple(header["non_samples"]))
+    _require(_are_texts(origin.non_samples), "non_samples")
+    settings = settings.meaning(**header["auto"])
     stored = () if found.scaling == "minmax" else (arrays["scaling/columns"], arrays["scaling/parameters"])
     scaling = Scaling(found.scaling, *stored)
     _require(scaling.is_sound(width), "scaling")
@@ -158,15 +158,15 @@ def _findings(header: Header, arrays: Arrays, names: list[str]) -> Findings:
     _require(front["n_features"].tolist() == supports.sum(axis=1).tolist(), "front")
     front.insert(front.columns.get_loc("winner") + 1, "features", [tuple(compress(names, own)) for own in supports])
     support = _array(arrays, "support", np.bool_, (len(names),))
-    run = header["engine"], header["stop"], int(header["seed"]), int(header.get("evaluations", 0))
+    run = header["engine"], header["stop"], int(header["seed"]), int(header["evaluations"])
     frequency = _array(arrays, "frequency", np.float64, (len(names),)) if "frequency" in arrays else None
-    validated, error = (math.nan if figure is None else float(figure) for figure in header.get("validated", [None] * 2))
-    scaling = str(header.get("scaling", "minmax"))
+    validated, error = (math.nan if figure is None else float(figure) for figure in header["validated"])
+    scaling = str(header["scaling"])
     return Findings(C, gamma, support, score, fitness, history, front, *run, scaling, frequency, (validated, error))
 
 
 def _kernel(header: Header) -> Kernel:
-    kernel = Kernel(**header.get("kernel", {}))
+    kernel = Kernel(**header["kernel"])
     sound = type(kernel.degree) is int and 1 <= kernel.degree <= 100 and math.isfinite(kernel.coef0)
     _require(sound and kernel.name in KERNEL_NAMES, "kernel")
     return kernel

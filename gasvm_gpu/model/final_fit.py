@@ -1,31 +1,57 @@
-"""From what a search found to a model: the fit on all rows, and what out-of-fold decision values add to it."""
+"""From what a search found to a model: the fit on all rows, and what held-out decision values add to it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import ClassWeight, Split, class_weights
-from gasvm_gpu.core.operating_point import OperatingPoint
+from gasvm_gpu.core.folds import DEFAULT_FOLDS
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.engines.evaluator import Meter
+from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.scaling import Scaling
-from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.features.training import Training
-from gasvm_gpu.model.calibration import Calibration
-from gasvm_gpu.model.conformal import Conformal
 from gasvm_gpu.model.exact import LIBSVM_MOST_ROWS
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
+from gasvm_gpu.model.low_rank import bytes_for_low_rank
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.model.training import fit_winner, is_low_rank
+from gasvm_gpu.model.unseen import UnseenSplit, unseen_splits
+from gasvm_gpu.targets.target import HeldOutValues
 
 _FEW_ROWS = 1000  # their final fit, with its folds, takes only a moment
 _OWN_SHARE = 0.6  # of the time left, where fits on folds follow
 _MOST_HELD_OUT = 50_000  # of a table that is fitted by low rank; one split with so many calibrates as well as all
+_STRETCHES = 0.5, 2.0  # a machine that has learnt nothing has a norm of almost 0
+# The encoded matrix is held in float64 and, for the search or a fold's fit, once more and in float32.
+_CELL_BYTES, _ROW_BYTES, _SPLIT_ROW_BYTES = 20, 200, 32
+_SURELY_FREE = 64 << 20
+
+
+def require_room(training: Training, settings: Settings) -> None:
+    """Refuse, before a search, a table whose search and final fit would run out of memory."""
+    n_rows, width = training.table.n_rows, sum(feature.width for feature in training.encoding.features)
+    n_splits = min(int(settings.cv), n_rows) if isinstance(settings.cv, Integral) else DEFAULT_FOLDS
+    needed = n_rows * (_CELL_BYTES * width + _ROW_BYTES + _SPLIT_ROW_BYTES * n_splits)
+    if needed < _SURELY_FREE:
+        return
+    from gasvm_gpu.engines.cpu.allocation import free_bytes
+
+    if is_low_rank(settings, training.labels):
+        needed += bytes_for_low_rank(thread_count(settings.n_jobs))
+    if needed > (free := free_bytes()):
+        raise InputError(
+            f"{n_rows:,} rows by {width:,} encoded columns need about {needed / 2**30:,.2f} GiB for the search and the "
+            f"final fit, and {free / 2**30:,.2f} GiB is free; use fewer rows or columns, or lower ",
+            Setting("n_jobs"),
+        )
 
 
 def search_share(n_rows: int) -> float:
@@ -34,68 +60,86 @@ def search_share(n_rows: int) -> float:
 
 
 def fit_model(
-    settings: Settings,
-    found: Findings,
-    training: Training,
-    notices: Notices,
-    clock: Meter | None = None,
+    settings: Settings, found: Findings, training: Training, notices: Notices, clock: Meter | None = None
 ) -> FittedModel:
     """The settings' `cv` is for probabilities, a threshold and intervals. No `clock` is no limit."""
-    clock, point, scale = clock or Meter(), OperatingPoint.of(settings, training.classes), training.scale
-    splits = inner_splits(training, settings.cv, found.seed) if settings.fits_in_folds else []
-    matrix = training.encoding.transform(training.table, found.support, notices)
-    scaling = Scaling.fit(found.scaling, matrix)
-    weights = np.ones(len(matrix)) if training.weights is None else training.weights
-    rows = Examples(scaling.apply(matrix), training.labels, weights, training.standardised)
-    epsilon = (found.epsilon or 0.0) / scale.spread
-    parameters = Parameters(kernel_of(settings, found.kernel), found.C, found.gamma, epsilon)
-
-    def fit(train: Rows, class_weight: ClassWeight, clock: Meter, notices: Notices, title: str) -> SupportVectorMachine:
-        by_class = class_weights(class_weight, training.classes, rows.labels[train])
-        examples, train = replace(rows, weights=weights * by_class[rows.labels]), train[weights[train] > 0]
-        examples = examples if np.array_equal(train, np.arange(len(rows))) else examples[train]
-        return fit_winner(examples, parameters, settings, clock, notices, title).rescaled(scale.centre, scale.spread)
-
-    own = clock.part(_OWN_SHARE if splits else 1.0)
-    machine = fit(np.arange(len(rows)), settings.class_weight, own, notices, "final fit")
-    model = FittedModel(settings, found, training.encoding, training.classes, machine, scaling=scaling)
+    clock, target = clock or Meter(), training.target
+    settings = target.settled(settings)
+    notices.extend(target.warnings(training.table.row_name))
+    splits = unseen_splits(settings, found, training, notices) if target.needs_held_out(settings) else []
+    winner = _Subset.of(settings, found, training, notices)
+    machine = winner.fit(np.arange(len(training)), clock.part(_OWN_SHARE if splits else 1.0), notices, "final fit")
+    parts = replace(found, islands=()), training.encoding, target.classes, machine
+    model = FittedModel(settings, *parts, scaling=winner.scaling)
     if not splits:
         return model
-
-    def fit_fold(train: Rows, clock: Meter) -> SupportVectorMachine:
-        return fit(train, training.class_weight(settings), clock, Notices.silent(), "calibrating")
-
-    if is_low_rank(settings, rows.labels) and len(rows) > _MOST_HELD_OUT:
-        train, test = splits[-1]  # in time order, the latest
-        splits = [(train, test[:: -(-len(test) // _MOST_HELD_OUT)])]
-    decisions, held_out = _out_of_fold(fit_fold, rows, splits, clock)
-    labels, own_weights = rows.labels[held_out], weights[held_out]
-    if training.targets is not None:
-        residuals = decisions[:, 0] - training.targets[held_out]
-        return replace(model, conformal=Conformal.fit(residuals, own_weights, len(np.unique(held_out))))
-    if settings.probability:
-        model = replace(model, calibration=Calibration.fit(decisions, labels, len(training.classes), own_weights))
-    return replace(model, threshold=point.threshold(decisions[:, 0], labels, notices, own_weights)) if point else model
+    return replace(model, **target.calibrated(settings, _held_out_values(winner, machine, splits, clock), notices))
 
 
-def _out_of_fold(
-    fit: Callable[[Rows, Meter], SupportVectorMachine], rows: Examples, splits: Sequence[Split], clock: Meter
-) -> tuple[Floats, Rows]:
-    """(held-out rows, pairs), with NaN where a fold lacks a class of the pair, and which rows those are.
+@dataclass(frozen=True, eq=False)
+class _Subset:
+    """Some columns of all the rows, ready to be fitted on any of the rows."""
 
-    If time runs out on a large table, the splits that are done must do.
+    settings: Settings
+    found: Findings
+    training: Training
+    scaling: Scaling
+    examples: Examples
+
+    @classmethod
+    def of(cls, settings: Settings, found: Findings, training: Training, notices: Notices) -> Self:
+        target, matrix = training.target, training.encoding.transform(training.table, found.support, notices)
+        scaling = Scaling.fit(found.scaling, matrix)
+        examples = Examples(scaling.apply(matrix), target.labels, target.fit_weights(settings), target.standardised)
+        return cls(settings, found, training, scaling, examples)
+
+    def on_columns(self, support: NDArray[np.bool_]) -> Self:
+        """Gamma follows their variance, so that decision values keep the scale of the winner's."""
+        if np.array_equal(support, self.found.support):
+            return self
+        other = self.of(self.settings, replace(self.found, support=support), self.training, Notices.silent())
+        before, after = (float(each.examples.matrix.var(axis=0).sum()) for each in (self, other))
+        gamma = self.found.gamma * (before / after if before and after else 1.0)
+        return replace(other, found=replace(other.found, gamma=gamma))
+
+    def fit(self, rows: Rows, clock: Meter, notices: Notices, title: str) -> SupportVectorMachine:
+        found, target, scale = self.found, self.training.target, self.training.target.scale
+        rows = rows[target.weights[rows] > 0]
+        examples = self.examples if np.array_equal(rows, np.arange(len(self.examples))) else self.examples[rows]
+        epsilon = (found.epsilon or 0.0) / scale.spread
+        parameters = Parameters(kernel_of(self.settings, found.kernel), found.C, found.gamma, epsilon)
+        machine = fit_winner(examples, parameters, self.settings, clock, notices, title)
+        return machine.rescaled(scale.centre, scale.spread, target.lowest)
+
+
+def _held_out_values(
+    winner: _Subset, final: SupportVectorMachine, splits: Sequence[UnseenSplit], clock: Meter
+) -> HeldOutValues:
+    """If time runs out on a large table, the splits that are done must do.
+
+    With many columns for the rows, the spread of new rows' values grows with the norm of a classifier, and so with
+    its rows. A threshold from smaller machines would cut off too many, so their values are stretched to match.
     """
-    decisions, held_out, large = list[Floats](), list[Rows](), len(rows) > _FEW_ROWS
-    for train, test in splits:
-        if large and decisions and clock.seconds_left <= 0:
+    examples, values, held_out, stretches = winner.examples, list[Floats](), list[Rows](), list[float]()
+    norm = final.norm() if final.n_classes == 2 and splits[0].support is not None else 0.0
+    if is_low_rank(winner.settings, examples.labels) and len(examples) > _MOST_HELD_OUT:
+        test = splits[-1].held_out  # in time order, the latest
+        splits = [replace(splits[-1], held_out=test[:: -(-len(test) // _MOST_HELD_OUT)])]
+    for split in splits:
+        if len(examples) > _FEW_ROWS and values and clock.seconds_left <= 0:
             break
-        present, test = np.unique(rows.labels[train[rows.weights[train] > 0]]), test[rows.weights[test] > 0]
-        known = np.isin(rows.pairs, present).all(axis=1)
+        train, test = (rows[examples.weights[rows] > 0] for rows in (split.train, split.held_out))
+        known = np.isin(examples.pairs, examples.labels[train]).all(axis=1)
         if known.any() and len(test):
-            values = np.full((len(test), len(rows.pairs)), np.nan)
-            values[:, known] = np.concatenate([*fit(train, clock.part(1.0)).pair_decisions(rows.matrix[test])])
-            decisions.append(values)
+            own = winner if split.support is None else winner.on_columns(split.support)
+            machine = own.fit(train, clock.part(1.0), Notices.silent(), "calibrating")
+            values.append(np.full((len(test), len(known)), np.nan))
+            values[-1][:, known] = np.concatenate([*machine.pair_decisions(own.examples.matrix[test])])
             held_out.append(test)
-    if not decisions:
+            stretches += [norm / (machine.norm() or norm) if norm else 1.0] * len(test)
+    if not values:
         raise InputError(Setting("cv"), " has no split that can be both trained on and measured; choose other folds")
-    return np.concatenate(decisions), np.concatenate(held_out)
+    pooled = np.concatenate(values)
+    if norm:
+        pooled = pooled.mean() + (pooled - pooled.mean()) * np.clip(stretches, *_STRETCHES)[:, None]
+    return HeldOutValues(pooled, np.concatenate(held_out))

@@ -17,12 +17,21 @@ from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.features.training import column_positions
-from gasvm_gpu.model.calibration import Calibration
-from gasvm_gpu.model.conformal import Conformal
 from gasvm_gpu.model.machine import SupportVectorMachine
+from gasvm_gpu.targets.classes import Calibration
+from gasvm_gpu.targets.measurements import Conformal
 from gasvm_gpu.wording import quoted
 
 _TYPED_PRECISION = 1e-5  # costs are shown with six digits, and one that is typed back must find its row
+
+
+@dataclass(frozen=True, eq=False)
+class Island:
+    """Some of the searched rows, and the columns that they chose without the others."""
+
+    train: NDArray[np.intp]  # as in `Rows.positions`
+    held_out: NDArray[np.intp]  # likewise. Their outcomes had no part in `support`, but for its size
+    support: NDArray[np.bool_]  # (input columns,): the first of the island's own order, as many as the winner has
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +54,9 @@ class Findings:
     validated: tuple[float, float] = (np.nan, np.nan)  # the score on rows that the search had not seen; its error
     kernel: str = "rbf"
     epsilon: float | None = None  # of a regression, in the target's units
+    # Each island of the order that won, cut at the winner's size. Empty if the search had no islands, or had them on a
+    # sample of the rows. Only for the final fits that follow the search: a fitted model does not keep them.
+    islands: tuple[Island, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,7 @@ class Origin:
     groups: str | None = None  # the column that kept rows together
     order: str | None = None  # the column that put them in time order
     weights: str | None = None  # the column that weighed them
+    non_samples: tuple[str, ...] = ()  # columns of a turned table that its label file did not list, such as Length
 
     def unmet(self, grouped: bool, ordered: bool) -> list[str]:
         """Warnings for a refit whose folds would lack what those of the search had."""
@@ -70,7 +83,7 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class FittedModel:
-    settings: Settings
+    settings: Settings  # settled by the outcomes
     found: Findings
     encoding: Encoding
     classes: NDArray[Any]  # a regression has one, which means nothing
@@ -110,6 +123,11 @@ class FittedModel:
         parts = self.machine.pair_decisions(matrix)
         return np.concatenate([self.calibration.probabilities(part, len(self.classes)) for part in parts])
 
+    def intervals(self, predicted: Floats, coverage: float) -> Floats:
+        """(rows, 2): the low and the high end."""
+        assert self.conformal
+        return self.conformal.around(predicted, coverage)
+
     def findings_at(self, size: int | None, cost: float | None, features: Any = None) -> Findings:
         """With a point of the front as the one to be fitted. With neither a size nor a cost, they are as they were.
 
@@ -118,7 +136,7 @@ class FittedModel:
         if features is not None:
             if size is not None or cost is not None:
                 raise InputError(Setting("features"), " names the columns itself; give it without a size or a cost")
-            return replace(self.found, support=self._support_of(features), validated=(np.nan, np.nan))
+            return replace(self.found, support=self._own_support(features), validated=(np.nan, np.nan))
         if size is None and cost is None:
             return self.found
         point = _front_row(self.found.front, size, cost)
@@ -129,12 +147,17 @@ class FittedModel:
             found, validated=validated_at(point), epsilon=float(point["epsilon"]) if "epsilon" in point else None
         )
 
-    def _support_of(self, features: Any) -> NDArray[np.bool_]:
-        names = tuple(feature.name for feature in self.encoding.features)
-        header = Table(np.zeros((0, len(names))), names, np.full(len(names), "f"))
-        if not (positions := column_positions(header, features, "features")):
+    def _own_support(self, features: Any) -> NDArray[np.bool_]:
+        if not (support := support_of(self.encoding, features, "features")).any():
             raise InputError(Setting("features"), " is empty; give at least one column")
-        return np.isin(np.arange(len(names)), positions)
+        return support
+
+
+def support_of(encoding: Encoding, columns: Any, setting: str) -> NDArray[np.bool_]:
+    """(input columns,), from the value of a setting that lists some."""
+    names = tuple(feature.name for feature in encoding.features)
+    header = Table(np.zeros((0, len(names))), names, np.full(len(names), "f"))
+    return np.isin(np.arange(len(names)), column_positions(header, columns, setting))
 
 
 def validated_at(point: pd.Series) -> tuple[float, float]:

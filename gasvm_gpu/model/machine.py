@@ -29,6 +29,7 @@ class SupportVectorMachine:
     coefficients: Floats  # (classes - 1, vectors): a vector's weight against each of the other classes
     intercepts: Floats  # (pairs,)
     kernel: Kernel = _RBF
+    lowest: float = -np.inf  # of a decision value: 0 for a target that is never negative
 
     @property
     def n_classes(self) -> int:
@@ -49,15 +50,21 @@ class SupportVectorMachine:
         step = max(64, _VALUES_AT_ONCE // max(len(self.vectors), self.n_classes**2))
         for start in range(0, len(matrix), step):
             kernel = self.kernel.matrix(matrix[start : start + step], self.vectors, self.gamma)
-            yield self._summed(kernel) + self.intercepts
+            yield np.maximum(self._summed(kernel) + self.intercepts, self.lowest)
 
     def linear_weights(self) -> Floats:
         """(pairs, columns): with the linear kernel, a decision value is these times the row, plus the intercept."""
         return self._summed(self.vectors.T).T
 
-    def rescaled(self, centre: float, spread: float) -> Self:
-        """The machine whose decision values are `centre` plus `spread` times these."""
-        return replace(self, coefficients=self.coefficients * spread, intercepts=centre + self.intercepts * spread)
+    def norm(self) -> float:
+        """Of two classes: the length of the weight vector in the kernel's space."""
+        squared = self.coefficients[0] @ (self.decision_function(self.vectors) - self.intercepts[0])
+        return float(np.sqrt(max(squared, 0.0)))
+
+    def rescaled(self, centre: float, spread: float, lowest: float) -> Self:
+        """The machine whose decision values are `centre` plus `spread` times these, or `lowest` if that is more."""
+        intercepts = centre + self.intercepts * spread
+        return replace(self, coefficients=self.coefficients * spread, intercepts=intercepts, lowest=lowest)
 
     def mixed(self, other: Self, weight: float) -> Self:
         """The machine whose decision values are `weight` times the other's, and for the rest these."""

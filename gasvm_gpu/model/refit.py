@@ -9,7 +9,6 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.outliers import outlier_notices, outliers
-from gasvm_gpu.features.table import Table
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
@@ -79,17 +78,10 @@ def _with_earlier_scales(training: Training, earlier: FittedModel) -> Training:
 def _clearly_worse(model: FittedModel, earlier: FittedModel, training: Training) -> bool:
     """The new model was trained on all of these rows, so it has no excuse."""
     rows = np.random.default_rng(0).permutation(len(training.labels))[:_COMPARED_ROWS]
-    table, labels = training.table.take(rows), training.labels[rows]
-    weights = np.ones(len(rows)) if training.weights is None else training.weights[rows]
+    target, table = training.target, training.table.take(rows)
+    labels, weights = target.labels[rows], target.weights[rows]
     weights = weights * len(rows) / (len(np.unique(labels)) * np.bincount(labels, weights).clip(1e-300)[labels])
-    losses = [_misses(each, table, training.y[rows]) * weights / training.scale.spread for each in (model, earlier)]
-    gaps = losses[0] - losses[1]
+    decisions = (each.machine.pair_decisions(each.matrix(table, Notices.silent())) for each in (model, earlier))
+    new, old = (np.sqrt(target.losses(np.concatenate([*parts]), rows)) for parts in decisions)
+    gaps = (new - old) * weights
     return bool(gaps.mean() > _TOLERATED + 2 * gaps.std() / np.sqrt(len(gaps)))
-
-
-def _misses(model: FittedModel, table: Table, truth: np.ndarray) -> Floats:
-    """Without a threshold, which trades one kind of error for the other on purpose."""
-    matrix = model.matrix(table, Notices.silent())
-    if model.is_regression:
-        return np.abs(model.machine.decision_function(matrix) - truth)
-    return np.asarray(model.classes[model.machine.predict(matrix)] != truth, np.float64)

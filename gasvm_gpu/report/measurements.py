@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.regression_metrics import COVERAGE, Estimates, RegressionMetrics, measure_estimates
 from gasvm_gpu.core.regression_scoring import RegressionScoring
-from gasvm_gpu.evaluation.measuring import usual_reach
 from gasvm_gpu.features.roles import numbers_in
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series
@@ -72,8 +71,8 @@ class MeasurementView(TargetView):
 
     @staticmethod
     def model_summary(model: FittedModel) -> tuple[dict[str, Any], dict[str, str]]:
-        reach = usual_reach(model)
-        interval = {} if reach is None else {f"{COVERAGE:.0%} interval": f"±{significant(reach)}"}
+        reach = model.conformal.usual_reach(COVERAGE) if model.conformal else None
+        interval = {} if reach is None else {f"{COVERAGE:.0%} interval": f"±{significant(reach)} at a middling prediction"}
         return {"interval": reach}, {"Task": model.settings.task, **interval}
 
     @staticmethod

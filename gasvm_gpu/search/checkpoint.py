@@ -17,6 +17,7 @@ from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.files.archive import Format
 from gasvm_gpu.files.atomic import PathLike, check_writable
+from gasvm_gpu.model.migrations import upgraded_identity
 from gasvm_gpu.search.strategy import Generation, History, State, Strategy
 
 FORMAT = Format("checkpoint", 2)
@@ -49,7 +50,7 @@ def read_checkpoint(path: PathLike, part: str = "") -> Saved | None:
         state = {name: arrays[part + name] for name in header.get("state", ("champion", "population", "fitness"))}
         if "strategy" not in header["identity"]:  # begun in format 1, which dealt and weighted folds in another way
             header["identity"] = {k: v for k, v in header["identity"].items() if k != "folds" and v != "balanced"}
-        run = header["identity"], int(header["seed"]), history, int(header.get("evaluations", 0))
+        run = upgraded_identity(header["identity"]), int(header["seed"]), history, int(header.get("evaluations", 0))
         return Saved(*run, state, header["format"], dict(header.get("auto", {})))
 
 

@@ -17,7 +17,7 @@ from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.final_fit import search_share
-from gasvm_gpu.model.fitted import Findings, validated_at
+from gasvm_gpu.model.fitted import Findings, Island, validated_at
 from gasvm_gpu.search.checkpoint import read_checkpoint, seed_of
 from gasvm_gpu.search.front import cost_of
 from gasvm_gpu.search.islands import N_ISLANDS
@@ -158,7 +158,7 @@ def _search(prepared: Prepared, training: Training, controls: Controls) -> Findi
     if n_unconverged := sum(row.n_unconverged for row in history):
         cause = f"{n_unconverged} chromosomes had a fit that reached the step limit; a lower "
         controls.notices.add(cause, Setting("C_range"), " avoids that")
-    front = _front_table(outcome, prepared, training)
+    front, positions = _front_table(outcome, prepared, training), training.positions
     return Findings(
         _within(winner.C, settings.C_range),
         _within(winner.gamma, settings.gamma_range),
@@ -176,6 +176,10 @@ def _search(prepared: Prepared, training: Training, controls: Controls) -> Findi
         validated_at(front[front["winner"]].iloc[0]),
         kernel,
         _epsilon(winner, settings, training),
+        tuple(
+            Island(positions[split.weights[0] > 0], positions[split.slot_row], prepared.gene_map.support(mask))
+            for split, mask in (() if prepared.finals else outcome.islands)
+        ),
     )
 
 

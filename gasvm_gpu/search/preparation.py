@@ -10,16 +10,13 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Schedule, weighted_folds
-from gasvm_gpu.core.identity import as_begun, digest, steering
-from gasvm_gpu.core.operating_point import OperatingPoint
+from gasvm_gpu.core.identity import digest, steering
 from gasvm_gpu.core.problem import Problem
-from gasvm_gpu.core.regression_scoring import RegressionScoring
-from gasvm_gpu.core.scoring import Scoring
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.copies import blended_classes
-from gasvm_gpu.features.labels import WEIGHTS, Outcomes
+from gasvm_gpu.features.labels import WEIGHTS
 from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.scaling import Scaling
@@ -28,11 +25,13 @@ from gasvm_gpu.features.splits import schedule_folds
 from gasvm_gpu.features.suspects import suspect_columns
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.model.memory import require_room
+from gasvm_gpu.model.final_fit import require_room
+from gasvm_gpu.model.migrations import as_begun
 from gasvm_gpu.search.checkpoint import Checkpoint, read_checkpoint, seed_of
 from gasvm_gpu.search.planning import NO_GENE, GeneMap, make_plan, map_genes, settled
 from gasvm_gpu.search.sampling import Sample, Stage, sample_sizes
-from gasvm_gpu.wording import listed, quoted
+from gasvm_gpu.targets.target import Scorer
+from gasvm_gpu.wording import listed
 
 # After a sample. Each is made when it is needed, since it has its own copy of the rows.
 Finals = Sequence[Callable[[], Stage]]
@@ -67,9 +66,8 @@ def prepare(
     kernel = kernel or settings.kernel_names[0]
     part = "" if kernel == settings.kernel_names[0] else kernel
     saved = None if checkpoint is None else read_checkpoint(checkpoint, part)
-    settings = as_begun(settings, saved.format if saved else None)
+    settings = training.target.settled(as_begun(settings, saved))
     seed = seed_of(settings, saved)
-    OperatingPoint.of(settings, classes)  # one that the final fit would refuse
     require_room(training, settings)
 
     matrix = encoding.transform(table, notices=notices).astype(np.float32)
@@ -86,11 +84,10 @@ def prepare(
         added, targets = np.zeros((0, matrix.shape[1])), training.targets
         schedule = schedule_folds(training, settings, seed, notices)
     else:
-        added, both = _scoring_rows(training, scoring_rows, notices)
-        labels, targets = both.labels, both.targets
+        added, labels, targets, weights = _scoring_rows(training, scoring_rows, notices)
         matrix = np.concatenate([matrix, added], dtype=np.float32)
         split = np.arange(table.n_rows), np.arange(table.n_rows, len(labels))
-        folds = weighted_folds([split], labels, classes, settings.class_weight, both.weights)
+        folds = weighted_folds([split], labels, classes, settings.class_weight, weights)
         schedule = Schedule(folds, lambda number, n_folds: folds)
 
     column_gene = gene_map.feature_gene[column_feature]
@@ -98,12 +95,12 @@ def prepare(
     targets = None if targets is None else training.scale.standardised(targets)
     columns = np.ascontiguousarray(matrix[:, used])
     problem = Problem(columns, labels, len(classes), column_gene[used], kernel_of(settings, kernel), targets)
-    scoring = training.scoring(settings)
+    scoring = training.target.scoring(settings)
     plan = make_plan(settings, gene_map.genes, scoring.metric(problem.truth), seed, training.scale.spread)
     whole = Stage(problem, plan, schedule)
     notices.extend([*encoding.notices, *outlier_notices(table, encoding)])
     notices.extend(
-        suspect_columns(table, encoding, training.labels if targets is None else training.y, training.groups)
+        suspect_columns(table, encoding, training.labels if targets is None else training.targets, training.groups)
     )
 
     def stages_with(name: str) -> tuple[Stage, Finals]:
@@ -131,9 +128,7 @@ def _with_matrix(stage: Stage, matrix: NDArray[np.float32], n_searched: int) -> 
     return replace(stage, problem=problem, plan=replace(stage.plan, layout=layout))
 
 
-def _sampled(
-    whole: Stage, sample_size: int | str | None, scoring: Scoring | RegressionScoring, notices: Notices
-) -> tuple[Stage, Finals]:
+def _sampled(whole: Stage, sample_size: int | str | None, scoring: Scorer, notices: Notices) -> tuple[Stage, Finals]:
     problem, plan, n_rows = whole.problem, whole.plan, whole.problem.n_rows
     first, *later = (
         Sample.draw(problem.labels, size, plan.seed) for size in sample_sizes(sample_size, n_rows, problem.n_classes)
@@ -147,7 +142,7 @@ def _sampled(
         return Stage(part, replace(plan, objective=objective), sample.schedule(whole.schedule))
 
     most = len(later[-1].rows)
-    finalists = f"up to {most:,}" if plan.shortcuts and len(later) > 1 else "all" if most == n_rows else f"{most:,}"
+    finalists = f"up to {most:,}" if len(later) > 1 else "all" if most == n_rows else f"{most:,}"
     notices.add(
         f"the generations are scored on a {'stratified' if problem.targets is None else 'random'} sample of "
         f"{len(first.rows):,} of the {n_rows:,} rows, and the "
@@ -162,7 +157,7 @@ def _suggest_weights(training: Training, settings: Settings, notices: Notices) -
         notices.add(WEIGHTS, cause, Setting("C_range"), " to suit")
     if training.targets is not None:
         return
-    counts, names = np.bincount(training.labels, training.weights), training.classes.tolist()
+    names = training.classes.tolist()
     if blended := blended_classes(training.table, training.labels):
         notices.add(
             f"many rows of the class {listed([names[label] for label in blended])} lie between two others, as those "
@@ -170,34 +165,26 @@ def _suggest_weights(training: Training, settings: Settings, notices: Notices) -
             "these rows is too good; give the real rows alone, with ",
             Setting("class_weight", '"balanced"'),
         )
-    if settings.class_weight is None and 3 * counts.min() < counts.max():
-        notices.add(
-            f"the class {quoted(names[counts.argmin()])} has under a third of the rows of the largest, so the model "
-            "may neglect it; consider ",
-            *(Setting("class_weight", '"balanced"'), " and ", Setting("scoring", '"balanced_accuracy"')),
-        )
 
 
-def _scoring_rows(training: Training, rows: Rows, notices: Notices) -> tuple[Floats, Outcomes]:
-    """Their matrix, and the outcomes of the training rows followed by theirs.
+def _scoring_rows(training: Training, rows: Rows, notices: Notices) -> tuple[Floats, Any, Any, Any]:
+    """Their matrix, and the labels, targets and weights of the training rows followed by theirs.
 
     A row of a class that training lacks is wrong for every chromosome, so it is left out.
     """
     position = {label: index for index, label in enumerate(training.classes.tolist())}
     labels = np.array([position.get(label, -1) for label in rows.y.tolist()], np.int32)
-    targets = None if training.targets is None else np.concatenate([training.targets, rows.y])
+    targets = None if training.targets is None else np.concatenate([training.targets, rows.targets])
     labels = labels if targets is None else np.zeros_like(labels)
     if not (known := labels >= 0).any():
         raise InputError("the held-out rows share no class with the training rows, so they cannot score a search")
     own = np.ones(len(labels)) if rows.weights is None else rows.weights
     weights = None if training.weights is None else np.concatenate([training.weights, own[known]])
-    both = Outcomes(training.classes, np.concatenate([training.labels, labels[known]]), targets, weights)
-    return training.encoding.transform(rows.table, notices=notices)[known], both
+    labels = np.concatenate([training.labels, labels[known]])
+    return training.encoding.transform(rows.table, notices=notices)[known], labels, targets, weights
 
 
-def _digests(
-    whole: Stage, training: Training, matrix: NDArray[np.float32], scoring: Scoring | RegressionScoring
-) -> dict[str, Any]:
+def _digests(whole: Stage, training: Training, matrix: NDArray[np.float32], scoring: Scorer) -> dict[str, Any]:
     folds, features = whole.schedule.first, training.encoding.features
     names = np.array([*(feature.name for feature in features), *map(str, training.classes)])
     scales = np.array([(feature.low, feature.high) for feature in features])

@@ -20,6 +20,7 @@ MOST_ROWS = 50_000  # here a score's standard error is at most 0.23 points, and 
 _GROWTH = 3
 _WORTH_SAMPLING = 1.5  # a sample is drawn only from this many times its rows
 _RARE_CLASS_ROWS = 100
+_ROUNDING = 0.02  # the classes' weights in a sample differ by up to this because their counts are whole
 _SURVIVORS = 3
 # Factors for C and gamma. The good values lie along a ridge, on which one rises as the other falls.
 _STEPS = ((4.0, 1.0), (0.25, 1.0), (1.0, 2.0), (1.0, 0.5), (0.25, 2.0), (4.0, 0.5))
@@ -57,7 +58,7 @@ class Sample:
     """Some of a problem's rows. Each keeps its role in every split, so groups and time order still hold."""
 
     rows: NDArray[np.intp]  # (sampled rows,), rising
-    weights: NDArray[np.float64]  # (sampled rows,): they undo the larger share that a rare class is given
+    weights: NDArray[np.float64]  # (sampled rows,): they undo a rare class's larger share, in fits and in scores
 
     @classmethod
     def draw(cls, labels: NDArray[np.int32], size: int, seed: int) -> Self:
@@ -82,8 +83,10 @@ class Sample:
         kept = [split for split, rows in enumerate(held_out) if (rows >= 0).any()]
         weights = whole.weights[:, self.rows][kept] * self.weights
         folds = Folds.of(weights, [held_out[split][held_out[split] >= 0] for split in kept])
-        slot_weight = None if whole.slot_weight is None else whole.slot_weight[position[whole.slot_row] >= 0]
-        return replace(folds, slot_weight=slot_weight)
+        if whole.slot_weight is None and np.ptp(self.weights) < _ROUNDING:  # engines count faster without weights
+            return folds
+        own = whole.score_weights[position[whole.slot_row] >= 0]
+        return replace(folds, slot_weight=own * self.weights[folds.slot_row])
 
     def schedule(self, whole: Schedule) -> Schedule:
         return replace(whole, first=self.folds(whole.first), deal=lambda *deal: self.folds(whole.deal(*deal)))

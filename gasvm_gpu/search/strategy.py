@@ -105,6 +105,7 @@ class Outcome:
     winner: Point
     validated: Floats | None = None  # (points, 2): the score on rows that the search had not seen, and its error
     frequency: Floats | None = None  # (genes,): the share of the islands that chose each
+    islands: Sequence[tuple[Folds, NDArray[np.bool_]]] = ()  # each one's split, and its own mask of the winner's size
 
 
 class Strategy(Protocol):

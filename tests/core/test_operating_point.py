@@ -62,3 +62,10 @@ def test_each_fold_of_an_evaluation_sets_its_own_and_a_checkpoint_keeps_it(tmp_p
 def test_an_impossible_request_is_refused_before_the_search(n_classes, asked, message):
     with pytest.raises(InputError, match=message):
         quick(**asked).fit(*planted(n_classes=n_classes), callback=pytest.fail)
+
+
+def test_a_threshold_stays_clear_of_values_that_differ_only_by_a_solvers_error():
+    values = np.r_[-1 + np.random.default_rng(0).uniform(-0.002, 0.002, 180), np.linspace(0, 1, 20)]
+    labels = np.r_[np.arange(180) % 6 == 0, np.ones(20)].astype(int)
+    assert OperatingPoint("sensitivity", 0.9, 1).threshold(values, labels, Notices()) < -1.005
+    assert -0.995 < OperatingPoint("specificity", 0.9, 0).threshold(values, labels, Notices()) < 0

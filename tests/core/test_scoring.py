@@ -4,7 +4,8 @@ from sklearn import metrics
 from sklearn.svm import SVC
 
 from gasvm_gpu.core.fitness import CountMetric
-from gasvm_gpu.core.scoring import resolve_scoring
+from gasvm_gpu.core.problem import Folds, Scores
+from gasvm_gpu.core.scoring import RESOLUTION, resolve_scoring
 from gasvm_gpu.errors import InputError
 from tests.tables import planted
 
@@ -112,3 +113,33 @@ def test_a_scorer_that_reads_its_X_is_refused_and_one_that_passes_it_on_works(re
         resolve_scoring(lambda model, X, y: reads(X), np.arange(2), 1).trial(labels)
     hits = resolve_scoring(lambda model, X, y: (model.predict(X) == y).sum() / len(X), np.arange(2), 1)
     assert hits.trial(labels).score == 0.5
+
+
+def searched_scores(scoring, truth, decisions, weights=None, positive=1):
+    folds = Folds.of(np.zeros((1, len(truth))), [np.arange(len(truth))], weights)
+    scores = Scores(None, np.ones(len(decisions), bool), None, (decisions >= 0) * 1, decisions[..., None])
+    return resolve_scoring(scoring, np.arange(2), positive).metric(truth).function(scores, folds)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("name", ["roc_auc", "average_precision"])
+def test_a_batch_is_ranked_as_scikit_learn_ranks_each_candidate(name, positive):
+    random = np.random.default_rng(0)
+    truth, weights = random.integers(2, size=50), random.integers(4, size=50) / 3
+    decisions = (random.integers(-8, 8, size=(7, 50)) + 3 * truth) * RESOLUTION  # with many ties
+    score, sign = getattr(metrics, f"{name}_score"), 2 * positive - 1
+    expected = [score(truth == positive, sign * own, sample_weight=weights) for own in decisions]
+    np.testing.assert_allclose(searched_scores(name, truth, decisions, weights, positive), expected)
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", metrics.get_scorer("roc_auc")])
+def test_differences_within_a_solvers_tolerance_rank_no_rows(scoring):
+    truth = np.arange(40) % 2
+    assert searched_scores(scoring, truth, -1 + 1e-3 * truth[None]).tolist() == [0.5]
+
+
+def test_a_scorer_that_takes_no_weights_sees_a_samples_classes_at_their_true_shares():
+    truth = (np.arange(1100) % 11 == 0) * 1
+    share = metrics.make_scorer(lambda y, predicted: y.mean())
+    found = searched_scores(share, truth, np.zeros((1, 1100)), np.where(truth, 0.1, 1.0))
+    assert found == pytest.approx(10 / 1010, abs=0.001)

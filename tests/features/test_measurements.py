@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gasvm_gpu.errors import InputError, SearchWarning
-from gasvm_gpu.features.labels import row_weights
+from gasvm_gpu.targets.target import row_weights
 from gasvm_gpu.features.reading import read_dataset, read_table
 from gasvm_gpu.files.source import ReadOptions
 

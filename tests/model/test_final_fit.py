@@ -23,8 +23,8 @@ def calibrated(**settings):
 
 def test_two_classes_get_scikit_learns_sigmoid_on_out_of_fold_values():
     cv, rare = KFold(3, shuffle=True, random_state=0), y * (np.arange(90) < 40)
-    model = calibrated(cv=cv, class_weight="balanced", keep_features=[0], C_range=(4, 4), gamma_range=(1, 1))
-    model.fit(X, rare)
+    model = calibrated(cv=cv, class_weight="balanced", keep_features=[0, 1], max_features=2)
+    model.set_params(C_range=(4, 4), gamma_range=(1, 1)).fit(X, rare)
     weights = dict(enumerate(45 / np.bincount(rare)))
     svc, matrix = SVC(C=model.C_, gamma=model.gamma_, class_weight=weights), minmax_scale(X)[:, model.support_]
     expected = CalibratedClassifierCV(svc, cv=cv, ensemble=False).fit(matrix, rare).predict_proba(matrix)

@@ -43,6 +43,8 @@ def test_a_rare_class_keeps_its_rows_and_its_weight():
     sample = Sample.draw(labels, 2000, seed=0)
     assert labels[sample.rows].sum() == 60
     assert_allclose(np.average(labels[sample.rows], weights=sample.weights), labels.mean())
+    folds = sample.folds(weighted_folds(StratifiedKFold(3).split(labels, labels), labels, np.arange(2), None))
+    assert_allclose(np.average(labels[sample.rows][folds.slot_row], weights=folds.slot_weight), labels.mean())
 
 
 def test_no_group_of_a_sample_is_on_both_sides_of_a_split():

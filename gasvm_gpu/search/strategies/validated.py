@@ -131,8 +131,9 @@ class ValidatedStrategy:
         at = chosen if (chosen := self._rule.choose([curve]).size) in like else like[0]
         kept = self._on_front(points, figures[:, 0], at)
         chosen_by = np.array([leading(self._genes, place, curve.sizes[[at]])[0] for place in curve.places])
+        islands = list(zip(self._islands.splits, chosen_by, strict=True))
         front = [winner if number == at else points[number] for number in kept]
-        return Outcome(front, winner, figures[kept], chosen_by.mean(axis=0))
+        return Outcome(front, winner, figures[kept], chosen_by.mean(axis=0), islands)
 
     def _on_front(self, points: Sequence[Point], scores: Floats, winner: int) -> list[int]:
         """The numbers of the points that are worth a line, smallest or cheapest first."""

@@ -1,0 +1,78 @@
+"""The splits behind probabilities, a threshold and intervals. Their held-out rows had no part in choosing the columns.
+
+Columns that were chosen among many fit the rows that chose them, in any fold. So each split gets columns of its own:
+an island's, or else those at the same places when a filter ranks the columns without the held-out rows.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.features.splits import inner_splits
+from gasvm_gpu.features.training import Training
+from gasvm_gpu.model.fitted import Findings, support_of
+
+# A choice among m subsets can fit noise by about log(m) / rows of the variance. Past this many rows for each unit of
+# log(m), that moves a rate by less than a point, and the chosen columns themselves are the better guide.
+_ROWS_PER_NAT = 30
+
+
+@dataclass(frozen=True, eq=False)
+class UnseenSplit:
+    train: NDArray[np.integer]
+    held_out: NDArray[np.integer]
+    support: NDArray[np.bool_] | None = None  # (input columns,), unless the winner's serve
+
+
+def unseen_splits(settings: Settings, found: Findings, training: Training, notices: Notices) -> list[UnseenSplit]:
+    usable = np.array([feature.width > 0 for feature in training.encoding.features])
+    kept = support_of(training.encoding, settings.keep_features, "keep_features") & found.support
+    n_offered, n_chosen = (int(np.count_nonzero(each & ~kept)) for each in (usable, usable & found.support))
+    n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
+    few_choices = n_rows >= _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
+    if found.islands and not few_choices:
+        sides = ((each.train, each.held_out, each.support) for each in found.islands)
+        return [UnseenSplit(_among(training, train), _among(training, test), own) for train, test, own in sides]
+
+    splits = inner_splits(training, settings.cv, found.seed)
+    matrix = None if few_choices else _all_columns(training, usable, notices)
+    if matrix is None:
+        return [UnseenSplit(train, test) for train, test in splits]
+
+    def order(rows: NDArray[np.integer]) -> NDArray[np.intp]:
+        return np.lexsort((-_relevance(training, matrix, rows), ~usable, ~kept))
+
+    places, columns = found.support[order(np.arange(len(training)))], np.arange(len(usable))
+    return [UnseenSplit(train, test, np.isin(columns, order(train)[places])) for train, test in splits]
+
+
+def _among(training: Training, positions: NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.flatnonzero(np.isin(training.positions, positions))
+
+
+def _all_columns(training: Training, usable: NDArray[np.bool_], notices: Notices) -> Floats | None:
+    try:
+        return training.encoding.transform(training.table, usable, Notices.silent())
+    except InputError:
+        notices.add(
+            "these rows lack columns that the search chose among, so if any of them took part in that choice, "
+            "probabilities, a threshold or intervals are too confident; give all the columns"
+        )
+        return None
+
+
+def _relevance(training: Training, matrix: Floats, rows: NDArray[np.integer]) -> Floats:
+    """(input columns,): in proportion to the largest correlation, on these rows, with a contrast of the target."""
+    rows = rows[training.target.weights[rows] > 0]
+    contrasts, columns = (each[rows] - each[rows].mean(axis=0) for each in (training.target.contrasts, matrix))
+    contrasts /= np.linalg.norm(contrasts, axis=0).clip(1e-300)
+    by_column = np.abs(contrasts.T @ columns).max(axis=0) / np.linalg.norm(columns, axis=0).clip(1e-12)
+    widths = [feature.width for feature in training.encoding.features]
+    relevance = np.zeros(len(widths))
+    np.maximum.at(relevance, np.repeat(np.arange(len(widths)), widths), by_column)
+    return relevance

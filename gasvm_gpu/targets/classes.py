@@ -1,0 +1,225 @@
+"""Outcomes that are classes: a machine for each pair, with probabilities and a threshold from held-out values."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.folds import class_weights
+from gasvm_gpu.core.operating_point import OperatingPoint
+from gasvm_gpu.core.scoring import Scoring, positive_class, resolve_scoring
+from gasvm_gpu.core.settings import CLASSIFICATION, Settings
+from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.files.limits import MAX_CLASSES
+from gasvm_gpu.svm.dual import Dual
+from gasvm_gpu.svm.vote import class_pairs, count_votes
+from gasvm_gpu.targets.target import WEIGHTS, HeldOutValues, Target, as_vector, row_weights
+from gasvm_gpu.wording import listed, quoted
+
+SUREST = 1e-7  # a pair's probability is kept this far from 0 and 1, which keeps the coupling solvable
+_UNEQUAL = 3  # classes are unequal if the largest has over this many times the rows of the smallest
+_ACCURACY_LIKE = ("accuracy", "_micro", "_weighted")  # scores in which every row counts alike, whatever its class
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Target):
+    task = CLASSIFICATION
+    class_counts = range(2, MAX_CLASSES + 1)
+
+    @classmethod
+    def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
+        return cls(*encode_labels(y, n_rows), row_weights(sample_weight, n_rows), sample_weight is not None)
+
+    def require_variety(self) -> None:
+        if len(self.classes) < 2:
+            only = listed(self.classes.tolist())
+            raise InputError(f"the target has only one class, {only}; a classifier needs at least two")
+        if idle := self.classes[np.bincount(self.labels, self.weights) == 0].tolist():
+            cause = f" is zero for every row of the class {listed(idle)}; drop those rows, or weigh them"
+            raise InputError(WEIGHTS, cause)
+
+    def of_model(self, classes: NDArray[Any], name: str = "X") -> Self:
+        return replace(self, classes=classes, labels=known_labels(self.y, classes, name))
+
+    def require_comparable(self, training: Self) -> None:
+        if not set(found := self.classes.tolist()) & set(known := training.classes.tolist()):
+            raise InputError(
+                f"the test rows have the classes {listed(found)} and the training rows {listed(known)}; "
+                "label both in the same way"
+            )
+
+    @property
+    def y(self) -> NDArray[Any]:
+        return self.classes[self.labels]
+
+    @property
+    def dual(self) -> Dual:
+        return Dual.of_classes(len(self.labels))
+
+    @property
+    def contrasts(self) -> Floats:
+        """Each class against the rest. Two classes need only one."""
+        return np.eye(len(self.classes))[self.labels, int(len(self.classes) == 2) :]
+
+    @property
+    def n_informative(self) -> int:
+        """More rows of a class that is the majority already add little."""
+        counts = np.bincount(self.labels[self.weights > 0])
+        return int(min(counts.sum(), 2 * (counts.sum() - counts.max())))
+
+    def settled(self, settings: Settings) -> Settings:
+        """Under plain accuracy and equal weights, never predicting a rare class is hard to beat."""
+        totals = np.bincount(self.labels, self.weights)
+        unequal = totals.max() > _UNEQUAL * totals.min()
+        if OperatingPoint.of(settings, self.classes):  # the threshold will move, so only the order of the rows matters
+            settings = settings.meaning(scoring="roc_auc")
+        settings = settings.meaning(scoring="balanced_accuracy" if unequal else "accuracy")
+        name = str(settings.scoring)
+        by_row = name.endswith(_ACCURACY_LIKE) and name != "balanced_accuracy"
+        return settings.meaning(class_weight="balanced" if unequal and not by_row else None)
+
+    def fit_weights(self, settings: Settings) -> Floats:
+        return self.weights * class_weights(self.settled(settings).class_weight, self.classes, self.labels)[self.labels]
+
+    def scoring(self, settings: Settings) -> Scoring:
+        positive = positive_class(self.classes, settings.pos_label)
+        return replace(resolve_scoring(self.settled(settings).scoring, self.classes, positive), weighted=self.weighted)
+
+    def score_of_guessing(self, settings: Settings) -> float:
+        return self.scoring(settings).of_guessing(self.labels, self.weights)
+
+    def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
+        """Without a threshold, which trades one kind of error for the other on purpose."""
+        return (count_votes(decisions, len(self.classes)).argmax(axis=1) != self.labels[rows]).astype(np.float64)
+
+    @staticmethod
+    def needs_held_out(settings: Settings) -> bool:
+        return bool(settings.probability) or (settings.min_sensitivity, settings.min_specificity) != (None, None)
+
+    def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
+        """By the rows' own weights and not the classes', so that probabilities are at the classes' true shares."""
+        values, labels, weights = held_out.values, self.labels[held_out.rows], self.weights[held_out.rows]
+        repeats, point = len(labels) / len(np.unique(held_out.rows)), OperatingPoint.of(settings, self.classes)
+        sigmoids = settings.probability and Calibration.fit(values, labels, len(self.classes), weights, repeats)
+        threshold = point and point.threshold(values[:, 0], labels, notices, weights, repeats)
+        return {"calibration": sigmoids or None, "threshold": threshold}
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The sorted classes, in y's own type, and each row's position among them."""
+    values = as_vector(y, n_rows)
+    if values.dtype == object:
+        values = _of_one_type(values)
+    if values.dtype.kind == "f":
+        _refuse_continuous(values)
+    labels, classes = pd.factorize(values, sort=True)
+    classes = classes.astype(values.dtype)
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"the target has {len(classes):,} classes and the limit is {MAX_CLASSES}; "
+            "if it is an id or a measurement, choose another target"
+        )
+    return classes, labels.astype(np.int32)
+
+
+def known_labels(y: NDArray[Any], classes: NDArray[Any], name: str = "X") -> NDArray[np.int32]:
+    """Positions in a fitted model's `classes`, of which `y` must have each and no other."""
+    labels = pd.Index(classes).get_indexer(y)
+    if (labels < 0).any():
+        raise InputError(f"{quoted(y[labels.argmin()])} is not among the model's classes, {listed(classes.tolist())}")
+    if absent := np.delete(classes, labels).tolist():
+        raise InputError(f"{name} has no row of the class {listed(absent)}; add some, or run a new search")
+    return labels.astype(np.int32)
+
+
+def _of_one_type(values: NDArray[Any]) -> NDArray[Any]:
+    kind = pd.api.types.infer_dtype(values)
+    if kind == "string":
+        return values
+    if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
+        return np.array(values.tolist())
+    types = sorted({type(value).__name__ for value in values})
+    raise InputError(f"Unknown label type: y holds {' and '.join(types)} values; make them all text or all numbers")
+
+
+def _refuse_continuous(values: NDArray[np.floating]) -> None:
+    if np.isinf(values).any():
+        raise InputError("Input y contains infinity or a value too large for a label; drop those rows")
+    fractions = values[values != np.floor(values)]
+    if len(fractions):
+        raise InputError(
+            f"Unknown label type: continuous. The target holds measurements such as {quoted(fractions[0])}, "
+            "and a classifier needs classes; choose another target, or fit a regression"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Platt's sigmoid for each pair of classes, coupled as Wu, Lin and Weng do.
+
+    Given that a row is of one of a pair's classes, it is the second with the chance expit(slope * value + shift).
+    """
+
+    slopes: Floats  # (pairs,)
+    shifts: Floats  # (pairs,)
+
+    @classmethod
+    def fit(
+        cls, decisions: Floats, labels: NDArray[np.integer], n_classes: int, weights: Floats, repeats: float = 1
+    ) -> Self:
+        """`decisions` is (rows, pairs), from models that were not trained on the row; NaN where there is none.
+
+        Each row is there `repeats` times.
+        """
+        sigmoids, weights = [], weights / weights.mean() / repeats
+        for values, pair in zip(decisions.T, class_pairs(n_classes), strict=True):
+            rows = np.isin(labels, pair) & ~np.isnan(values)
+            sigmoids.append(_sigmoid(values[rows], labels[rows] == pair[1], weights[rows]))
+        return cls(*np.array(sigmoids).T.copy())
+
+    def probabilities(self, decisions: Floats, n_classes: int) -> Floats:
+        """(rows, pairs) to (rows, classes)."""
+        second = expit(decisions * self.slopes + self.shifts)
+        if n_classes == 2:
+            return np.hstack([1 - second, second])
+        return coupled(np.clip(second, SUREST, 1 - SUREST), n_classes)
+
+
+def coupled(second: Floats, n_classes: int) -> Floats:
+    """The p with sum 1 that minimises the sum over pairs of (r_ji p_i - r_ij p_j)^2, r_ij being P(i | i or j).
+
+    `second` is (rows, pairs): the chance of each pair's second class.
+    """
+    i, j = np.array(class_pairs(n_classes)).T
+    wins = np.zeros((len(second), n_classes, n_classes))
+    wins[:, i, j], wins[:, j, i] = 1 - second, second
+    system = np.ones((len(second), n_classes + 1, n_classes + 1))  # the last row and column hold the sum at 1
+    system[:, :-1, :-1], system[:, -1, -1] = -wins * wins.transpose(0, 2, 1), 0
+    system[:, range(n_classes), range(n_classes)] = np.square(wins).sum(axis=1)
+    solution = np.linalg.solve(system, np.eye(n_classes + 1)[None, :, -1:])[:, :-1, 0].clip(min=0)
+    return solution / solution.sum(axis=1, keepdims=True)
+
+
+def _sigmoid(values: Floats, is_second: NDArray[np.bool_], counts: Floats) -> tuple[float, float]:
+    """Platt's targets stop short of 0 and 1, so that classes that are fully apart get a finite slope.
+
+    The slope is never negative: values that say nothing give the share of the class.
+    """
+    n_second, n_first = counts[is_second].sum(), counts[~is_second].sum()
+    targets = np.where(is_second, (n_second + 1) / (n_second + 2), 1 / (n_first + 2))
+    centre, scale = (float(values.mean()), float(values.std()) or 1.0) if len(values) else (0.0, 1.0)
+    terms = np.column_stack([(values - centre) / scale, np.ones(len(values))])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = terms @ weights
+        gradient = counts * (expit(odds) - targets) @ terms
+        return float(counts @ (np.logaddexp(0, odds) - targets * odds)), gradient
+
+    start = [0.0, np.log((n_second + 1) / (n_first + 1))]
+    slope, shift = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None), (None, None)], tol=1e-12).x
+    return slope / scale, shift - slope * centre / scale

@@ -1,0 +1,208 @@
+"""What every kind of outcome offers to a search and a final fit, and the checks of input that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
+
+from gasvm_gpu.core.fitness import Floats, Metric
+from gasvm_gpu.core.regression_scoring import TargetScale
+from gasvm_gpu.core.scoring import Trial
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.svm.dual import Dual
+from gasvm_gpu.wording import counted
+
+WEIGHTS = Setting("sample_weight", typed="--weights")
+_WEIGHT_LIMIT = 1e12
+
+
+class Scorer(Protocol):
+    """The user's `scoring`, larger for better."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def unit(self) -> float:
+        """A search's score times this is the user's."""
+
+    def metric(self, truth: Any) -> Metric:
+        """The form that a search uses, on a problem with this `Problem.truth`."""
+
+    def trial(self, truth: Any) -> Trial:
+        """Score made-up answers, so that a scorer that cannot work shows before any fit."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A field of the chromosome besides C and gamma. A solver takes its value divided by `unit`."""
+
+    name: str
+    bounds: Any  # (low, high) in the user's units, as given: still to be checked
+    default: float  # in the user's units
+    unit: float
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutValues:
+    """Decision values from machines that had not seen the row, in the units of the final machine's."""
+
+    values: Floats  # (slots, pairs): NaN where the machine lacked a class of the pair
+    rows: NDArray[np.integer]  # (slots,): a row may be held out more than once
+
+
+@dataclass(frozen=True, eq=False)
+class Target(ABC):
+    """The checked outcomes of some rows. A kind with a single machine has one class, which all its rows are of."""
+
+    classes: NDArray[Any]
+    labels: NDArray[np.int32]  # (rows,): positions in `classes`
+    weights: Floats  # (rows,): on C and in every score. A row of weight 0 is neither trained on nor scored
+    weighted: bool  # otherwise all weights are 1, here and in any other part of the same table
+
+    task: ClassVar[str]  # its name in settings and files
+    class_counts: ClassVar[range] = range(1, 2)  # that a model can have
+    parameter_names: ClassVar[tuple[str, ...]] = ()  # of `parameters`
+    always_calibrated: ClassVar[tuple[str, ...]] = ()  # the entries that `calibrated` gives whatever the settings
+    scale = TargetScale(0.0, 1.0)  # from a solver's decision values to the user's
+    lowest = -np.inf  # no decision value of the final machine is below this
+
+    @classmethod
+    @abstractmethod
+    def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
+        """They may be all alike, as those of a few test rows may."""
+
+    @abstractmethod
+    def require_variety(self) -> None:
+        """Refuse outcomes from which nothing can be learnt."""
+
+    def screened(self) -> Self:
+        """With weight 0 for outcomes that cannot be right. `warnings` names them."""
+        return self
+
+    def __getitem__(self, rows: NDArray[np.integer]) -> Self:
+        """A part has only the classes that occur in it."""
+        labels, present = pd.factorize(self.labels[rows], sort=True)
+        return replace(self, classes=self.classes[present], labels=labels.astype(np.int32), weights=self.weights[rows])
+
+    def of_model(self, classes: NDArray[Any], name: str = "X") -> Self:
+        """For a fitted model that has these `classes`. `name` is what a message calls the rows."""
+        return self
+
+    def require_comparable(self, training: Self) -> None:  # noqa: B027
+        """Refuse test rows whose outcomes are in other terms than the training rows'."""
+
+    @property
+    @abstractmethod
+    def y(self) -> NDArray[Any]:
+        """In the user's terms."""
+
+    @property
+    def values(self) -> Floats | None:
+        """(rows,): what the decision values are to match, if they are numbers of the user's."""
+        return None
+
+    @property
+    def standardised(self) -> Floats | None:
+        """`Problem.targets`."""
+        return None if self.values is None else self.scale.standardised(self.values)
+
+    @property
+    @abstractmethod
+    def dual(self) -> Dual: ...
+
+    @property
+    def strata(self) -> NDArray[np.int32]:
+        """(rows,): folds and samples take the same share of each stratum."""
+        return self.labels
+
+    @property
+    @abstractmethod
+    def contrasts(self) -> Floats:
+        """(rows, contrasts): a filter ranks a column by its correlation with each."""
+
+    @property
+    def n_informative(self) -> int:
+        """How many rows' worth of evidence there is."""
+        return int(np.count_nonzero(self.weights))
+
+    def warnings(self, row_name: Callable[[int], str]) -> list[str]:
+        """About the outcomes themselves. `row_name` names a row from its position."""
+        return []
+
+    def parameters(self, settings: Settings) -> tuple[Parameter, ...]:
+        return ()
+
+    @abstractmethod
+    def settled(self, settings: Settings) -> Settings:
+        """With the meaning of each "auto" that depends on the outcomes. Settings that do not suit them are refused."""
+
+    def fit_weights(self, settings: Settings) -> Floats:
+        """(rows,): each row's factor on C, in every split. A split's own would tell which rows it holds out."""
+        return self.weights
+
+    @abstractmethod
+    def scoring(self, settings: Settings) -> Scorer: ...
+
+    @abstractmethod
+    def score_of_guessing(self, settings: Settings) -> float:
+        """Of the best answer that is the same for every row, as a search's score."""
+
+    @abstractmethod
+    def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
+        """From a final machine's (rows, pairs) values to each row's loss: 0 if right, about 1 for a bad guess."""
+
+    @staticmethod
+    @abstractmethod
+    def needs_held_out(settings: Settings) -> bool:
+        """Whether the final fit is `calibrated`, and so reads `cv` and the groups."""
+
+    @abstractmethod
+    def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
+        """The fields of `FittedModel` that say how far its decision values can be trusted."""
+
+
+def row_weights(given: Any, n_rows: int) -> Floats:
+    given = 1.0 if given is None else given
+    try:
+        weights = np.array(np.full(n_rows, given) if np.isscalar(given) else np.asarray(given), np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(WEIGHTS, f" must be numbers, one for each row ({error})") from error
+    if weights.shape != (n_rows,):
+        raise InputError(WEIGHTS, f" has the shape {weights.shape}, but X has {n_rows:,} rows; give one weight a row")
+    for row in np.flatnonzero(~((weights == 0) | ((weights >= 1 / _WEIGHT_LIMIT) & (weights <= _WEIGHT_LIMIT)))):
+        fault = "negative" if weights[row] < 0 else "missing" if np.isnan(weights[row]) else "out of range"
+        raise InputError(WEIGHTS, f" is {fault} at position {row} ({weights[row]:g}); give 0, or from 1e-12 to 1e12")
+    if n_rows and not weights.any():
+        raise InputError(WEIGHTS, " is zero for every row; at least one weight must be a non-zero number")
+    return weights
+
+
+def as_vector(y: Any, n_rows: int) -> NDArray[Any]:
+    if y is None:
+        raise InputError("the estimator requires y to be passed, but the target y is None")
+    try:
+        values = np.asarray(y)
+        if isinstance(y, list | tuple) and values.dtype.kind == "U" and pd.isna(np.array(y, dtype=object)).any():
+            values = np.array(y, dtype=object)  # NumPy has spelt the gaps as "nan"
+        values = column_or_1d(values, warn=True)
+    except ValueError as error:
+        raise InputError(f"{error} Give one label for each row.") from error
+    if len(values) != n_rows:
+        raise InputError(
+            f"Found input variables with inconsistent numbers of samples: X has {counted(n_rows, 'row')} "
+            f"and y has {counted(len(values), 'label')}"
+        )
+    gaps = np.flatnonzero(pd.isna(values))
+    if len(gaps):
+        raise InputError(
+            f"Input y contains NaN: {counted(len(gaps), 'missing label')}, the first at position {gaps[0]}; "
+            "drop the rows that have no label"
+        )
+    return values
