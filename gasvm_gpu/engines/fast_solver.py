@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 
 SNAP = 1e-12  # a coefficient this near its bound, or a sum this near zero, relative to their size, is on it
 LEAST_CURVATURE = 1e-12  # LIBSVM's tau
+LOOSE_TOL = 0.05  # a fit with this `tol` or more only ranks chromosomes: it starts cold, and its steps are bounded
+LOOSE_STEPS = 200  # that bound, for each row
+# A seeded fit is made again from cold if over this share of its held-out values are within so many `tol` of zero.
+CLOSE_CALL_SHARE, CLOSE_CALL = 0.0625, 10.0
 SMO_TOL = 0.999  # of `tol`: a little tighter, so that the float64 check usually agrees
 LONG_RUN = 20  # SMO steps per row between checks, once Newton is ruled out; before that, half a step
 STEP_OVERHEAD = 100.0  # an SMO step costs its rows and this many more

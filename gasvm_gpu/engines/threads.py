@@ -25,21 +25,18 @@ class Threads:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="gasvm")  # it starts one only if none is idle
 
-    def run(self, workers: Sequence[Callable[[], object]], poll: Callable[[], None], stop: Callable[[], None]) -> None:
+    def run(self, workers: Sequence[Callable[[], object]], poll: Callable[[], None]) -> None:
         """Run each worker on a thread and poll until all have ended.
 
-        On any error, Ctrl-C included, the workers are told to stop but are not waited for, so they must own what they
-        write to.
+        On any error, Ctrl-C included, the workers are not waited for: the caller must stop them, and they must own what
+        they write to.
         """
-        try:
-            running = {self._pool.submit(worker) for worker in workers}
-            while running:
-                ended, running = wait(running, POLL_SECONDS, FIRST_EXCEPTION)
-                for future in ended:
-                    future.result()
-                poll()
-        finally:
-            stop()
+        running = {self._pool.submit(worker) for worker in workers}
+        while running:
+            ended, running = wait(running, POLL_SECONDS, FIRST_EXCEPTION)
+            for future in ended:
+                future.result()
+            poll()
 
 
 def for_each(
@@ -60,4 +57,7 @@ def for_each(
     def report() -> None:
         poll(sum(ended.pop() for _ in range(len(ended))))
 
-    Threads().run([worker] * min(n_threads, count), report, queue.clear)
+    try:
+        Threads().run([worker] * min(n_threads, count), report)
+    finally:
+        queue.clear()

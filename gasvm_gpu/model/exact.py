@@ -40,7 +40,7 @@ def fit_by_our_solver(
     examples: Examples, parameters: Parameters, n_threads: int, poll: Callable[[int], None]
 ) -> SupportVectorMachine:
     """`poll` is told how many more pairs have ended. What it raises abandons the fit."""
-    from gasvm_gpu.engines.cpu.allocation import kernel_budget  # these load Numba
+    from gasvm_gpu.engines.cpu.allocation import kernel_budget  # these import Numba
     from gasvm_gpu.engines.cpu.scorer import CpuScorer
 
     pairs, solutions, running = examples.pairs, dict[int, Solution](), [True]

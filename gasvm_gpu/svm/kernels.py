@@ -1,44 +1,67 @@
-"""The kernels, with SVC's meanings. Each fast solver has the twin of `Kernel.matrix` in its `kernel_entry`."""
+"""The kernels, with SVC's meanings. Each fast solver has the twin of this table in one function."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics.pairwise import rbf_kernel
 
-KERNEL_NAMES = ("rbf", "linear", "poly")
+Floats = NDArray[np.float64]
+
+
+def _rbf(rows: Floats, others: Floats, gamma: float) -> Floats:
+    """exp(-gamma |x - z|^2). One product gives 2 x . z - |x|^2 - |z|^2, so that only exp passes over the result."""
+    left = np.column_stack([rows, np.square(rows).sum(axis=1), np.ones(len(rows))])
+    right = np.column_stack([2 * others, -np.ones(len(others)), -np.square(others).sum(axis=1)])
+    exponents = gamma * left @ right.T
+    if gamma * right[:, -1].min(initial=0) < -1e6:  # only then can rounding lift an exponent well above 0
+        np.minimum(exponents, 0, out=exponents)
+    return np.exp(exponents, out=exponents)
+
+
+class _Formula(NamedTuple):
+    matrix: Callable[..., Floats]  # of two sets of rows, and then the parameters that it uses
+    uses: tuple[str, ...]
+    shift_invariant: bool  # moving all rows by one vector leaves the fitted machine's answers the same
+
+
+_KERNELS = {
+    "rbf": _Formula(_rbf, ("gamma",), True),
+    "linear": _Formula(lambda x, z: x @ z.T, (), True),
+    "poly": _Formula(
+        lambda x, z, gamma, degree, coef0: (gamma * (x @ z.T) + coef0) ** degree, ("gamma", "degree", "coef0"), False
+    ),
+}
+KERNEL_NAMES = tuple(_KERNELS)
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """All of a kernel but gamma, which is searched.
-
-    rbf is exp(-gamma |x - z|^2), linear is x . z whatever gamma, and poly is (gamma x . z + coef0)^degree.
-    """
+    """All of a kernel but gamma, which is searched."""
 
     name: Literal["rbf", "linear", "poly"] = "rbf"
     degree: int = 3
     coef0: float = 0.0
 
-    def matrix(self, rows: NDArray[np.float64], others: NDArray[np.float64], gamma: float) -> NDArray[np.float64]:
-        if self.name == "rbf":
-            # A regression may have no vectors, which scikit-learn refuses.
-            return rbf_kernel(rows, others, gamma=gamma) if len(others) else np.zeros((len(rows), 0))
-        products = rows @ others.T
-        return products if self.name == "linear" else (gamma * products + self.coef0) ** self.degree
+    @property
+    def uses(self) -> tuple[str, ...]:
+        """Those of gamma, degree and coef0 that have an effect."""
+        return _KERNELS[self.name].uses
 
-    def quick_matrix(self, rows: NDArray[np.float64], others: NDArray[np.float64], gamma: float) -> NDArray[np.float64]:
-        """For fitting. Its last digits differ, and a stored model must answer exactly as it did."""
-        if self.name != "rbf":
-            return self.matrix(rows, others, gamma)
-        # One product gives 2 x . z - |x|^2 - |z|^2, so that only exp has to pass over the result.
-        left = np.column_stack([rows, np.square(rows).sum(axis=1), np.ones(len(rows))])
-        right = np.column_stack([2 * others, -np.ones(len(others)), -np.square(others).sum(axis=1)])
-        exponents = gamma * left @ right.T
-        if gamma * right[:, -1].min(initial=0) < -1e6:  # only then can rounding lift an exponent well above 0
-            np.minimum(exponents, 0, out=exponents)
-        return np.exp(exponents, out=exponents)
+    @property
+    def shift_invariant(self) -> bool:
+        return _KERNELS[self.name].shift_invariant
+
+    def matrix(self, rows: Floats, others: Floats, gamma: float) -> Floats:
+        given = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
+        return _KERNELS[self.name].matrix(rows, others, *(given[name] for name in self.uses))
+
+    quick_matrix = matrix
+
+    def diagonal(self, rows: Floats, gamma: float) -> Floats:
+        blocks = np.array_split(rows, len(rows) // 32 + 1)
+        return np.concatenate([self.matrix(block, block, gamma).diagonal() for block in blocks])
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """One against one: a machine for each pair of classes, and their vote."""
 
+import math
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +15,16 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
 
 def count_votes(decisions: NDArray[np.float64], n_classes: int) -> NDArray[np.int32]:
     """(..., pairs) to (..., classes). The argmax is LIBSVM's prediction: the first class wins a tie."""
-    votes = np.zeros((*decisions.shape[:-1], n_classes), np.int32)
-    for pair, (first, second) in enumerate(class_pairs(n_classes)):
-        first_wins = decisions[..., pair] < 0
-        votes[..., first] += first_wins
-        votes[..., second] += ~first_wins
-    return votes
+    first, second = np.triu_indices(n_classes, 1)
+    return _summed_by_class(np.where(decisions < 0, first, second), None, n_classes).astype(np.int32)
+
+
+def _summed_by_class(classes: NDArray[np.intp], values: NDArray[np.float64] | None, n_classes: int) -> NDArray[Any]:
+    """(..., pairs) to (..., classes): the sum of the values that each class has, or their number."""
+    shape = classes.shape[:-1]
+    cells = classes + n_classes * np.arange(math.prod(shape)).reshape(*shape, 1)
+    sums = np.bincount(cells.ravel(), None if values is None else values.ravel(), math.prod(shape) * n_classes)
+    return sums.reshape(*shape, n_classes)
 
 
 def class_decisions(decisions: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
@@ -30,10 +36,8 @@ def class_decisions(decisions: NDArray[np.float64], n_classes: int) -> NDArray[n
     if n_classes == 2:
         return decisions[..., 0]
     votes = count_votes(decisions, n_classes)
-    margins = np.zeros(votes.shape)
-    for pair, (first, second) in enumerate(class_pairs(n_classes)):
-        margins[..., first] -= decisions[..., pair]
-        margins[..., second] += decisions[..., pair]
+    first, second = (np.broadcast_to(side, decisions.shape) for side in np.triu_indices(n_classes, 1))
+    margins = _summed_by_class(second, decisions, n_classes) - _summed_by_class(first, decisions, n_classes)
     values = votes + margins / (3 * (np.abs(margins) + 1))
     predicted, largest = votes.argmax(-1, keepdims=True), values.argmax(-1, keepdims=True)
     top = np.take_along_axis(values, largest, -1)

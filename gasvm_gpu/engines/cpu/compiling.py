@@ -1,6 +1,7 @@
 """How the solver's functions are declared to Numba, and how it sees a `Struct`."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,8 +24,10 @@ from gasvm_gpu.engines.cpu.structs import Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Called from compiled code alone, on pointers: wrappers and reference counts would only lengthen the compilation.
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+ZERO: Any = np.int64(0)  # a plain 0 has a type of its own, for which a callee would be compiled a second time
+
+# Called from compiled code alone: wrappers would only lengthen the compilation.
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
@@ -36,6 +39,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, njit(forceinline=True, **_INNER)(function))
 
 
+def pasted(function: Function) -> Function:
+    """Copied into its caller before typing. Numba optimises all callees anew at each level, and this saves one."""
+    return cast(Function, njit(inline="always", **_INNER)(function))
+
+
 _WORD = ir.IntType(64)
 
 
@@ -43,6 +51,11 @@ class StructPointer(types.Type):
     def __init__(self, cls: type[Struct]) -> None:
         self.fields = {name: _numba_type(kind) for name, kind in cls.field_types().items()}
         super().__init__(cls.__name__)
+
+
+@cache
+def pointer_to(cls: type[Struct]) -> StructPointer:
+    return StructPointer(cls)
 
 
 def _numba_type(kind: Any) -> Any:
@@ -59,7 +72,7 @@ class _StructModel(models.PrimitiveModel):
 
 @typeof_impl.register(Struct)
 def _type_of(value: Struct, context: Any) -> StructPointer:
-    return StructPointer(type(value))
+    return pointer_to(type(value))
 
 
 @unbox(StructPointer)

@@ -8,25 +8,25 @@ import math
 from gasvm_gpu.engines import fast_solver
 from gasvm_gpu.engines.cpu import simd
 from gasvm_gpu.engines.cpu.basis import add_to_basis, clear_basis, drop_from_basis
-from gasvm_gpu.engines.cpu.compiling import compiled, inlined, is_set, offset
+from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, padded
 from gasvm_gpu.engines.cpu.newton import newton_round
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, largest, load, maximum, store, total
 from gasvm_gpu.engines.cpu.smo import smo_run
-from gasvm_gpu.engines.cpu.state import BIG, Basis, Fit, Kernel, Round, Rows
+from gasvm_gpu.engines.cpu.state import BIG, Basis, Fit, Kernel, Round, Selection, Table
 from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
 
 _SETTLING = 0.3  # SMO steps for each support vector of the fold before; half or twice as many do nearly as well
 
 
 @compiled
-def start_cold(rows: Rows, kernel: Kernel, fit: Fit, basis: Basis) -> None:
+def start_cold(selection: Selection, kernel: Kernel, fit: Fit, basis: Basis) -> None:
     """No row is trained on, and every coefficient is zero."""
     n_rows = kernel.n_first + kernel.n_second
     fit.n_rows, fit.length, fit.tag_mask = n_rows, padded(n_rows), 1
     while fit.tag_mask < fit.length - 1:
         fit.tag_mask += fit.tag_mask + 1
-    _gather(kernel, rows.linear, 1.0, offset(rows.linear, rows.n_places), 1.0, fit.linear)
+    _gather(kernel, selection.linear, 1.0, offset(selection.linear, selection.n_positions), 1.0, fit.linear)
     for t in range(0, fit.length, DOUBLES):
         linear = load(fit.linear, t) + fit.epsilon
         store(fit.linear, t, linear)
@@ -40,24 +40,26 @@ def start_cold(rows: Rows, kernel: Kernel, fit: Fit, basis: Basis) -> None:
 
 @compiled
 def _gather(kernel: Kernel, first: Doubles, a: float, second: Doubles, b: float, values: Doubles) -> None:
-    """From places to the pair's rows: a * first for its first class, b * second for its second, then zeros."""
+    """From positions to the pair's rows: a * first for its first class, b * second for its second, then zeros."""
     for t in range(0, kernel.n_first, DOUBLES):
-        store(values, t, a * load(first, kernel.first_place + t))
+        store(values, t, a * load(first, kernel.first_position + t))
     for t in range(0, kernel.n_second, DOUBLES):
-        store(values, kernel.n_first + t, b * load(second, kernel.second_place + t))
+        store(values, kernel.n_first + t, b * load(second, kernel.second_position + t))
     for t in (0, DOUBLES):
         store(values, kernel.n_first + kernel.n_second + t, 0.0)
 
 
 @compiled
-def seed_fold(rows: Rows, kernel: Kernel, fit: Fit, basis: Basis, C: float, weights: Doubles) -> bool:
+def seed_fold(
+    table: Table, selection: Selection, kernel: Kernel, fit: Fit, basis: Basis, C: float, weights: Doubles
+) -> bool:
     """Move to a split's boxes, keeping what the fit before found, which shared most of its rows.
 
     A row that was at its bound follows it. So does a new row inside the old margin, if most such rows did. Returns
     whether there is a fit to make. Without training rows of each class, it is left with a constant decision value.
     """
-    _gather(kernel, weights, C * rows.first_lower, weights, C * rows.second_lower, fit.next_lower)
-    _gather(kernel, weights, C * rows.first_upper, weights, C * rows.second_upper, fit.next_upper)
+    _gather(kernel, weights, C * table.first_lower, weights, C * table.second_lower, fit.next_lower)
+    _gather(kernel, weights, C * table.first_upper, weights, C * table.second_upper, fit.next_upper)
     for member in range(basis.size - 1, -1, -1):
         if fit.next_lower[basis.row[member]] == fit.next_upper[basis.row[member]]:
             drop_from_basis(kernel, basis, member)
@@ -81,7 +83,7 @@ def seed_fold(rows: Rows, kernel: Kernel, fit: Fit, basis: Basis, C: float, weig
         store(fit.upper, t, upper)
         excess, scale = excess + beta, maximum(maximum(beta, -beta), scale)
     if not (largest(negative) > 0.0 and largest(positive) > 0.0):
-        start_cold(rows, kernel, fit, basis)
+        start_cold(selection, kernel, fit, basis)
         fit.bias = 0.0 if fit.regression else -1.0 if largest(negative) > 0.0 else 1.0
         return False
     _restore_sum(fit, total(excess), fast_solver.SNAP * largest(scale))
@@ -189,13 +191,13 @@ def _take_movement(kernel: Kernel, fit: Fit, row: int) -> tuple[float, Floats]:
 @compiled
 def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float, max_iter: int) -> int:
     """Solve from the present beta, and from the basis if the fold before left one. Returns the number of steps."""
-    n_rows, n_steps, newton_steps, had_basis = fit.n_rows, 0, 0, basis.size > 0
+    n_rows, n_steps, newton_steps, had_basis = fit.n_rows, ZERO, 0, basis.size > 0
     gap_before = 0.0
     while True:
         refresh_gradient(kernel, fit)
         if not fit.highest - fit.lowest >= tol or n_steps >= max_iter or is_set(fit.stop):
             break
-        if n_steps == 0 and had_basis and fit.shortcuts:
+        if n_steps == 0 and had_basis:
             n_steps = _settle_bounds(kernel, fit, basis, tol)
             continue
         if newton_steps == 0 and (had_basis or _newton_pays(fit, basis, n_steps, tol, gap_before)):
@@ -235,7 +237,7 @@ def _newton_pays(fit: Fit, basis: Basis, smo_steps: int, tol: float, gap_before:
         return False
     cube, gap, step_cost = n_free * n_free * n_free, fit.highest - fit.lowest, n_rows + fast_solver.STEP_OVERHEAD
     # Not if SMO, narrowing the gap at the rate of its last run, would end before the basis was built.
-    if fit.shortcuts and 0.5 * n_rows * step_cost * math.log(gap / tol) < cube * math.log(gap_before / gap):
+    if 0.5 * n_rows * step_cost * math.log(gap / tol) < cube * math.log(gap_before / gap):
         return False
     newton_cost = fast_solver.NEWTON_COST * (fast_solver.CPU_SQUARE * n_rows * n_rows + cube)
     return smo_steps * step_cost > newton_cost

@@ -8,53 +8,56 @@ import numpy as np
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
 from gasvm_gpu.engines.cpu.distances import distances_from, select_points
 from gasvm_gpu.engines.cpu.simd import filled, load, load_widened, low_bits_as_exponent, maximum, store
-from gasvm_gpu.engines.cpu.state import LINEAR, POLY, RBF, Kernel, Rows, Selection
+from gasvm_gpu.engines.cpu.state import Kernel, Selection, Table
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS, Floats
+from gasvm_gpu.svm.kernels import KERNEL_NAMES
 
+_RBF, _POLY = map(KERNEL_NAMES.index, ("rbf", "poly"))
 _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds a float32 to an integer, and leaves that as a biased exponent
 _LEAST_EXPONENT = -40.0
 # (2^z - 1) / z on [-1/2, 1/2], interpolated at the Chebyshev points: within a rounding of float32.
 _P0, _P1, _P2, _P3, _P4, _P5 = 0.693147188, 0.240226508, 0.0555035711, 0.00961808256, 0.00133908634, 0.000154531629
 
 
-@inlined
-def open_kernel(kernel: Kernel, selection: Selection, gamma: float, same_mask: bool, shortcuts: int) -> None:
-    """Begin a chromosome, keeping what it shares with the one before. Only unscaled points serve every gamma."""
-    same_gamma, rate = gamma == kernel.gamma or kernel.kind == LINEAR, gamma / math.log(2.0)
-    scaled = (kernel.kind == RBF) & (shortcuts == 0)
-    if same_mask and same_gamma:
+@compiled
+def open_kernel(kernel: Kernel, table: Table, selection: Selection, gamma: float, same_mask: bool) -> None:
+    """Begin a chromosome, keeping what it shares with the one before."""
+    if not same_mask:
+        select_points(kernel, table, selection)
+    elif gamma == kernel.gamma:
         return
-    if scaled or not same_mask:
-        select_points(kernel, selection, math.sqrt(rate) if scaled else 1.0)
-    kernel.gamma, kernel.rate, kernel.pair = gamma, 1.0 if scaled else min(max(rate, 1e-37), 1e38), -1
-    if kernel.kind == POLY:
-        _compute_norms(kernel)
-    rows, end = selection.rows, 0
-    for label in range(rows.n_classes):
-        start, width = rows.class_start[label], rows.class_start[label + 1] - rows.class_start[label]
-        for place in range(start, start + width):
-            kernel.own_start[place], kernel.own_known[place] = end if end + width <= kernel.own_size else -1, 0
+    kernel.kind, kernel.degree, kernel.coef0 = table.kernel_kind, table.degree, table.coef0
+    kernel.gamma, kernel.rate, kernel.pair = gamma, min(max(gamma / math.log(2.0), 1e-37), 1e38), -1
+    _compute_norms(kernel)
+    end, room = 0, kernel.blocks_size if selection.n_classes > 2 else 0
+    for label in range(selection.n_classes):
+        start, width = selection.class_start[label], selection.class_start[label + 1] - selection.class_start[label]
+        for position in range(start, start + width):
+            kernel.block_start[position], kernel.block_known[position] = end if end + width <= room else -1, 0
             end += width
 
 
 @inlined
 def _compute_norms(kernel: Kernel) -> None:
-    for t in range(0, kernel.n_places, DOUBLES):
+    for t in range(0, kernel.n_positions, DOUBLES):
         squares = filled(kernel.norms, 0.0)
         for column in range(kernel.n_selected):
-            values = load_widened(kernel.points, column * kernel.n_places + t)
+            values = load_widened(kernel.points, column * kernel.n_positions + t)
             squares = squares + values * values
         store(kernel.norms, t, kernel.gamma * squares + kernel.coef0)
 
 
 @compiled
-def open_pair(kernel: Kernel, rows: Rows, first: int, second: int) -> None:
+def open_pair(kernel: Kernel, selection: Selection, first: int, second: int) -> None:
     """Begin a class pair, with no other's rows in the cache."""
-    if kernel.pair == first * rows.n_classes + second:
+    if kernel.pair == first * selection.n_classes + second:
         return
-    kernel.pair = first * rows.n_classes + second
-    kernel.first_place, kernel.n_first = rows.class_start[first], rows.class_size[first]
-    kernel.second_place, kernel.n_second = rows.class_start[second], rows.class_size[second] * (first != second)
+    kernel.pair = first * selection.n_classes + second
+    kernel.first_position, kernel.n_first = selection.class_start[first], selection.class_size[first]
+    kernel.second_position, kernel.n_second = (
+        selection.class_start[second],
+        selection.class_size[second] * (first != second),
+    )
     n_rows = kernel.n_first + kernel.n_second
     kernel.stride = padded(n_rows) + FLOATS  # the second class's last vector may reach past the padding
     kernel.n_lines = min(n_rows, kernel.cache_size // kernel.stride)
@@ -92,47 +95,50 @@ def _fill_line(kernel: Kernel, row: int) -> Any:
 
     n_first, entries = kernel.n_first, offset(kernel.cache, line * kernel.stride)
     in_first = row < n_first
-    place = kernel.first_place + row if in_first else kernel.second_place + row - n_first
+    position = kernel.first_position + row if in_first else kernel.second_position + row - n_first
     store(entries, kernel.stride - 2 * FLOATS, 0.0)  # the padding must not keep another chromosome's values
-    _fill_block(kernel, place, kernel.first_place, n_first, in_first, entries)
-    _fill_block(kernel, place, kernel.second_place, kernel.n_second, not in_first, offset(entries, n_first))
+    _fill_block(kernel, position, kernel.first_position, n_first, in_first, entries)
+    _fill_block(kernel, position, kernel.second_position, kernel.n_second, not in_first, offset(entries, n_first))
     return line
 
 
 @inlined
-def _fill_block(kernel: Kernel, place: int, start: int, count: int, own: bool, entries: Floats) -> None:
-    if not own or kernel.own_start[place] < 0:
-        compute_entries(kernel, place, start, count, entries)
+def _fill_block(kernel: Kernel, position: int, start: int, count: int, own: bool, entries: Floats) -> None:
+    if not own or kernel.block_start[position] < 0:
+        compute_entries(kernel, position, start, count, entries)
         return
-    kept = offset(kernel.own_blocks, kernel.own_start[place])
-    if not kernel.own_known[place]:
-        compute_entries(kernel, place, start, count, kept)
-        kernel.own_known[place] = 1
+    kept = offset(kernel.class_blocks, kernel.block_start[position])
+    if not kernel.block_known[position]:
+        compute_entries(kernel, position, start, count, kept)
+        kernel.block_known[position] = 1
     for t in range(0, count, FLOATS):
         store(entries, t, load(kept, t))
 
 
 @compiled
-def compute_entries(kernel: Kernel, place: int, start: int, count: int, entries: Floats) -> None:
-    """The entries between `place` and the `count` places from `start`, rounded up to whole vectors."""
-    distances, rate = distances_from(kernel, place, start, count, entries), kernel.rate
-    if kernel.kind == RBF:  # apart from the sums, or its constants would crowd them out of AVX2's registers
+def compute_entries(kernel: Kernel, position: int, start: int, count: int, entries: Floats) -> None:
+    """The entries between `position` and the `count` positions from `start`, rounded up to whole vectors.
+
+    Nothing else in the solver knows one kernel from another.
+    """
+    distances, rate = distances_from(kernel, position, start, count, entries), kernel.rate
+    if kernel.kind == _RBF:  # apart from the sums, or its constants would crowd them out of AVX2's registers
         for t in range(0, count, FLOATS):
-            store(entries, t, kernel_entry(rate * load(distances, t)))
+            store(entries, t, _rbf_entry(rate * load(distances, t)))
         return
     for t in range(0, count, FLOATS):
         store(entries, t, 0.5 * load(distances, t))
-    if kernel.kind == POLY:
-        _raise_entries(kernel, place, start, count, entries)
+    if kernel.kind == _POLY:
+        _raise_entries(kernel, position, start, count, entries)
 
 
 @inlined
-def _raise_entries(kernel: Kernel, place: int, start: int, count: int, entries: Floats) -> None:
+def _raise_entries(kernel: Kernel, position: int, start: int, count: int, entries: Floats) -> None:
     """From the linear kernel's: gamma x . z + coef0 is the mean of the two norms plus gamma times that entry.
 
     The powers nearly cancel, so they are taken in float64.
     """
-    own = filled(kernel.norms, kernel.norms[place])
+    own = filled(kernel.norms, kernel.norms[position])
     for t in range(0, padded(count), DOUBLES):
         other = load(kernel.norms, start + t)
         between = 0.5 * (own + other) + kernel.gamma * load_widened(entries, t)
@@ -143,8 +149,8 @@ def _raise_entries(kernel: Kernel, place: int, start: int, count: int, entries: 
 
 
 @inlined
-def kernel_entry(x: Any) -> Any:
-    """The RBF kernel's, from minus the squared distance: 2^x - 1, accurate relative to the result."""
+def _rbf_entry(x: Any) -> Any:
+    """From minus the scaled squared distance: 2^x - 1, accurate relative to the result."""
     x = maximum(x, _LEAST_EXPONENT)
     rounded = x + _ROUNDER
     z, power = x - (rounded - _ROUNDER), low_bits_as_exponent(rounded)

@@ -1,107 +1,73 @@
-"""The solver's machine code: found on disk or compiled, and called without the GIL.
+"""The compiled solver: from Numba's cache, or compiled now."""
 
-Numba only compiles it, in a process of its own. Importing Numba and loading from its cache would add half a second to
-every command, and that cache raises on a full disk, after which its index may point to an older version's code.
-"""
-
-import ctypes
 import hashlib
-import os
-import subprocess
-import sys
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import metadata
 from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
 
-import llvmlite.binding as llvm
+import numba
+from llvmlite import binding
+from numba.core import event
 
 from gasvm_gpu.engines import fast_solver
-from gasvm_gpu.engines.cpu.structs import Struct
+from gasvm_gpu.engines.cpu.compiling import pointer_to
+from gasvm_gpu.engines.cpu.state import Work, Workspace
+from gasvm_gpu.engines.cpu.work import solve_queue
 from gasvm_gpu.errors import EngineUnavailableError
-from gasvm_gpu.files.atomic import cache_folder, replacing
+from gasvm_gpu.svm import kernels
 
-ENTRY = "gasvm_work"
-_PACKAGE = Path(__file__).parent
-_CHECKSUM_BYTES = 32
+_SOURCES = (*sorted(Path(__file__).parent.glob("*.py")), Path(fast_solver.__file__), Path(kernels.__file__))
 _LOADING = threading.Lock()
 
 
-def load_solver() -> Callable[..., None]:
-    """`work` of work.py."""
+def load_solver() -> Callable[[Work, Workspace], None]:
+    """`solve_queue`, which releases the GIL."""
+    if vars(numba.config)["DISABLE_JIT"]:
+        raise EngineUnavailableError(
+            'the cpu engine needs Numba\'s compiler; unset NUMBA_DISABLE_JIT, or use "sklearn"'
+        )
     with _LOADING:
-        return _loaded()
+        return _solver()
 
 
 @cache
-def _loaded() -> Callable[..., None]:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code()))
-    engine.finalize_object()
-    entry = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 6)(engine.get_function_address(ENTRY))
-    engine.detach()  # never freed: a stopped thread may still be in its code when Python exits
-
-    def work(*structs: Struct) -> None:
-        # Numba's calling convention begins with places for the result and for an exception.
-        entry(*(ctypes.byref(ctypes.c_void_p()) for _ in range(2)), *(struct.address for struct in structs))
-
-    return work
+def _solver() -> Any:
+    with event.install_listener("numba:compile", _Announcer()):
+        return cached_or_compiled(solve_queue, (pointer_to(Work), pointer_to(Workspace)), _SOURCES)
 
 
-def target_machine() -> llvm.TargetMachine:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target, (name, features) = llvm.Target.from_triple(llvm.get_process_triple()), _processor()
-    relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")  # as Numba chooses
-    return target.create_target_machine(name, features, opt=3, reloc=relocation, codemodel="jitdefault", jit=True)
+def cached_or_compiled(function: Callable[..., Any], signature: Any, sources: tuple[Path, ...]) -> Any:
+    # Numba watches only the entry's own file, and names a cache file after the function. With all that the code depends
+    # on in that name, no index can point to other code, even after a full disk or a race between two machines.
+    tools = numba.__version__, binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + repr(tools).encode()).hexdigest()
+    function.__qualname__ = f"{function.__name__}_{digest[:16]}"
+    options = {"nogil": True, "error_model": "numpy"}
+    with suppress(RuntimeError, OSError):  # no folder for the cache, or no room in it
+        entry = numba.njit(cache=True, **options)(function)
+        try:
+            entry.compile(signature)
+        except (EOFError, UnpicklingError):  # a file was cut short
+            entry.recompile()  # which empties the cache
+            entry.compile(signature)
+        return entry
+    return numba.njit(signature, **options)(function)
 
 
-def _processor() -> tuple[str, str]:
-    """Its name and features: this machine's, unless Numba's variables name others."""
-    if name := os.environ.get("NUMBA_CPU_NAME"):
-        return name, os.environ.get("NUMBA_CPU_FEATURES", "")
-    return llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", llvm.get_host_cpu_features().flatten())
+class _Announcer(event.Listener):
+    """Numba starts this event only if its cache has no code."""
 
+    announced = False
 
-def machine_code() -> bytes:
-    """A stored file is named by all that its code depends on, and begins with a checksum, so it is never stale."""
-    name = f"solver-{_digest()}.bin"
-    paths = [folder / name for folder in _cache_folders()]
-    for path in paths:
-        with suppress(OSError):
-            stored = path.read_bytes()
-            if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
-                return stored[_CHECKSUM_BYTES:]
-    code = _compile()
-    for path in paths:  # the package's folder serves its other users, and the user's serves their other installations
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as stream:
-                stream.write(hashlib.sha256(code).digest() + code)
-    return code
+    def on_start(self, started: event.Event) -> None:
+        if not self.announced:
+            self.announced = True
+            logging.getLogger("gasvm_gpu").warning("Compiling the solver for this processor, which is done only once")
 
-
-def _cache_folders() -> list[Path]:
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen)]
-    return [_PACKAGE / "__pycache__", cache_folder()]
-
-
-def _digest() -> str:
-    sources = b"".join(map(Path.read_bytes, (*sorted(_PACKAGE.glob("*.py")), Path(fast_solver.__file__))))
-    tools = llvm.get_process_triple(), _processor(), metadata.version("numba"), llvm.llvm_version_info
-    return hashlib.sha256(sources + repr(tools).encode()).hexdigest()[:24]
-
-
-def _compile() -> bytes:
-    # It must find the packages that this process found. Numba's other variables would change or switch off the code.
-    environment = {name: value for name, value in os.environ.items() if "NUMBA_" not in name or "NUMBA_CPU_" in name}
-    environment["PYTHONPATH"] = os.pathsep.join(map(str, (_PACKAGE.parents[2], *sys.path)))
-    command = [sys.executable, "-P", "-m", "gasvm_gpu.engines.cpu.build"]
-    child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=environment)
-    if child.returncode:
-        cause = child.stderr.decode(errors="replace").strip()[-2000:] or f"exit status {child.returncode}"
-        raise EngineUnavailableError(f"the cpu solver did not compile; reinstall numba, or choose sklearn: {cause}")
-    return child.stdout
+    def on_end(self, ended: event.Event) -> None:
+        pass

@@ -6,7 +6,7 @@ import numpy as np
 
 from gasvm_gpu.engines.cpu import simd
 from gasvm_gpu.engines.cpu.basis import add_to_basis, apply_basis, close_gap, direction, drop_from_basis
-from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
+from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, largest, load, load_widened, maximum, store, total
 from gasvm_gpu.engines.cpu.state import BIG, Basis, Fit, Kernel, Round
@@ -36,7 +36,7 @@ def newton_round(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: floa
             n_steps, pending = n_steps + 1, blocking >= 0
             if pending:
                 _leave(kernel, fit, basis, state, blocking)
-        _report_movement(state, 0, basis.size)
+        _report_movement(state, ZERO, basis.size)
         entrant = _worst_entrant(state, threshold)
         if entrant < 0 or basis.size == basis.capacity:
             break

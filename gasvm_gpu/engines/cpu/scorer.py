@@ -1,130 +1,139 @@
-"""The `cpu` engine's scorer. Its threads lay out each job of a batch, and then solve it."""
+"""The `cpu` engine's scorer. Each thread takes whole jobs while there are any, and then helps with the others'."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.core.problem import Folds, Problem, Scores
+from gasvm_gpu.engines import fast_solver
 from gasvm_gpu.engines.cpu import allocation
+from gasvm_gpu.engines.cpu.allocation import Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
-from gasvm_gpu.engines.cpu.queue import ladders_of, queue_of
-from gasvm_gpu.engines.cpu.state import Batch, Queue, Splits, Workspace
-from gasvm_gpu.engines.protocols import STEP_LIMIT, ByProblem, Job, Poll, Task, ignore
+from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
+from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import Threads
 
+_RUNS_PER_THREAD = 16  # at least, so that the threads end together
+_LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
+_NO_INTS, _NO_DOUBLES = np.zeros(0, np.int32), np.zeros(0)
 
-class CpuScorer(ByProblem):
+
+class _Memory:
+    """One thread's workspace, which grows to the largest job that it has met."""
+
+    def __init__(self, kernel_bytes: int, n_threads: int) -> None:
+        self._kernel_bytes, self._n_threads = kernel_bytes // n_threads, n_threads
+        self.stop, self._sizes = np.zeros(1, np.int64), Sizes(*[0] * len(Sizes._fields))
+        self.space: Workspace
+
+    def with_room_for(self, needed: Sizes) -> Workspace:
+        if (sizes := Sizes(*map(max, self._sizes, needed))) != self._sizes:
+            allocation.require_room(needed, self._n_threads)
+            self.space, self._sizes = allocation.allocate_workspace(sizes, self._kernel_bytes, self.stop), sizes
+        return self.space
+
+
+class CpuScorer:
     def __init__(self, n_threads: int, kernel_bytes: int | None = None) -> None:
-        super().__init__(lambda problem: _ProblemScorer(problem, n_threads, kernel_bytes))
+        self._n_threads, self._threads = n_threads, Threads()
+        self._kernel_bytes = kernel_bytes or allocation.kernel_budget()
+        self._idle: list[_Memory] = []  # kept, so that their pages are not mapped anew for every batch
+        self._known = WeakKeyDictionary[Problem, tuple[Table, WeakKeyDictionary[Folds, Splits]]]()
+        self._solve = load_solver()  # now, before a time limit starts to run
+
+    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        n_threads = min(self._n_threads, sum(len(job.candidates) for job in jobs))
+        least_runs = max(1, _RUNS_PER_THREAD * n_threads // len(jobs)) if n_threads > 1 else 1
+        # Threads that are stopped may run on for a moment, so their memory is only taken back if they all end.
+        memories, self._idle = self._idle, []
+        memories += [_Memory(self._kernel_bytes, self._n_threads) for _ in range(n_threads - len(memories))]
+        n_finished, n_reported = np.zeros(1, np.int64), 0
+        laid_out = {job: _Once(partial(self._lay_out, job, least_runs, n_finished)) for job in jobs}
+        untaken = iter(laid_out.values())
+
+        def work(memory: _Memory) -> None:
+            for each in (untaken, reversed(laid_out.values())):
+                for lay_out in each:
+                    if memory.stop[0]:
+                        return
+                    job, sizes, _ = lay_out()
+                    if job.n_taken[0] < job.n_runs:
+                        self._solve(job, memory.with_room_for(sizes))
+
+        def report() -> None:
+            nonlocal n_reported
+            before, n_reported = n_reported, int(n_finished[0])
+            poll(n_reported - before)
+
+        try:
+            self._threads.run([partial(work, memory) for memory in memories[:n_threads]], report)
+        except BaseException:
+            for memory in memories:
+                memory.stop[0] = 1
+            raise
+        self._idle = memories
+        return [laid_out[job]()[2] for job in jobs]
 
     def coefficients(self, job: Job, poll: Poll = ignore) -> tuple[NDArray[np.float64], float]:
-        return self.of(job.problem).coefficients(job, poll)
+        """Each row's beta, and the bias, for one candidate and one split, with two classes or a regression."""
+        self.score([job], poll)
+        problem, candidate, space, weights = job.problem, job.candidates, self._idle[0].space, job.task.folds.weights[0]
+        trained, kept, beta = np.flatnonzero(weights), space.selection, np.zeros(problem.n_rows)
+        positions = kept.position[trained]
+        rows = positions - problem.labels[trained] * (kept.class_start[1] - kept.class_size[0])
+        beta[trained] = space.fit.beta[rows] * (weights[trained] / kept.weights[positions])
+        # From the form with a zero diagonal back to the kernel itself.
+        vectors = problem.matrix[np.ix_(beta != 0, candidate.masks[0, problem.column_gene])].astype(np.float64)
+        shift = 0.5 * beta[beta != 0] @ problem.kernel.diagonal(vectors, candidate.gamma[0])
+        return beta, float(space.fits.bias[problem.n_classes - 1] - shift)
+
+    def _lay_out(self, job: Job, least_runs: int, n_finished: NDArray[np.int64]) -> tuple[Work, Sizes, Scores]:
+        problem, candidates, task, scores = job.problem, job.candidates, job.task, job.blank_scores()
+        table, known = self._known.get(problem) or self._known.setdefault(
+            problem, (allocation.table_of(problem), WeakKeyDictionary())
+        )
+        splits = known.get(task.folds) or known.setdefault(task.folds, allocation.splits_of(task.folds, problem))
+        n_points, queue = max(map(len, segments_of(task)), default=1), queue_of(candidates, task, least_runs)
+        at_once, loose = allocation.splits_at_once(table, splits, n_points), task.tol >= fast_solver.LOOSE_TOL
+        limit = fast_solver.LOOSE_STEPS * (table.pair_rows + fast_solver.STEP_OVERHEAD) if loose else STEP_LIMIT
+        work = Work(
+            *(table, splits, *queue, len(queue.first_of_run) - 1, np.zeros(1, np.int64), n_finished),
+            gamma=np.array(
+                candidates.gamma if "gamma" in problem.kernel.uses else np.ones(len(candidates)), np.float64
+            ),
+            epsilon=np.array(candidates.epsilon, np.float64) * table.regression,
+            n_genes=candidates.masks.shape[1],
+            masks=np.array(candidates.masks, np.uint8, order="C"),
+            tol=task.tol,
+            max_iter=limit if task.max_iter is None else task.max_iter,
+            may_seed=task.max_iter is None and not loose and not task.keep_decisions,
+            least_known=np.inf if task.keep_decisions else max(0.1 * task.tol, _LEAST_KNOWN),
+            splits_at_once=at_once,
+            confusion=scores.confusion,
+            converged=scores.converged.view(np.uint8),
+            n_iter=scores.n_iter,
+            keep_predictions=scores.predictions is not None,
+            predictions=_NO_INTS if scores.predictions is None else scores.predictions,
+            keep_decisions=scores.decisions is not None,
+            decisions=_NO_DOUBLES if scores.decisions is None else scores.decisions,
+            errors=_NO_DOUBLES if scores.errors is None else scores.errors,
+        )
+        return work, Sizes.of(table, splits, n_points * at_once), scores
 
 
-class _ProblemScorer:
-    def __init__(self, problem: Problem, n_threads: int, kernel_bytes: int | None = None) -> None:
-        self.problem, self._n_threads, self._threads = problem, n_threads, Threads()
-        self._kernel_bytes = kernel_bytes or allocation.kernel_budget()
-        self._rows, self._places = allocation.sorted_rows(problem)
-        self._spaces: list[Workspace] = []  # kept, so that their pages are not mapped anew in every generation
-        self._known_splits = WeakKeyDictionary[Folds, Splits]()
-        allocation.require_room(self._rows, n_threads)
-        self._solver = load_solver()  # now, before a time limit starts to run
+class _Once:
+    """A job is laid out by the first thread that needs it, while the others solve."""
 
-    def score_alike(self, alike: Sequence[Job], report: Poll, shortcuts: bool = True) -> list[Scores]:
-        measured = self.problem.targets is not None
-        jobs = [(replace(job.candidates, epsilon=job.candidates.epsilon * measured), job.task) for job in alike]
-        scores = [
-            Scores.blank(len(candidates), self.problem, task.folds, task.keep_predictions, task.keep_decisions)
-            for candidates, task in jobs
-        ]
-        n_threads = min(self._n_threads, sum(len(candidates) for candidates, _ in jobs))
-        n_rungs = max(map(len, ladders_of(jobs[0][1])), default=1)
-        shelves = allocation.shelves_for(self._rows, [task.folds for _, task in jobs], n_rungs)
-        # Threads that are stopped may run on for a moment, so their memory is only taken back if they all end.
-        idle, self._spaces = self._spaces, []
-        spaces = [self._workspace(shelves, idle) for _ in range(n_threads)]
-        laid_out: dict[int, tuple[Splits, Batch]] = {}
-        turns, reported = [threading.Lock() for _ in jobs], [0] * len(jobs)
+    def __init__(self, lay_out: Callable[[], tuple[Work, Sizes, Scores]]) -> None:
+        self._lay_out, self._lock = lay_out, threading.Lock()
+        self._result: tuple[Work, Sizes, Scores] | None = None
 
-        def lay_out(job: int) -> tuple[Splits, Batch]:
-            candidates, task = jobs[job]
-            with turns[job]:
-                if job not in laid_out:
-                    batch = _batch(
-                        candidates, task, scores[job], queue_of(candidates, task, n_threads, len(jobs)), shortcuts
-                    )
-                    laid_out[job] = self._splits(task.folds), batch
-            return laid_out[job]
-
-        def work(thread: int) -> None:
-            for job in range(thread, thread + len(jobs)):
-                splits, batch = lay_out(job % len(jobs))
-                self._solver(self._rows, splits, spaces[thread], batch)
-
-        def poll() -> None:
-            for job, (_, task) in enumerate(jobs):
-                n_finished = int(laid_out[job][1].queue.n_finished[0]) // task.folds.n_splits if job in laid_out else 0
-                before, reported[job] = reported[job], n_finished
-                report((n_finished - before) * alike[job].fits_per_candidate)
-
-        def stop() -> None:
-            for space in spaces:
-                space.fit.stop[0] = 1
-
-        lay_out(0)  # here, where the processor's cache is warm
-        self._threads.run([partial(work, thread) for thread in range(n_threads)], poll, stop)
-        self._spaces = idle + spaces
-        return scores
-
-    def coefficients(self, job: Job, poll: Poll) -> tuple[NDArray[np.float64], float]:
-        """Beta and the bias of one fit: one candidate, one split, and a regression or two classes in order."""
-        candidate = job.candidates
-        self.score_alike([job], poll, shortcuts=False)  # so that every row has its place
-        problem, space = self.problem, self._spaces[-1]
-        beta, bias = space.fit.beta[: problem.n_rows].copy(), float(space.fits.bias[problem.n_classes - 1])
-        if problem.kernel.name != "rbf":  # from the form with a zero diagonal back to the kernel itself
-            vectors = problem.matrix[np.ix_(beta != 0, candidate.masks[0, problem.column_gene])].astype(np.float64)
-            diagonal = [problem.kernel.matrix(row, row, candidate.gamma[0])[0, 0] for row in vectors[:, None]]
-            bias -= 0.5 * float(beta[beta != 0] @ diagonal)
-        return beta, bias
-
-    def _splits(self, folds: Folds) -> Splits:
-        if folds not in self._known_splits:
-            self._known_splits[folds] = allocation.sorted_splits(folds, self.problem, self._rows, self._places)
-        return self._known_splits[folds]
-
-    def _workspace(self, shelves: allocation.Shelves, idle: list[Workspace]) -> Workspace:
-        if not idle:
-            kernel_bytes = self._kernel_bytes // self._n_threads
-            return allocation.allocate_workspace(self._rows, self.problem.kernel, shelves, kernel_bytes)
-        space = idle.pop()
-        space.fit.stop[0] = 0
-        return allocation.with_shelves(space, self._rows, shelves)
-
-
-def _batch(candidates: Candidates, task: Task, scores: Scores, queue: Queue, shortcuts: bool) -> Batch:
-    return Batch(
-        queue=queue,
-        gamma=np.array(candidates.gamma, np.float64),
-        epsilon=np.array(candidates.epsilon, np.float64),
-        n_genes=candidates.masks.shape[1],
-        masks=np.array(candidates.masks, np.uint8, order="C"),
-        tol=float(task.tol),
-        max_iter=STEP_LIMIT if task.max_iter is None else int(task.max_iter),
-        seeding=task.max_iter is None,
-        shortcuts=shortcuts,
-        confusion=scores.confusion,
-        converged=scores.converged.view(np.uint8),
-        n_iter=scores.n_iter,
-        keep_predictions=scores.predictions is not None,
-        predictions=np.zeros((0, 0), np.int32) if scores.predictions is None else scores.predictions,
-        keep_decisions=scores.decisions is not None,
-        decisions=np.zeros((0, 0, 0)) if scores.decisions is None else scores.decisions,
-        errors=np.zeros(0) if scores.errors is None else scores.errors,
-    )
+    def __call__(self) -> tuple[Work, Sizes, Scores]:
+        with self._lock:
+            self._result = self._result or self._lay_out()
+            return self._result

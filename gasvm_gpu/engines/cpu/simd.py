@@ -137,13 +137,14 @@ def load_widened(typing: Any, pointer: Any, index: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, pointer: Any, index: Any, value: Any) -> Any:
-    """Eight float64 that are stored to float32 are rounded."""
+    """Eight 64-bit numbers are narrowed if `pointer` holds 32-bit ones."""
     kind = value if isinstance(value, Vector) else Vector(pointer.dtype)
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         vector = _spread(context, builder, args[2], value, kind)
         if kind.dtype != pointer.dtype:
-            vector = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), DOUBLES))
+            narrow = builder.fptrunc if kind.dtype == types.float64 else builder.trunc
+            vector = narrow(vector, ir.VectorType(context.get_value_type(pointer.dtype), DOUBLES))
         builder.store(vector, _address(builder, args[0], args[1], vector.type), align=4)
 
     return types.void(pointer, types.intp, value), generate
@@ -275,15 +276,16 @@ def rough_inverse_root(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def marks(typing: Any, barred: Any, start: Any) -> Any:
-    """For `marked`: `start + lane`, with BARRED added where the float32 is above zero."""
+def marks(typing: Any, high: Any, low: Any, start: Any) -> Any:
+    """For `marked`, from two vectors of float64: `start + lane`, with BARRED added unless `high` is above `low`."""
+    kind = Vector(types.int64)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _spread(context, builder, args[1], types.int64, signature.return_type)
-        bars = _greater(builder, args[0], ir.Constant(args[0].type, None), _bits(BARRED), _bits(0))
-        return builder.or_(builder.add(first, ir.Constant(_BITS, list(range(FLOATS)))), bars)
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        wide, first = context.get_value_type(kind), _spread(context, builder, args[2], types.int64, kind)
+        bars = _greater(builder, args[0], args[1], ir.Constant(wide, None), ir.Constant(wide, [BARRED] * DOUBLES))
+        return builder.or_(builder.add(first, ir.Constant(wide, list(range(DOUBLES)))), bars)
 
-    return Vector(types.int32)(barred, types.int64), generate
+    return kind(high, low, types.int64), generate
 
 
 @intrinsic

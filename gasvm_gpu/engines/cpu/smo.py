@@ -10,10 +10,10 @@ import numpy as np
 from gasvm_gpu.engines.cpu import simd
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, is_set
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row
-from gasvm_gpu.engines.cpu.simd import BARRED, filled, if_greater, largest, load, marked, maximum, store, tag_of
+from gasvm_gpu.engines.cpu.simd import BARRED, filled, largest, load, marked, maximum, store, tag_of
 from gasvm_gpu.engines.cpu.state import BIG, Fit, Kernel
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS
-from gasvm_gpu.engines.fast_solver import LEAST_CURVATURE, SMO_TOL, SNAP
+from gasvm_gpu.engines.fast_solver import LEAST_CURVATURE, SNAP
 
 DRIFT = 0.01  # of `tol`: the rounding that a gradient may take over from SMO, by a generous estimate of its deviation
 _OVERSHOOT = 1.2  # as in successive over-relaxation; from 1.4 it costs more steps than it saves
@@ -24,64 +24,17 @@ _VARIANCE = 2.0**-48  # of a rounding to float32, relative to the square of the 
 def smo_run(kernel: Kernel, fit: Fit, tol: float, budget: int) -> int:
     """Take up to `budget` steps, and at least one, from a fresh gradient. Returns how many.
 
-    The gradient is copied less its centre, so that float32 keeps the digits in which rows differ.
+    One pass applies the last step, finds j, and finds the next step's i, whose gradient is then a step old. That takes
+    about a twentieth more steps, each of which waits for one reduction and not two.
     """
-    centre = 0.5 * (fit.highest + fit.lowest)
-    for t in range(0, fit.length, DOUBLES):
-        store(fit.rough_gradient, t, load(fit.gradient, t) - centre)
-        store(fit.cannot_rise, t, if_greater(load(fit.upper, t), load(fit.beta, t), 0.0, BIG))
-        store(fit.cannot_fall, t, if_greater(load(fit.beta, t), load(fit.lower, t), 0.0, BIG))
-    if fit.shortcuts:
-        return max(1, _steps_in_one_pass(kernel, fit, tol, budget, centre))
-    return max(1, _steps_in_two_passes(kernel, fit, tol, budget))
-
-
-@inlined
-def _steps_in_two_passes(kernel: Kernel, fit: Fit, tol: float, budget: int) -> int:
-    length, tag_mask = fit.length, fit.tag_mask
-    gradient, cannot_rise, cannot_fall = fit.rough_gradient, fit.cannot_rise, fit.cannot_fall
-    row_i = row_j = gradient
-    step, n_steps = 0.0, 0
-    while n_steps < budget and not is_set(fit.stop):
-        best = filled(gradient, -BIG)
-        for t in range(0, length, FLOATS):  # the last step's update, and the choice of i
-            value = load(gradient, t) - step * (load(row_i, t) - load(row_j, t))
-            store(gradient, t, value)
-            best = maximum(simd.tagged(value - load(cannot_rise, t), t, tag_mask), best)
-        i = tag_of(largest(best), tag_mask)
-        row_i, highest = kernel_row(kernel, i), gradient[i]
-
-        best = widest = filled(gradient, 0.0)
-        for t in range(0, length, FLOATS):
-            gap = maximum(highest - load(gradient, t) - load(cannot_fall, t), 0.0)
-            widest = maximum(gap, widest)
-            gain = gap * gap / maximum(-load(row_i, t), 0.5 * LEAST_CURVATURE)
-            best = maximum(simd.tagged(gain, t, tag_mask), best)
-        j = tag_of(largest(best), tag_mask)
-        gap_ij = np.float64(highest - gradient[j] - cannot_fall[j])
-        if not gap_ij > 0.0 or (gap_ij < tol and n_steps > 0 and largest(widest) < SMO_TOL * tol):
-            break
-
-        row_j = kernel_row(kernel, j)
-        step, i_stops, j_stops = _move(fit, i, j, gap_ij / max(-2.0 * row_i[j], LEAST_CURVATURE))
-        cannot_rise[i], cannot_fall[i] = BIG if i_stops else 0.0, 0.0
-        cannot_fall[j], cannot_rise[j] = BIG if j_stops else 0.0, 0.0
-        n_steps += 1
-    return n_steps
-
-
-@inlined
-def _steps_in_one_pass(kernel: Kernel, fit: Fit, tol: float, budget: int, centre: float) -> int:
-    """One pass applies the last step, finds j, and finds the next step's i, whose gradient is then a step old.
-
-    That takes about a twentieth more steps, each of which waits for one reduction and not two.
-    """
-    length, tag_mask = fit.length, fit.tag_mask
+    length, tag_mask, centre = fit.length, fit.tag_mask, 0.5 * (fit.highest + fit.lowest)
     gradient, rise_marks, fall_marks = fit.rough_gradient, fit.rise_marks, fit.fall_marks
+    for t in range(0, length, DOUBLES):
+        store(gradient, t, load(fit.gradient, t) - centre)  # so that float32 keeps the digits in which rows differ
+        store(rise_marks, t, simd.marks(load(fit.upper, t), load(fit.beta, t), t))
+        store(fall_marks, t, simd.marks(load(fit.beta, t), load(fit.lower, t), t))
     rising = sizes = filled(gradient, -BIG)
     for t in range(0, length, FLOATS):
-        store(rise_marks, t, simd.marks(load(fit.cannot_rise, t), t))
-        store(fall_marks, t, simd.marks(load(fit.cannot_fall, t), t))
         value = load(gradient, t)
         sizes = maximum(maximum(value, -value), sizes)
         rising = maximum(marked(value, load(rise_marks, t), tag_mask), rising)
@@ -117,12 +70,14 @@ def _steps_in_one_pass(kernel: Kernel, fit: Fit, tol: float, budget: int, centre
         rise_marks[i], fall_marks[i], fall_marks[j], rise_marks[j] = i + BARRED * i_stops, i, j + BARRED * j_stops, j
         step, squares, n_steps, idle = np.float32(move), squares + move * move, n_steps + 1, False
 
+    reach = filled(gradient, 0.0)  # by the triangle inequality, one row's entries show how large any row's can be
     for t in range(0, length, FLOATS):
         value = load(gradient, t) - step * (load(row_i, t) - load(row_j, t))
         store(gradient, t, value)
-        sizes = maximum(maximum(value, -value), sizes)
-    _hand_over(fit, centre, _VARIANCE * (squares + (n_steps + 1.0) * largest(sizes) * largest(sizes)))
-    return n_steps
+        sizes, reach = maximum(maximum(value, -value), sizes), maximum(-load(row_i, t), reach)
+    size, entry = np.float64(largest(sizes)), 2.0 * largest(reach)
+    _hand_over(fit, centre, _VARIANCE * (squares * entry * entry + (n_steps + 1.0) * size * size))
+    return max(1, n_steps)
 
 
 @compiled

@@ -1,61 +1,80 @@
-"""The solver's state."""
+"""The solver's state.
+
+A *position* numbers the rows that a mask leaves, sorted by class, with each class padded to whole vectors. A fit's
+*rows* are those of its class pair: the first class's positions, followed at once by the second's.
+"""
 
 from dataclasses import dataclass
 
 from gasvm_gpu.engines.cpu.structs import Bytes, Doubles, Floats, Ints, Longs, Struct
 
 BIG = 1e30  # stands for infinity, and still does with a tag in its last bits
-RBF, LINEAR, POLY = range(3)  # in the order of `KERNEL_NAMES`
 
 
 @dataclass(eq=False)
-class Rows(Struct):
-    """The problem's rows or a mask's, in their `Places`, and their `Dual`. A regression's one class is its pair."""
+class Table(Struct):
+    """A `Problem`, with its `Dual`. A regression's one class is its pair."""
 
-    n_classes: int
-    n_places: int
+    n_rows: int
     n_columns: int
+    n_classes: int
+    n_pairs: int
+    regression: int
+    most_positions: int
+    pair_rows: int  # of the largest pair
+    basis_capacity: int
     column_length: int
-    class_start: Longs  # (classes + 1,)
-    class_size: Longs  # (classes,)
-    columns: Floats  # (columns, column_length): all the table's rows, and a zero for the padding
-    place_row: Ints  # (places,): where each is in a column
+    columns: Floats  # (columns, column_length): the rows, and then zeros for the padding
     column_gene: Ints  # (columns,)
-    linear: Doubles  # (sides, places)
+    labels: Ints  # (rows,)
+    by_class: Longs  # (rows,)
+    first_of_class: Longs  # (classes + 1,): in `by_class`
+    linear: Doubles  # (sides, rows)
     first_lower: float
     second_lower: float
     first_upper: float
     second_upper: float
-    regression: int
+    kernel_kind: int
+    degree: int
+    coef0: float
 
 
 @dataclass(eq=False)
 class Splits(Struct):
-    """The folds. A turn is a slot in the order of split, then class."""
+    """The `Folds`. Their slots are listed by split and then by class, in the arrays named `held`."""
 
     n_splits: int
     n_slots: int
-    weights: Doubles  # (splits, places)
-    used: Bytes  # (places,): whether any split trains on it or holds it out
-    first_turn: Longs  # (splits * classes + 1,)
-    turn_place: Longs  # (slots,)
-    turn_slot: Longs  # (slots,)
-    turn_weight: Doubles  # (slots,): in the errors
+    most_held: int  # by one split
+    weights: Doubles  # (splits, rows)
+    n_used: int
+    used: Longs  # the rows that any split trains on or holds out
+    bucket_mask: int  # for a hash table of those
+    first_held: Longs  # (splits * classes + 1,)
+    held_row: Longs  # (slots,)
+    held_slot: Longs  # (slots,)
+    held_weight: Doubles  # (slots,): in the errors
 
 
 @dataclass(eq=False)
 class Selection(Struct):
-    """One mask's columns and rows. Everything after it works on `rows`, and has their places."""
+    """One mask's columns and positions."""
 
-    rows: Rows
     columns: Longs  # (n_columns,)
-    of_place: Longs  # (the problem's places,): the place that stands for each, or one past all if none does
-    weights: Doubles  # scratch
-    hashes: Floats  # (column_length,)
-    buckets: Ints  # a hash table of places
-    bucket_mask: int
+    class_start: Longs  # (classes + 1,)
+    class_size: Longs  # (classes,)
+    position: Longs  # (the table's rows,)
+    row_at: Ints  # (positions,)
+    linear: Doubles  # (sides, positions)
+    weights: Doubles  # (splits, positions)
+    hashes: Floats  # this and the rest are for finding equal rows
+    buckets: Ints
+    is_first: Ints
+    next_equal: Ints
+    last_chain: Longs  # (classes,)
     n_columns: int = 0
-    is_whole: int = 0  # every row has kept its place
+    n_classes: int = 0
+    n_positions: int = 0
 
 
 @dataclass(eq=False)
@@ -66,32 +85,32 @@ class Kernel(Struct):
     the first class's entries followed at once by the second's. What is kept changes the speed, and never an entry.
     """
 
-    kind: int  # RBF, LINEAR or POLY
-    degree: int
-    coef0: float
-    points: Floats  # (selected columns, places)
-    norms: Doubles  # (places,): gamma x . x + coef0, for POLY only
+    points: Floats  # (selected columns, positions)
+    norms: Doubles  # (positions,): gamma x . x + coef0
     distances_size: int
-    distances: Floats  # (places, places): minus the points' squared distances, if `has_distances`
+    distances: Floats  # (positions, positions): minus the points' squared distances, if `has_distances`
     below: Ints  # (FLOATS,): the distance in memory from an entry of that matrix to those under it
-    own_size: int
-    own_blocks: Floats
-    own_start: Longs  # (places,): the row's start in own_blocks, or -1 if there is no room for it
-    own_known: Bytes  # (places,)
+    blocks_size: int
+    class_blocks: Floats
+    block_start: Longs  # (positions,): the row's start in class_blocks, or -1 if there is no room for it
+    block_known: Bytes  # (positions,)
     cache_size: int
     cache: Floats  # (lines, stride)
     row_line: Ints  # (rows,): -1 for a row that is not in the cache
     line_row: Ints  # (lines,)
     line_used: Longs  # (lines,): the clock at its last use
     stop: Longs  # the fit's
-    n_places: int = 0
+    kind: int = 0
+    degree: int = 0
+    coef0: float = 0.0
+    n_positions: int = 0
     has_distances: int = 0
     gamma: float = 0.0
     rate: float = 0.0  # for RBF, K = 2^-(rate * squared distance)
     pair: int = 0  # a number for the pair whose rows are in the cache, or -1
     n_selected: int = 0
-    first_place: int = 0  # where the pair's first class starts
-    second_place: int = 0
+    first_position: int = 0  # where the pair's first class starts
+    second_position: int = 0
     n_first: int = 0
     n_second: int = 0
     stride: int = 0
@@ -119,12 +138,9 @@ class Fit(Struct):
     next_upper: Doubles  # scratch
     moved: Longs  # scratch
     rough_gradient: Floats  # SMO's own
-    cannot_rise: Floats  # BIG at the upper bound, else 0
-    cannot_fall: Floats  # BIG at the lower bound, else 0
-    rise_marks: Ints  # the same two as `simd.marks`
-    fall_marks: Ints
+    rise_marks: Ints  # `simd.marks` that bar the rows at their upper bound
+    fall_marks: Ints  # and at their lower
     stop: Longs  # (1,): raised by another thread to abandon the batch
-    shortcuts: int = 0
     spare_variance: float = 0.0  # of the rounding that the gradient may still take over from SMO
     regression: int = 0
     epsilon: float = 0.0
@@ -142,7 +158,6 @@ class Fit(Struct):
 class Basis(Struct):
     """The rows that a Newton step moves, its members. Vectors have the shape (members,)."""
 
-    capacity: int
     directions: Doubles  # the triangular matrix Z, column after column
     row: Longs
     is_member: Doubles  # (rows,): BIG or 0
@@ -151,6 +166,7 @@ class Basis(Struct):
     given: Doubles  # scratch: a vector to multiply by Z Z'
     product: Doubles  # scratch
     rotations: Doubles  # scratch: (members, 3)
+    capacity: int = 0
     size: int = 0
 
 
@@ -173,22 +189,14 @@ class Round(Struct):
 
 
 @dataclass(eq=False)
-class PairFits(Struct):
-    """Fits that are kept until every class pair is solved. A shelf has those of one rung on one split."""
+class SavedFits(Struct):
+    """What is kept of a path's fits, for each point and split, until every class pair is solved and they can vote."""
 
-    n_rungs: int
-    n_splits: int  # at a time
-    most_turns: int  # of a split
-    beta: Doubles  # (shelves, opposing class, places); with two classes it is not needed
-    bias: Doubles  # (shelves, first class, second class)
-    own_decisions: Doubles  # (shelves, most_turns, opposing class): of the pairs that the row's class is in
-    kernel_row: Floats  # (places,)
+    beta: Doubles  # (saved, opposing class, positions); with two classes it is not needed
+    bias: Doubles  # (saved, first class, second class)
+    known: Doubles  # (saved, most_held, opposing class): decision values of the pairs that the row's class is in
+    kernel_row: Floats  # (positions,)
     votes: Longs  # (classes,)
-    first_rung: int = 0  # of the climb under way, and those of its splits that are on the shelves
-    end_rung: int = 0
-    first_split: int = 0
-    end_split: int = 0
-    seeded: int = 0
 
 
 @dataclass(eq=False)
@@ -200,40 +208,31 @@ class Workspace(Struct):
     fit: Fit
     basis: Basis
     round: Round
-    fits: PairFits
+    fits: SavedFits
 
 
 @dataclass(eq=False)
-class Queue(Struct):
-    """The climbs of queue.py. Equal masks are together, and among them equal gammas."""
+class Work(Struct):
+    """A `Job`: its problem, its `Queue`, its candidates and its `Scores`."""
 
-    rung_C: Doubles  # (rungs,)
-    rung_candidate: Longs  # (rungs,): -1 where a climb only passes; never its last
-    first_rung: Longs  # (climbs,), as are the next five
-    end_rung: Longs
-    first_split: Longs
-    end_split: Longs
-    seeded: Longs  # whether a split starts from the one before
-    mask_number: Longs  # rising, and equal for equal masks
+    table: Table
+    splits: Splits
+    point_C: Doubles
+    point_candidate: Longs
+    paths: Longs
+    first_of_run: Longs
     n_runs: int
-    first_of_run: Longs  # (runs + 1,): a thread takes a run of climbs at a time
     n_taken: Longs  # (1,): runs
-    n_finished: Longs  # (1,): candidates times splits
-
-
-@dataclass(eq=False)
-class Batch(Struct):
-    """The candidates, and their `Scores`."""
-
-    queue: Queue
-    n_genes: int
+    n_finished: Longs  # (1,): fits, of the whole batch
     gamma: Doubles
     epsilon: Doubles
+    n_genes: int
     masks: Bytes
     tol: float
     max_iter: int
-    seeding: int
-    shortcuts: int
+    may_seed: int  # whether a split may start from the one before
+    least_known: float  # the size from which a decision value may be read off the gradient
+    splits_at_once: int
     confusion: Ints
     converged: Bytes
     n_iter: Longs

@@ -1,113 +1,118 @@
-"""From the class pairs' fits to each held-out row's class, by LIBSVM's vote; or from a regression's to its errors."""
+"""From the class pairs' fits to each held-out row's class, by LIBSVM's vote; or from a regression's to its errors.
 
-from gasvm_gpu.engines.cpu.compiling import compiled, inlined, is_set, offset
-from gasvm_gpu.engines.cpu.kernel_rows import compute_entries
+A decision value is a float64 sum over beta, the same for equal rows. A fit's gradient gives the values of its pair's
+held-out rows at no cost, but their labels have had a part in its rounding. So it stands in for that sum only in a
+regression's errors, and for a sign that is beyond doubt.
+"""
+
+from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
+from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, load, load_widened, store, total
-from gasvm_gpu.engines.cpu.state import Batch, Fit, PairFits, Rows, Splits, Workspace
-from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles
+from gasvm_gpu.engines.cpu.state import Work, Workspace
+from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
+from gasvm_gpu.engines.fast_solver import CLOSE_CALL, CLOSE_CALL_SHARE
 
 
 @compiled
-def record_errors(rows: Rows, splits: Splits, space: Workspace, batch: Batch, candidate: int, split: int) -> None:
-    fit, squared, absolute = space.fit, 0.0, 0.0
-    for turn in range(splits.first_turn[split], splits.first_turn[split + 1]):
-        row = space.selection.of_place[splits.turn_place[turn]]
-        predicted = _held_out_decision(fit, row)
-        size, weight = abs(predicted + rows.linear[row]), splits.turn_weight[turn]
+def _dot(beta: Doubles, entries: Floats, start: int, end: int) -> float:
+    sums = filled(beta, 0.0)
+    for t in range(start, end, DOUBLES):
+        sums = sums + load(beta, t) * load_widened(entries, t)
+    return total(sums)
+
+
+@compiled
+def record_errors(work: Work, space: Workspace, candidate: int, split: int) -> None:
+    splits, fit, squared, absolute = work.splits, space.fit, 0.0, 0.0
+    for held in range(splits.first_held[split], splits.first_held[split + 1]):
+        row = space.selection.position[splits.held_row[held]]
+        predicted = fit.bias - fit.linear[row] - fit.gradient[row]
+        if work.keep_decisions and not is_set(fit.stop):
+            predicted = _dot(fit.beta, kernel_row(space.kernel, row), ZERO, fit.n_rows) + fit.bias
+            work.decisions[candidate * splits.n_slots + splits.held_slot[held]] = predicted
+        size, weight = abs(predicted + space.selection.linear[row]), splits.held_weight[held]
         squared, absolute = squared + weight * size * size, absolute + weight * size
-        if batch.keep_decisions:
-            batch.decisions[candidate * splits.n_slots + splits.turn_slot[turn]] = predicted
-    errors = offset(batch.errors, 2 * (candidate * splits.n_splits + split))
+    errors = offset(work.errors, 2 * (candidate * splits.n_splits + split))
     errors[0], errors[1], space.fits.bias[0] = squared, absolute, fit.bias
 
 
+@compiled
+def record_pair(work: Work, space: Workspace, split: int, saved: int, first: int, second: int) -> bool:
+    """Save what the vote needs of a pair's fit. Returns whether many of its held-out rows are close calls."""
+    splits, fit, fits, selection = work.splits, space.fit, space.fits, space.selection
+    n_classes, n_held, n_close = selection.n_classes, 0, 0
+    known, first_held = _known_values(work, space, split, saved), offset(splits.first_held, split * n_classes)
+    fits.bias[(saved * n_classes + first) * n_classes + second] = fit.bias
+    for side in range(2):
+        own, other = (second, first) if side else (first, second)
+        first_row, start, size = (
+            side * selection.class_size[first],
+            selection.class_start[own],
+            selection.class_size[own],
+        )
+        for held in range(first_held[own], first_held[own + 1]):
+            row = first_row + selection.position[splits.held_row[held]] - start
+            value = fit.bias - fit.linear[row] - fit.gradient[row]
+            n_held, n_close = n_held + 1, n_close + (abs(value) < CLOSE_CALL * work.tol)
+            if n_classes == 2 and abs(value) < work.least_known and not is_set(fit.stop):
+                value = _dot(fit.beta, kernel_row(space.kernel, row), ZERO, fit.n_rows) + fit.bias
+            known[held * n_classes + other] = value
+        beta = offset(fits.beta, (saved * n_classes + other) * selection.n_positions + start)
+        for t in range(0, size if n_classes > 2 else 0, DOUBLES):  # with zeros for the padding
+            store(beta, t, if_greater(float(size - t), lane_numbers(), load(fit.beta, first_row + t), 0.0))
+    return n_close > CLOSE_CALL_SHARE * n_held
+
+
 @inlined
-def _held_out_decision(fit: Fit, row: int) -> float:
-    return -fit.linear[row] - fit.gradient[row] + fit.bias
+def _known_values(work: Work, space: Workspace, split: int, saved: int) -> Doubles:
+    """(held-out rows, opposing class): the values of the pairs that the row's own class is in."""
+    splits, n_classes = work.splits, space.selection.n_classes
+    return offset(space.fits.known, (saved * splits.most_held - splits.first_held[split * n_classes]) * n_classes)
 
 
 @compiled
-def record_fit(rows: Rows, splits: Splits, space: Workspace, split: int, shelf: int, first: int, second: int) -> None:
-    """Keep what the vote needs of a pair's fit."""
-    fit, fits, of_place = space.fit, space.fits, space.selection.of_place
-    n_classes, decisions = rows.n_classes, _own_decisions(rows, splits, fits, split, shelf)
-    fits.bias[(shelf * n_classes + first) * n_classes + second] = fit.bias
-    for own, other, first_row in ((first, second, 0), (second, first, rows.class_size[first])):
-        start = rows.class_start[own]
-        for turn in range(splits.first_turn[split * n_classes + own], splits.first_turn[split * n_classes + own + 1]):
-            row = first_row + of_place[splits.turn_place[turn]] - start
-            decisions[turn * n_classes + other] = _held_out_decision(fit, row)
-        if n_classes > 2:
-            beta = offset(fits.beta, (shelf * n_classes + other) * rows.n_places + start)
-            size = rows.class_size[own]
-            for t in range(0, size, DOUBLES):  # zeros for the padding, where another job may have had rows
-                store(beta, t, if_greater(float(size - t), lane_numbers(), load(fit.applied, first_row + t), 0.0))
-
-
-@inlined
-def _own_decisions(rows: Rows, splits: Splits, fits: PairFits, split: int, shelf: int) -> Doubles:
-    """To be indexed by the split's turns."""
-    first_turn = splits.first_turn[split * rows.n_classes]
-    return offset(fits.own_decisions, (shelf * fits.most_turns - first_turn) * rows.n_classes)
-
-
-@compiled
-def vote(rows: Rows, splits: Splits, space: Workspace, batch: Batch, candidate: int, split: int, shelf: int) -> None:
+def vote(work: Work, space: Workspace, candidate: int, split: int, saved: int) -> None:
     """Fill in a split's scores. A class that wins all its own pairs has won, and most rows need no more than that."""
-    kernel, fits, stop = space.kernel, space.fits, space.fit.stop
-    n_classes, own_decisions = rows.n_classes, _own_decisions(rows, splits, fits, split, shelf)
-    n_pairs = n_classes * (n_classes - 1) // 2
-    confusion = offset(batch.confusion, (candidate * splits.n_splits + split) * n_classes * n_classes)
+    splits, selection, n_classes = work.splits, space.selection, space.selection.n_classes
+    first_held, known_values = offset(splits.first_held, split * n_classes), _known_values(work, space, split, saved)
+    confusion = offset(work.confusion, (candidate * splits.n_splits + split) * n_classes * n_classes)
     for own in range(n_classes):
-        for turn in range(splits.first_turn[split * n_classes + own], splits.first_turn[split * n_classes + own + 1]):
-            known = offset(own_decisions, turn * n_classes)
-            slot, winner = candidate * splits.n_slots + splits.turn_slot[turn], own
-            if batch.keep_decisions or not _wins_all(known, own, n_classes):
-                if n_classes > 2 and not is_set(stop):
-                    place = space.selection.of_place[splits.turn_place[turn]]
-                    compute_entries(kernel, place, rows.class_start[0], rows.n_places, fits.kernel_row)
-                winner = -1 if batch.keep_decisions else _unbeaten(rows, fits, shelf, own, known)
-                if winner < 0:
-                    decisions = offset(batch.decisions, slot * n_pairs)
-                    winner = _count_votes(rows, fits, shelf, own, known, batch.keep_decisions, decisions)
+        for held in range(first_held[own], first_held[own + 1]):
+            known, slot = offset(known_values, held * n_classes), candidate * splits.n_slots + splits.held_slot[held]
+            winner, n_wins = own, 0
+            for other in range(n_classes):
+                n_wins += (other != own) & ((-known[other] if own < other else known[other]) >= work.least_known)
+            if n_wins < n_classes - 1:
+                if n_classes > 2 and not is_set(space.fit.stop):
+                    position = selection.position[splits.held_row[held]]
+                    compute_entries(space.kernel, position, ZERO, selection.n_positions, space.fits.kernel_row)
+                winner = _elect(work, space, saved, own, known, offset(work.decisions, slot * work.table.n_pairs))
             confusion[own * n_classes + winner] += 1
-            if batch.keep_predictions:
-                batch.predictions[slot] = winner
+            if work.keep_predictions:
+                work.predictions[slot] = winner
 
 
 @inlined
-def _wins_all(known: Doubles, own: int, n_classes: int) -> bool:
-    wins = 0
-    for other in range(n_classes):
-        wins += (other != own) & ((known[other] < 0.0) == (own < other))
-    return wins == n_classes - 1
-
-
-@inlined
-def _unbeaten(rows: Rows, fits: PairFits, shelf: int, own: int, known: Doubles) -> int:
-    """The class that wins all its pairs, or -1. A knockout finds it in two decisions a class."""
-    leader = 0
-    for other in range(1, rows.n_classes):
-        if not _decision(rows, fits, shelf, own, known, leader, other) < 0.0:
-            leader = other
-    for other in range(leader):
-        if _decision(rows, fits, shelf, own, known, other, leader) < 0.0:
-            return -1
-    return leader
-
-
-@inlined
-def _count_votes(rows: Rows, fits: PairFits, shelf: int, own: int, known: Doubles, keep: int, kept: Doubles) -> int:
-    n_classes, votes, pair, winner = rows.n_classes, fits.votes, 0, 0
+def _elect(work: Work, space: Workspace, saved: int, own: int, known: Doubles, decisions: Doubles) -> int:
+    """A knockout finds a class that wins all its pairs in two decisions a class. Failing that, every pair votes."""
+    n_classes, votes, pair, winner = space.selection.n_classes, space.fits.votes, ZERO, ZERO
+    if not work.keep_decisions:
+        for other in range(1, n_classes):
+            if not _decision(work, space, saved, own, known, winner, other) < 0.0:
+                winner = other
+        while pair < winner and not _decision(work, space, saved, own, known, pair, winner) < 0.0:
+            pair += 1
+        if pair == winner:
+            return winner
+    pair = winner = ZERO
     for label in range(n_classes):
         votes[label] = 0
     for first in range(n_classes):
         for second in range(first + 1, n_classes):
-            decision = _decision(rows, fits, shelf, own, known, first, second)
-            votes[first] += decision < 0.0
-            votes[second] += not decision < 0.0
-            if keep:
-                kept[pair] = decision
+            decision = _decision(work, space, saved, own, known, first, second)
+            votes[first if decision < 0.0 else second] += 1
+            if work.keep_decisions:
+                decisions[pair] = decision
             pair += 1
         if votes[first] > votes[winner]:
             winner = first
@@ -115,18 +120,16 @@ def _count_votes(rows: Rows, fits: PairFits, shelf: int, own: int, known: Double
 
 
 @compiled
-def _decision(rows: Rows, fits: PairFits, shelf: int, own: int, known: Doubles, first: int, second: int) -> float:
-    if first == own or second == own:
+def _decision(work: Work, space: Workspace, saved: int, own: int, known: Doubles, first: int, second: int) -> float:
+    selection, fits, n_classes = space.selection, space.fits, space.selection.n_classes
+    if (first == own or second == own) and (n_classes == 2 or abs(known[first + second - own]) >= work.least_known):
         return known[first + second - own]
-    pulls = _pull(rows, fits, shelf, first, second) + _pull(rows, fits, shelf, second, first)
-    return total(pulls) + fits.bias[(shelf * rows.n_classes + first) * rows.n_classes + second]
-
-
-@inlined
-def _pull(rows: Rows, fits: PairFits, shelf: int, label: int, other: int) -> Doubles:
-    """A class's part of the decision value of its pair with `other`, still spread over the lanes."""
-    beta = offset(fits.beta, (shelf * rows.n_classes + other) * rows.n_places)
-    sums, start = filled(beta, 0.0), rows.class_start[label]
-    for t in range(start, start + rows.class_size[label], DOUBLES):
-        sums = sums + load(beta, t) * load_widened(fits.kernel_row, t)
-    return sums
+    value = fits.bias[(saved * n_classes + first) * n_classes + second]
+    for side in range(2):
+        label, other = (second, first) if side else (first, second)
+        beta, start = (
+            offset(fits.beta, (saved * n_classes + other) * selection.n_positions),
+            selection.class_start[label],
+        )
+        value += _dot(beta, fits.kernel_row, start, start + selection.class_size[label])
+    return value

@@ -1,88 +1,93 @@
-"""What a thread runs: it takes a climb from the queue, and solves each class pair on each split and rung."""
+"""What a thread runs: it takes paths from a job's queue, and solves each class pair on each split and at each C."""
 
-from gasvm_gpu.engines.cpu.compiling import compiled, fetch_and_add, inlined, is_set, offset
+from gasvm_gpu.engines.cpu.compiling import fetch_and_add, is_set, offset, pasted
 from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, raise_C, seed_fold, solve_fold, start_cold
 from gasvm_gpu.engines.cpu.kernel_rows import open_kernel, open_pair
-from gasvm_gpu.engines.cpu.selection import kept_weights, select, sum_of_bounds
+from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
 from gasvm_gpu.engines.cpu.smo import DRIFT
-from gasvm_gpu.engines.cpu.state import RBF, Batch, PairFits, Rows, Splits, Workspace
-from gasvm_gpu.engines.cpu.vote import record_errors, record_fit, vote
+from gasvm_gpu.engines.cpu.state import Work, Workspace
+from gasvm_gpu.engines.cpu.vote import record_errors, record_pair, vote
 
 
-@compiled
-def work(rows: Rows, splits: Splits, space: Workspace, batch: Batch) -> None:
-    queue, fit, fits, mask_number = batch.queue, space.fit, space.fits, -1
-    fit.regression, fit.shortcuts = rows.regression, batch.shortcuts
+def solve_queue(work: Work, space: Workspace) -> None:
+    """The solver's entry, which loading.py compiles."""
+    table, fit, mask_number = work.table, space.fit, -1
+    fit.regression = table.regression
     while True:
-        run = fetch_and_add(queue.n_taken, 1)
-        if run >= queue.n_runs:
+        run = fetch_and_add(work.n_taken, 1)
+        if run >= work.n_runs:
             return
-        for climb in range(queue.first_of_run[run], queue.first_of_run[run + 1]):
+        for number in range(work.first_of_run[run], work.first_of_run[run + 1]):
             if is_set(fit.stop):
                 return
-            top = queue.rung_candidate[queue.end_rung[climb] - 1]
-            same_mask, mask_number = queue.mask_number[climb] == mask_number, queue.mask_number[climb]
-            if not same_mask:  # held-out labels decide which rows merge, and a fit with a budget must not feel them
-                mask = offset(batch.masks, top * batch.n_genes)
-                select(rows, splits, space.selection, mask, batch.shortcuts & batch.seeding)
-            open_kernel(space.kernel, space.selection, batch.gamma[top], same_mask, batch.shortcuts)
-            fit.epsilon, fits.seeded = batch.epsilon[top], queue.seeded[climb]
-            fits.first_rung, fits.end_rung = queue.first_rung[climb], queue.end_rung[climb]
-            for start in range(queue.first_split[climb], queue.end_split[climb], fits.n_splits):
-                fits.first_split, fits.end_split = start, min(start + fits.n_splits, queue.end_split[climb])
-                for first in range(rows.n_classes):
-                    for second in range(first + 1 - rows.regression, rows.n_classes):
-                        _solve_pair(rows, splits, space, batch, first, second)
-                _finish(splits, space, batch)
+            path = offset(work.paths, 6 * number)
+            first_point, end_point, first_split, end_split = path[0], path[1], path[2], path[3]
+            same_mask, mask_number = path[5] == mask_number, path[5]
+            candidate = work.point_candidate[end_point - 1]
+            if not same_mask:
+                select(table, work.splits, space.selection, offset(work.masks, candidate * work.n_genes))
+            open_kernel(space.kernel, table, space.selection, work.gamma[candidate], same_mask)
+            fit.epsilon, space.basis.capacity = work.epsilon[candidate], table.basis_capacity
+            for start in range(first_split, end_split, work.splits_at_once):
+                end = min(start + work.splits_at_once, end_split)
+                for first in range(table.n_classes):
+                    for second in range(first + 1 - table.regression, table.n_classes):
+                        _solve_pair(work, space, first_point, end_point, start, end, path[4], first, second)
+                for point in range(first_point, end_point):
+                    if work.point_candidate[point] >= 0:
+                        for split in range(start, start if table.regression else end):
+                            saved = (point - first_point) * work.splits_at_once + split - start
+                            vote(work, space, work.point_candidate[point], split, saved)
+                        fetch_and_add(work.n_finished, (end - start) * table.n_pairs)
 
 
-@inlined
-def _solve_pair(rows: Rows, splits: Splits, space: Workspace, batch: Batch, first: int, second: int) -> None:
-    kernel, fit, basis, selection, queue = space.kernel, space.fit, space.basis, space.selection, batch.queue
-    kept, fits, converged = selection.rows, space.fits, False
-    open_pair(kernel, kept, first, second)
-    for split in range(fits.first_split, fits.end_split):
-        # A fit that stops short would still show the held-out labels that its seed was trained on.
-        if not (batch.seeding and fits.seeded and converged):
-            start_cold(kept, kernel, fit, basis)
-            # Raising C would multiply the rounding, and only the RBF kernel's entries are bounded.
-            fit.spare_variance = DRIFT * batch.tol * DRIFT * batch.tol * fits.seeded * (kernel.kind == RBF)
-        weights = offset(splits.weights, split * rows.n_places)
-        own_weights = kept_weights(rows, selection, weights, first, second)
-        trained = seed_fold(kept, kernel, fit, basis, queue.rung_C[fits.first_rung], own_weights)
-        for rung in range(fits.first_rung, fits.end_rung):
-            C, candidate, n_steps = queue.rung_C[rung], queue.rung_candidate[rung], 0
+@pasted
+def _solve_pair(
+    work: Work,
+    space: Workspace,
+    first_point: int,
+    end_point: int,
+    first_split: int,
+    end_split: int,
+    on_C_path: int,
+    first: int,
+    second: int,
+) -> None:
+    table, kernel, fit, basis, selection = work.table, space.kernel, space.fit, space.basis, space.selection
+    open_pair(kernel, selection, first, second)
+    split, may_seed, converged = first_split, work.may_seed & (on_C_path ^ 1), False
+    while split < end_split:
+        # A seeded fit remembers the held-out labels, which the fold before trained on, by as much as it misses the
+        # optimum. So it must converge, and it is made again from cold if misses that small could change its counts.
+        seeded, too_close = may_seed & converged, False
+        if not seeded:
+            start_cold(selection, kernel, fit, basis)
+            fit.spare_variance = (
+                0.0 if on_C_path else DRIFT * work.tol * DRIFT * work.tol
+            )  # raising C would multiply it
+        weights = offset(selection.weights, split * selection.n_positions)
+        trained = seed_fold(table, selection, kernel, fit, basis, work.point_C[first_point], weights)
+        for point in range(first_point, end_point):
+            C, candidate, n_steps = work.point_C[point], work.point_candidate[point], 0
             if trained:
-                if rung > fits.first_rung:
-                    raise_C(fit, C / queue.rung_C[rung - 1])
-                n_steps = solve_fold(kernel, fit, basis, space.round, batch.tol, batch.max_iter)
-                converged = fit.highest - fit.lowest < batch.tol
+                if point > first_point:
+                    raise_C(fit, C / work.point_C[point - 1])
+                n_steps = solve_fold(kernel, fit, basis, space.round, work.tol, work.max_iter)
+                converged = fit.highest - fit.lowest < work.tol
                 if fit.n_free == 0:
-                    excess = sum_of_bounds(rows, selection, fit, C, weights, first, second)
+                    excess = sum_of_bounds(table, work.splits, selection, fit, C, split, first, second)
                     fit.bias = bias_with_no_free_row(fit, excess)
             if candidate < 0:
                 continue
-            fetch_and_add(offset(batch.n_iter, candidate), n_steps)
+            fetch_and_add(offset(work.n_iter, candidate), n_steps)
             if trained and not converged:
-                batch.converged[candidate] = 0
-            if rows.regression:
-                record_errors(kept, splits, space, batch, candidate, split)
+                work.converged[candidate] = 0
+            if table.regression:
+                record_errors(work, space, candidate, split)
             else:
-                record_fit(kept, splits, space, split, _shelf(fits, rung, split), first, second)
-
-
-@inlined
-def _finish(splits: Splits, space: Workspace, batch: Batch) -> None:
-    queue, kept, fits = batch.queue, space.selection.rows, space.fits
-    for rung in range(fits.first_rung, fits.end_rung):
-        candidate = queue.rung_candidate[rung]
-        if candidate >= 0:
-            if not kept.regression:
-                for split in range(fits.first_split, fits.end_split):
-                    vote(kept, splits, space, batch, candidate, split, _shelf(fits, rung, split))
-            fetch_and_add(queue.n_finished, fits.end_split - fits.first_split)
-
-
-@inlined
-def _shelf(fits: PairFits, rung: int, split: int) -> int:
-    return (rung - fits.first_rung) * fits.n_splits + split - fits.first_split
+                saved = (point - first_point) * work.splits_at_once + split - first_split
+                too_close = record_pair(work, space, split, saved, first, second)
+        if seeded and too_close:
+            may_seed = 0
+        else:
+            split += 1

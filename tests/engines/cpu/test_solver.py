@@ -1,5 +1,6 @@
 """What is particular to the `cpu` solver. The suite for all engines holds it against SVC on small problems."""
 
+import gc
 from dataclasses import replace
 from itertools import product
 
@@ -15,7 +16,7 @@ from sklearn.svm import SVC, SVR
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.engines.cpu import allocation
 from gasvm_gpu.engines.cpu.scorer import CpuScorer
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.reference import pulls
 from tests.engines.reference import (
@@ -32,11 +33,12 @@ from tests.engines.reference import (
 
 ALL = [1, 1, 1]
 SHAPES = pytest.mark.parametrize("class_sizes", [(150, 131), (70, 33, 52, 17)], ids=str)
-EITHER_WAY = pytest.mark.parametrize("shortcuts", [False, True])
+SEEDED_OR_NOT = pytest.mark.parametrize("keep_decisions", [False, True])
 
 
-def scores_of(case, candidates=CANDIDATES, n_threads=1, shortcuts=False, **settings):
-    return CpuScorer(case.problem, n_threads, **settings).score(candidates, case.task(shortcuts=shortcuts))
+def scores_of(case, candidates=CANDIDATES, n_threads=1, keep_decisions=True, **settings):
+    job = Job(case.problem, candidates, case.task(keep_decisions=keep_decisions))
+    return CpuScorer(n_threads, **settings).score([job])[0]
 
 
 def widened(case):
@@ -52,12 +54,12 @@ def test_a_fit_meets_the_optimality_conditions_on_an_exact_kernel_matrix(start, 
     case, C, gamma = Case.of(n_first, n_second, n_splits=2), 2**log_C, 2**log_gamma
     labels = np.sort(case.problem.labels)
     problem = replace(case.problem, labels=labels)
-    n_others, scorer = 8 * (start == "from other splits"), CpuScorer(problem, 1)
+    n_others, scorer = 8 * (start == "from other splits"), CpuScorer(1)
     weights = np.vstack([np.random.default_rng(0).random((n_others, len(labels))) < 0.8, np.ones(len(labels))])
-    task = Task(Folds.of(weights, [np.zeros(0, np.int32)] * len(weights)), shortcuts=start != "cold")
+    task = Task(Folds.of(weights, [np.zeros(0, np.int32)] * len(weights)))
     path = tuple(C / 3.0 ** np.arange(9, -1, -1)) if start == "from smaller Cs" else ()
-    scorer.score(candidates_of((C, gamma, ALL)), replace(task, C_path=path))
-    beta = scorer._spaces[0].fit.beta[: len(labels)]
+    scorer.score([Job(problem, candidates_of((C, gamma, ALL)), replace(task, C_path=path))])
+    beta = scorer._idle[0].space.fit.beta[: len(labels)]
     if path:  # the bound is a product of the rises
         beta = np.where(np.isclose(abs(beta), C, rtol=1e-12, atol=0), np.sign(beta) * C, beta)
 
@@ -75,7 +77,7 @@ def test_a_regression_meets_the_optimality_conditions_on_an_exact_kernel_matrix(
     problem, C, gamma = Regression.of(n_rows + 2).problem, 2**log_C, 2**log_gamma
     task = Task(Folds.of(np.ones((1, problem.n_rows)), [np.zeros(0, np.int32)]))
     candidate = replace(candidates_of((C, gamma, ALL)), epsilon=np.array([epsilon]))
-    beta, _ = CpuScorer(problem, 1).coefficients(candidate, task)
+    beta, _ = CpuScorer(1).coefficients(Job(problem, candidate, task))
 
     gradient = problem.targets - rbf_kernel(problem.matrix.astype(float), gamma=gamma) @ beta
     rising, falling = pulls(beta, gradient, -C, C, epsilon)
@@ -88,7 +90,7 @@ def test_a_regressions_coefficients_and_bias_are_for_the_kernel_itself(kernel):
     problem = Regression.of(50, kernel).problem
     task = Task(Folds.of(np.ones((1, 50)), [np.zeros(0, np.int32)]), tol=1e-6)
     candidate = replace(candidates_of((4, 0.7, [0, 1, 1])), epsilon=np.array([0.1]))
-    beta, bias = CpuScorer(problem, 1).coefficients(candidate, task)
+    beta, bias = CpuScorer(1).coefficients(Job(problem, candidate, task))
     X = problem.matrix[:, 1:].astype(float)
     svr = SVR(C=4, gamma=0.7, epsilon=0.1, tol=1e-7, **svm_settings(kernel)).fit(X, problem.targets)
     assert_allclose(kernel.matrix(X, X, 0.7) @ beta + bias, svr.predict(X), atol=1e-4)
@@ -109,16 +111,18 @@ def test_smo_finishes_a_fit_whose_free_rows_outgrow_the_basis(monkeypatch):
 
 
 @SHAPES
-@EITHER_WAY
-def test_the_smallest_kernel_cache_gives_the_same_bits(class_sizes, shortcuts):
+@SEEDED_OR_NOT
+def test_the_smallest_kernel_cache_gives_the_same_bits(class_sizes, keep_decisions):
     case = widened(Case.of(*class_sizes))
-    assert_same(scores_of(case, shortcuts=shortcuts, kernel_bytes=1), scores_of(case, shortcuts=shortcuts))
+    assert_same(
+        scores_of(case, keep_decisions=keep_decisions, kernel_bytes=1), scores_of(case, keep_decisions=keep_decisions)
+    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=str)
-def test_the_shortcuts_give_svcs_values(kernel):
+def test_a_wide_mask_gives_svcs_values(kernel):
     case, candidates = widened(Case.of(40, 33, 17)).with_kernel(kernel), CANDIDATES if kernel.name == "rbf" else MILD
-    case.assert_like_svc(scores_of(case, candidates, shortcuts=True), candidates)
+    case.assert_like_svc(scores_of(case, candidates), candidates)
 
 
 def coarse(case, levels=3):
@@ -129,12 +133,26 @@ def coarse(case, levels=3):
 @pytest.mark.parametrize("class_weight", [None, {0: 2.5}])
 def test_equal_rows_are_solved_as_one_and_give_svcs_values(class_sizes, class_weight):
     case = replace(coarse(Case.of(*class_sizes)), class_weight=class_weight)
-    problem, scorer = case.problem, CpuScorer(case.problem, 1)
-    case.assert_like_svc(scorer.score(MILD, case.task(shortcuts=True)), MILD)
+    problem, scorer = case.problem, CpuScorer(1)
+    case.assert_like_svc(scores_of(case, MILD), MILD)
     distinct = np.unique(np.column_stack([problem.labels, problem.matrix[:, 1:3]]), axis=0)
-    for max_iter, labels in (None, distinct[:, 0].astype(int)), (50, problem.labels):
-        scorer.score(MILD[1:2], case.task(shortcuts=True, max_iter=max_iter))
-        assert_array_equal(scorer._spaces[0].selection.rows.class_size, np.bincount(labels))
+    scorer.score([Job(problem, MILD[1:2], case.task())])
+    class_sizes = scorer._idle[0].space.selection.class_size[: problem.n_classes]
+    assert_array_equal(class_sizes, np.bincount(distinct[:, 0].astype(int)))
+
+
+@pytest.mark.parametrize("kernel", KERNELS[:3], ids=str)
+def test_equal_rows_share_their_coefficient_by_weight(kernel):
+    problem = coarse(Case.of(60, 51), 1).with_kernel(kernel).problem
+    weights = np.random.default_rng(0).choice([0, 0.5, 2], problem.n_rows)
+    task = Task(Folds.of(weights[None], [np.zeros(0, np.int32)]), tol=1e-6)
+    beta, bias = CpuScorer(1).coefficients(Job(problem, candidates_of((2, 0.7, ALL)), task))
+    X, trained = problem.matrix.astype(float), weights > 0
+    svc = SVC(C=2, gamma=0.7, tol=1e-7, **svm_settings(kernel)).fit(
+        X[trained], problem.labels[trained], weights[trained]
+    )
+    assert (abs(beta) <= 2 * weights * (1 + 1e-12)).all()
+    assert_allclose(kernel.matrix(X, X, 0.7) @ beta + bias, svc.decision_function(X), atol=1e-4)
 
 
 def test_rows_whose_hashes_collide_are_not_merged():
@@ -142,24 +160,24 @@ def test_rows_whose_hashes_collide_are_not_merged():
     matrix = case.problem.matrix.copy()
     matrix[:, 0] = 1e12  # which leaves no trace of the other columns in a float32 sum
     candidates = MILD[[0, 2, 3]]
-    scores = scores_of(case.with_matrix(matrix), candidates, shortcuts=True)
+    scores = scores_of(case.with_matrix(matrix), candidates)
     case.with_matrix(matrix * np.float32([0, 1, 1, 1])).assert_like_svc(scores, candidates)
 
 
-def test_the_shortcuts_give_svrs_values():
+def test_nearly_singular_regressions_give_svrs_values():
     case, candidates = Regression.of(120), with_epsilon(CANDIDATES)
-    case.assert_like_svr(scores_of(case, candidates, shortcuts=True), candidates)
+    case.assert_like_svr(scores_of(case, candidates), candidates)
 
 
 @pytest.mark.parametrize("absent_class", [None, 1])
-def test_with_shortcuts_rows_that_no_split_uses_might_as_well_not_be_there(absent_class):
+def test_rows_that_no_split_uses_might_as_well_not_be_there(absent_class):
     case = Case.of(70, 33, 52, 17)
     problem, used = case.problem, np.flatnonzero((np.arange(172) % 3 > 0) & (case.problem.labels != absent_class))
     part = replace(problem, matrix=problem.matrix[used], labels=problem.labels[used])
     alone = Case(part, list(StratifiedKFold(3).split(used, part.labels)))
     among = Case(problem, [(used[train], used[test]) for train, test in alone.splits])
-    assert_same(scores_of(among, shortcuts=True), scores_of(alone, shortcuts=True))
-    among.assert_like_svc(scores_of(among, shortcuts=True), CANDIDATES)
+    assert_same(scores_of(among), scores_of(alone))
+    among.assert_like_svc(scores_of(among), CANDIDATES)
 
 
 def test_splits_that_are_voted_on_one_at_a_time_agree_with_svc(monkeypatch):
@@ -169,55 +187,70 @@ def test_splits_that_are_voted_on_one_at_a_time_agree_with_svc(monkeypatch):
 
 
 @SHAPES
-@EITHER_WAY
+@SEEDED_OR_NOT
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=str)
-def test_what_is_kept_from_the_chromosome_before_changes_no_bit(class_sizes, shortcuts, kernel):
+def test_what_is_kept_from_the_chromosome_before_changes_no_bit(class_sizes, keep_decisions, kernel):
     case = widened(coarse(Case.of(*class_sizes))).with_kernel(kernel)
     candidates = candidates_of(*product((0.1, 4, 200), (0.02, 0.5), (ALL, [1, 1, 0], [0, 1, 1])))
-    fresh = Scores.joined(scores_of(case, candidates[at : at + 1], 1, shortcuts) for at in range(len(candidates)))
+    fresh = Scores.joined(scores_of(case, candidates[at : at + 1], 1, keep_decisions) for at in range(len(candidates)))
     for n_threads in (1, 3):
-        assert_same(scores_of(case, candidates, n_threads, shortcuts), fresh)
+        assert_same(scores_of(case, candidates, n_threads, keep_decisions), fresh)
 
 
-def test_the_short_cuts_of_the_vote_give_the_full_count():
-    case = Case.of(*[16] * 7, shift=0.05)
-    scorer = CpuScorer(case.problem, 1)
-    short, full = (scorer.score(CANDIDATES, case.task(keep_decisions=keep)) for keep in (False, True))
-    assert (full.predictions != case.problem.labels[case.task().folds.slot_row]).mean() > 0.5
+@pytest.mark.parametrize("class_sizes", [(60, 51), [16] * 7], ids=str)
+def test_seeding_and_the_short_cuts_of_the_vote_give_the_full_count(class_sizes):
+    case = Case.of(*class_sizes, shift=0.05)
+    short, full = (scores_of(case, keep_decisions=keep) for keep in (False, True))
+    assert (full.predictions != case.problem.labels[case.task().folds.slot_row]).mean() > 0.3
     assert_array_equal(short.predictions, full.predictions)
+
+
+@SHAPES
+def test_a_loose_fit_predicts_nearly_the_same_in_fewer_steps(class_sizes):
+    case = Case.of(*class_sizes)
+    loose, tight = CpuScorer(1).score([Job(case.problem, MILD, case.task(tol=tol)) for tol in (0.1, 1e-3)])
+    assert loose.converged.all() and (loose.predictions == tight.predictions).mean() > 0.97
+    assert loose.n_iter.sum() < tight.n_iter.sum()
 
 
 def test_a_problem_that_cannot_fit_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(allocation, "free_bytes", lambda: 2**20)
     with pytest.raises(InputError, match=r"needs \d+\.\d MiB on 2 threads, and 1\.0 MiB is free"):
-        CpuScorer(Case.of(3000, 3000).problem, 2)
+        scores_of(Case.of(3000, 3000), n_threads=2)
 
 
 def test_the_kernel_cache_stays_within_its_budget_on_many_rows():
     case = Case.of(20_000, 20_000)
-    rows, _ = allocation.sorted_rows(case.problem)
-    shelves = allocation.shelves_for(rows, [case.task().folds], 1)
-    kernel = allocation.allocate_workspace(rows, case.problem.kernel, shelves, 8 << 20).kernel
-    assert 7 << 20 < kernel.cache.nbytes + kernel.own_blocks.nbytes + kernel.distances.nbytes < 9 << 20
+    table, splits = allocation.table_of(case.problem), allocation.splits_of(case.task().folds, case.problem)
+    kernel = allocation.allocate_workspace(allocation.Sizes.of(table, splits, 1), 8 << 20, np.zeros(1, np.int64)).kernel
+    assert 7 << 20 < kernel.cache.nbytes + kernel.class_blocks.nbytes + kernel.distances.nbytes < 9 << 20
 
 
-@EITHER_WAY
+@pytest.mark.parametrize("merged", [False, True])
 @pytest.mark.parametrize("class_sizes", [(70, 30), (33, 59), (40, 40)], ids=str)
-def test_with_balanced_weights_and_every_row_at_its_bound_the_bias_is_svcs(class_sizes, shortcuts):
+def test_with_balanced_weights_and_every_row_at_its_bound_the_bias_is_svcs(class_sizes, merged):
     case, candidates = replace(Case.of(*class_sizes), class_weight="balanced"), candidates_of((0.1, 0.01, ALL))
-    case = coarse(case, 2) if shortcuts else case
-    case.assert_like_svc(scores_of(case, candidates, shortcuts=shortcuts), candidates)
+    case = coarse(case, 2) if merged else case
+    case.assert_like_svc(scores_of(case, candidates), candidates)
 
 
-@SHAPES
 @pytest.mark.parametrize("n_threads", [1, 3])
-def test_jobs_scored_together_get_the_scores_and_the_progress_that_they_get_alone(class_sizes, n_threads):
-    scorer, finished = CpuScorer(Case.of(*class_sizes).problem, n_threads), [[], [], []]
-    cases = [Case.of(*class_sizes, n_splits=n_splits) for n_splits in (2, 5, 3)]
-    cases[2] = replace(cases[2], splits=[(train[::2], test[::3]) for train, test in cases[2].splits[:1]])
-    tasks = [case.task(shortcuts=True) for case in cases]
-    parts = CANDIDATES, CANDIDATES[:0], CANDIDATES[1:]
-    jobs = [(part, replace(task, poll=each.append)) for part, task, each in zip(parts, tasks, finished, strict=True)]
-    for scores, part, task in zip(scorer.score_together(jobs), parts, tasks, strict=True):
-        assert_same(scores, scorer.score(part, task))
-    assert list(map(sum, finished)) == list(map(len, parts))
+def test_jobs_that_differ_in_everything_get_the_bits_that_they_get_alone(n_threads):
+    cases = [Case.of(150, 131, n_splits=5), widened(Case.of(9, 7)), coarse(Case.of(70, 33, 52, 17))]
+    cases += [Case.of(*[8] * 9, n_splits=2).with_kernel(KERNELS[2]), Regression.of(90, KERNELS[1], weighted=True)]
+    settings = [{}, {"keep_decisions": False}, {"tol": 0.1}, {"max_iter": 20}, {"C_path": (0.0625, 2.0, 8.0)}]
+    jobs = [Job(case.problem, with_epsilon(MILD), case.task(**each)) for case in cases for each in settings]
+    jobs.append(replace(jobs[0], candidates=MILD[:0]))
+    jobs, finished = [jobs[at] for at in np.random.default_rng(0).permutation(len(jobs))], []
+    for job, scores in zip(jobs, CpuScorer(n_threads).score(jobs, finished.append), strict=True):
+        assert_same(scores, *CpuScorer(1).score([job]))
+    assert sum(finished) == sum(job.n_fits for job in jobs)
+
+
+def test_what_is_prepared_for_a_problem_goes_with_it():
+    case, scorer = Case.of(9, 7), CpuScorer(1)
+    scorer.score([Job(case.problem, MILD, case.task())])
+    assert len(scorer._known) == 1
+    del case
+    gc.collect()
+    assert not scorer._known
