@@ -20,12 +20,12 @@ from numba import njit
 from bench.ceilings import bytes_per_second, float32_operations_per_second, least_seconds
 from bench.datasets import read_set, scaled_problem
 from bench.record import Record, figure, print_table
-from gasvm_gpu.engines.cpu.allocation import allocate_workspace, shelves_for, sorted_rows, sorted_splits
+from gasvm_gpu.engines.cpu.allocation import Sizes, allocate_workspace, splits_of, table_of
 from gasvm_gpu.engines.cpu.fit import refresh_gradient, seed_fold, start_cold
 from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, open_kernel, open_pair
 from gasvm_gpu.engines.cpu.selection import select
 from gasvm_gpu.engines.cpu.smo import smo_run
-from gasvm_gpu.engines.cpu.state import Rows, Splits, Workspace
+from gasvm_gpu.engines.cpu.state import Splits, Table, Workspace
 from gasvm_gpu.engines.cpu.structs import Bytes, Struct
 from gasvm_gpu.evaluation.speed import Workload
 
@@ -68,19 +68,17 @@ def run(size: str, sets: Sequence[str] | None) -> None:
 
 def _measure(name: str, rate: float) -> dict[str, Entry]:
     problem = scaled_problem(*read_set(name))
-    rows, places = sorted_rows(problem)
-    folds = Workload.standard(problem, 1).folds
-    splits = sorted_splits(folds, problem, rows, places)
-    space = allocate_workspace(rows, problem.kernel, shelves_for(rows, [folds], 1), 1 << 30)
+    table, splits = table_of(problem), splits_of(Workload.standard(problem, 1).folds, problem)
+    space = allocate_workspace(Sizes.of(table, splits, 1), 1 << 30, np.zeros(1, np.int64))
     mask = (np.arange(problem.column_gene.max() + 1) % 2 == 0).astype(np.uint8)
-    n_rows, n_columns = int(rows.class_size[:2].sum()), int(mask[problem.column_gene].sum())
+    _select(table, splits, space, _Mask(mask))
+    n_rows, n_columns = int(space.selection.class_size[:2].sum()), int(mask[problem.column_gene].sum())
 
-    _select(rows, splits, space, _Mask(mask))
     row_seconds = least_seconds(lambda: _kernel_rows(space, n_rows)) / _KERNEL_ROWS
     row_bytes = 4 * (n_columns + 1) * n_rows
-    n_steps, n_lines = _smo_steps(rows, splits, space, _STEPS)
-    set_up = least_seconds(lambda: _smo_steps(rows, splits, space, 1))
-    step_seconds = (least_seconds(lambda: _smo_steps(rows, splits, space, _STEPS)) - set_up) / (n_steps - 1)
+    n_steps, n_lines = _smo_steps(table, space, _STEPS)
+    set_up = least_seconds(lambda: _smo_steps(table, space, 1))
+    step_seconds = (least_seconds(lambda: _smo_steps(table, space, _STEPS)) - set_up) / (n_steps - 1)
     step_traffic = [(20 * n_rows, 16 * n_rows), (8 * n_rows, 4 * n_rows * n_lines)]
     return {
         "kernel row": _against_limit(row_seconds, (3 * n_columns + 18) * n_rows, [(row_bytes, row_bytes)], rate),
@@ -100,10 +98,10 @@ def _against_limit(seconds: float, operations: int, traffic: list[tuple[int, int
 
 
 @njit
-def _select(rows: Rows, splits: Splits, space: Workspace, mask: _Mask) -> None:
-    select(rows, splits, space.selection, mask.genes, 0)
-    open_kernel(space.kernel, space.selection, _GAMMA, False, 0)
-    open_pair(space.kernel, rows, 0, 1)
+def _select(table: Table, splits: Splits, space: Workspace, mask: _Mask) -> None:
+    select(table, splits, space.selection, mask.genes)
+    open_kernel(space.kernel, table, space.selection, _GAMMA, False)
+    open_pair(space.kernel, space.selection, 0, 1)
 
 
 @njit
@@ -113,11 +111,10 @@ def _kernel_rows(space: Workspace, n_rows: int) -> None:
 
 
 @njit
-def _smo_steps(rows: Rows, splits: Splits, space: Workspace, budget: int) -> tuple[int, int]:
+def _smo_steps(table: Table, space: Workspace, budget: int) -> tuple[int, int]:
     """From nothing, on the first split. Returns the steps taken and the kernel rows in the cache."""
     kernel, fit = space.kernel, space.fit
-    fit.shortcuts = 1
-    start_cold(rows, kernel, fit, space.basis)
-    seed_fold(rows, kernel, fit, space.basis, _C, splits.weights)
+    start_cold(space.selection, kernel, fit, space.basis)
+    seed_fold(table, space.selection, kernel, fit, space.basis, _C, space.selection.weights)
     refresh_gradient(kernel, fit)
     return smo_run(kernel, fit, 1e-3, budget), kernel.hand

@@ -38,7 +38,7 @@ def search(
     files = {"--out": out, "--checkpoint": checkpoint, "--report": output.report}
     check_outputs(_inputs(data, split, settings), files, {"--results": output.results})
 
-    with importing(settings.engine):
+    with importing():
         from gasvm_gpu.cli.inputs import read_inputs
         from gasvm_gpu.evaluation.holdout import search_with_holdout
         from gasvm_gpu.features.reading import describe
@@ -100,7 +100,7 @@ def evaluate(
     files = {"--checkpoint": checkpoint, "--report": output.report}
     check_outputs(_inputs(data, split, settings), files, {"--results": output.results})
 
-    with importing(settings.engine):
+    with importing():
         from gasvm_gpu.cli.inputs import read_inputs
         from gasvm_gpu.evaluation.baselines import named_baselines
         from gasvm_gpu.evaluation.protocols import Design, run_evaluation

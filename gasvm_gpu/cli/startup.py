@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def importing(engine: object = None) -> Iterator[None]:
+def importing() -> Iterator[None]:
     """Imports make many objects and no garbage, so the collector need not go through them now or later."""
     gc.disable()
     try:

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import fields, replace
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -17,7 +18,7 @@ import pytest
 from gasvm_gpu.batch import table_problem
 from gasvm_gpu.core.problem import Candidates, Scores
 from gasvm_gpu.engines.choice import choose_engine
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError
 from gasvm_gpu.evaluation.speed import Workload
@@ -100,22 +101,21 @@ def test_scores_equal_the_local_ones_bit_for_bit(processes, work, name):
     )  # so that only one process compiles
     scores = scorer_on(processes, work, name).score(work.candidates, task, counts.append)
     assert_as_local(scores, work, task, name)
-    assert sum(counts) == len(work.candidates)
+    assert sum(counts) == work.n_fits
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_jobs_of_a_regression_go_out_as_one_batch_and_score_as_they_do_alone(client, monkeypatch, weighted):
-    case, polls = Regression.of(30, KERNELS[3], weighted=weighted), [[], [], []]
-    batches = with_epsilon(MILD), with_epsilon(MILD[:0]), with_epsilon(MILD[1:])
-    folds = case.folds, case.folds, Regression.of(30, n_splits=2).folds
-    jobs = [(b, Task(f, keep_decisions=True, poll=p.append)) for b, f, p in zip(batches, folds, polls, strict=True)]
-    scorer, launched = scorer_on(client, case), []
+def test_jobs_of_different_tables_go_out_as_one_batch_and_score_as_they_do_alone(client, monkeypatch, weighted):
+    case, other, polls = Regression.of(30, KERNELS[3], weighted=weighted), Regression.of(21, n_splits=2), []
+    jobs = [Job(each.problem, with_epsilon(part), each.task()) for each, part in [(case, MILD), (case, MILD[:0])]]
+    jobs.append(Job(other.problem, with_epsilon(MILD[1:]), other.task(keep_decisions=False)))
+    scorer, launched = scorer_on(client, case).scorer, []
     launch = scorer._launch
     monkeypatch.setattr(scorer, "_launch", lambda part, *rest: launched.append(part) or launch(part, *rest))
-    together = scorer.score_together(jobs)
-    assert launched == [0, 1] and [sum(poll) for poll in polls] == [4, 0, 3]
+    together = scorer.score(jobs, polls.append)
+    assert launched == [0, 1] and sum(polls) == 4 * 3 + 3 * 2
     for scores, job in zip(together, jobs, strict=True):
-        assert_same(scores, Bound(SklearnScorer(1), case.problem).score(*job))
+        assert_same(scores, *SklearnScorer(1).score([job]))
 
 
 def pause(worker):
@@ -152,8 +152,15 @@ def test_the_kernel_cache_keeps_to_the_workers_memory_limit(work):
     room = 200 << 20
     with local_client(1, memory_limit=int((psutil.Process().memory_info().rss + room) / 0.7)) as client:
         scorer = scorer_on(client, work)
-        (seat,) = (seat for (token, _), seat in dask_worker._SEATS.items() if token == scorer._token)
-        assert 50 < seat.scorer._cache_mib < 150
+        (resident,) = (each for (token, _), each in dask_worker._RESIDENTS.items() if token == scorer.scorer._token)
+        assert 50 < resident._scorer._cache_mib < 150
+
+
+@pytest.mark.parametrize(("name", "n_jobs", "expected"), [("cpu", None, 1), ("cuml", None, None), ("cuml", 3, 3)])
+def test_cumls_fits_overlap_on_a_worker_of_one_thread(monkeypatch, name, n_jobs, expected):
+    monkeypatch.setattr(dask_worker, "local_engine", lambda name, n_jobs, **_: n_jobs)
+    worker = SimpleNamespace(state=SimpleNamespace(nthreads=1), memory_manager=SimpleNamespace(memory_limit=None))
+    assert dask_worker.EngineRequest(name, n_jobs).engine(worker) == expected
 
 
 def test_a_search_on_islands_gives_the_local_result(processes):
@@ -185,7 +192,8 @@ def test_a_worker_killed_in_a_batch_changes_nothing(processes, work):
 
     def kill_the_first_holder_of_the_table(n_finished):
         if n_finished and not killed:
-            killed.append(processes.who_has(scorer._remote_problem)[scorer._remote_problem.key][0])
+            original = scorer.scorer._problems[work.problem][None]
+            killed.append(processes.who_has(original)[original.key][0])
             os.kill(pids[killed[0]], signal.SIGKILL)
 
     task = Task(work.folds, keep_decisions=True)
@@ -209,14 +217,14 @@ def test_a_worker_gets_the_table_once_whatever_the_folds(client, work, monkeypat
     fetched = [
         key for worker in client.cluster.workers.values() for log in worker.transfer_incoming_log for key in log["keys"]
     ]
-    assert fetched.count(scorer._remote_problem.key) == 1
+    assert fetched.count(scorer.scorer._problems[work.problem][None].key) == 1
     assert len(scorer.score(work.candidates[:0], task).confusion) == 0
 
 
 def test_quick_fits_go_out_in_fewer_parts_and_score_the_same(client, work, monkeypatch):
     scorer, task, launched = scorer_on(client, work), Task(work.folds, keep_predictions=True), []
-    launch = scorer._launch
-    monkeypatch.setattr(scorer, "_launch", lambda part, *rest: launched.append(part) or launch(part, *rest))
+    launch = scorer.scorer._launch
+    monkeypatch.setattr(scorer.scorer, "_launch", lambda part, *rest: launched.append(part) or launch(part, *rest))
     monkeypatch.setattr("gasvm_gpu.engines.dask.scorer._PART_SECONDS", 1e6)
     for _ in range(2):
         assert_as_local(scorer.score(work.candidates, task), work, task)
@@ -227,13 +235,13 @@ def test_abandoned_work_stops_on_the_workers_and_the_scorer_goes_on(client, work
     running = []
 
     class Endless(SklearnScorer):
-        def score(self, candidates, task):
+        def score(self, jobs, poll):
             running.append(self)
             try:
-                while task.max_iter == 1:
-                    task.poll(0)
+                while jobs[0].task.max_iter == 1:
+                    poll(0)
                     time.sleep(0.01)
-                return super().score(candidates, task)
+                return super().score(jobs, poll)
             finally:
                 running.remove(self)
 
@@ -241,10 +249,10 @@ def test_abandoned_work_stops_on_the_workers_and_the_scorer_goes_on(client, work
         if len(running) == 2:
             raise KeyboardInterrupt
 
-    change_engines(monkeypatch, lambda engine: replace(engine, scorer=lambda problem: Endless(problem, 1)))
+    change_engines(monkeypatch, lambda engine: replace(engine, scorer=lambda: Endless(1)))
     scorer, task = scorer_on(client, work), Task(work.folds)
     with pytest.raises(KeyboardInterrupt):
-        scorer.score(work.candidates, replace(task, max_iter=1, poll=interrupt))
+        scorer.score(work.candidates, replace(task, max_iter=1), interrupt)
     eventually(lambda: not running)
     assert_as_local(scorer.score(work.candidates[:4], task), work.first(4), task)
     gc.collect()
@@ -299,9 +307,8 @@ def test_a_cluster_with_no_workers_is_refused_at_the_start_and_later(client, wor
 
 def test_a_cluster_that_ends_in_a_batch_is_reported(client, work):
     scorer, cluster = scorer_on(client.scheduler.address, work), client.cluster
-    task = Task(work.folds, poll=lambda n_finished: cluster.close())
     with pytest.raises(EngineUnavailableError, match="stopped working"):
-        scorer.score(work.candidates, task)
+        scorer.score(work.candidates, Task(work.folds), lambda n_finished: cluster.close())
 
 
 def test_a_silent_scheduler_is_reported(monkeypatch):
@@ -331,6 +338,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
 
 @pytest.mark.parametrize(("count", "n_parts"), [(1, 1), (5, 3), (30, 6), (1000, 18)])
 def test_each_candidate_is_dealt_once_and_the_longest_go_first_to_different_workers(count, n_parts):
-    parts = deal(Candidates(np.arange(1.0, count + 1), np.ones(count), np.ones((count, 1), bool)), 3, 4)
+    candidates = Candidates(np.arange(1.0, count + 1), np.ones(count), np.ones((count, 1), bool))
+    parts = [part[0] for part in deal([Job(None, candidates, None)], 3, 4)]
     assert (len(parts), sorted(np.concatenate(parts))) == (n_parts, list(range(count)))
     assert [part[0] for part in parts[:3]] == list(range(count)[::-1][:3])

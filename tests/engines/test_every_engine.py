@@ -68,7 +68,8 @@ def test_counts_are_the_same_whatever_else_is_asked_for(engine):
     case = Case.of(14, 17, 12)
     scorer = Bound(engine.scorer(), case.problem)
     plain = scorer.score(CANDIDATES, case.task(keep_predictions=False, keep_decisions=False))
-    assert_same(plain, replace(scorer.score(CANDIDATES, case.task()), predictions=None, decisions=None))
+    assert_same(plain, replace(scorer.score(CANDIDATES, case.task(keep_decisions=False)), predictions=None))
+    assert_array_equal(plain.confusion, scorer.score(CANDIDATES, case.task()).confusion)  # from cold, in other steps
 
 
 def test_the_first_class_wins_a_tied_vote(engine):

@@ -64,6 +64,7 @@ def test_a_folds_values_stay_when_its_labels_are_shuffled(scorer, shares, settin
 
 
 @pytest.mark.parametrize("shares", [(0.8, 0.2), None], ids=str)
+@pytest.mark.filterwarnings("ignore:An input array is constant")
 @SETTINGS
 def test_values_do_not_rank_the_labels(scorer, shares, settings):
     jobs = [job_of(noise(seed, shares), **settings) for seed in range(12)]

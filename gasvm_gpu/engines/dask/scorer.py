@@ -7,20 +7,21 @@ preference, since Dask would otherwise queue them all where the table happens to
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import distributed
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.problem import Candidates, Problem, Scores
+from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.dask import cluster as dask_cluster
-from gasvm_gpu.engines.dask.worker import EngineRequest, Jobs, Resident
-from gasvm_gpu.engines.protocols import Job, Poll, Task
+from gasvm_gpu.engines.dask.worker import EngineRequest, Resident
+from gasvm_gpu.engines.protocols import Job, Poll, ignore
 from gasvm_gpu.engines.threads import POLL_SECONDS
 
 _MOST_ROUNDS = 6  # parts for each worker: more balance better, and each costs a few milliseconds of messages
@@ -43,52 +44,39 @@ class _Flight:
 
 
 class DaskScorer:
-    def __init__(
-        self, problem: Problem, cluster: dask_cluster.Cluster, request: EngineRequest, engine_name: str
-    ) -> None:
-        self.problem, self._cluster, self._request, self._engine_name = problem, cluster, request, engine_name
-        self._token = uuid4().hex
-        self._remote_problem = self._send_problem()
-        # One each, under its own key: Dask deletes the spare copies of a result that several workers hold.
+    def __init__(self, *_: Problem, cluster: dask_cluster.Cluster, request: EngineRequest, engine_name: str) -> None:
+        self._cluster, self._request, self._engine_name, self._token = cluster, request, engine_name, uuid4().hex
+        # By worker, each under its own key: Dask deletes the spare copies of a result that several workers hold.
         self._residents: dict[str, distributed.Future] = {}
+        self._problems = WeakKeyDictionary[Problem, dict[str | None, distributed.Future]]()  # None has the original
         self._parts_at_once = 1
         self._rate = 0.0  # candidates a second on one worker, in the last batch
-        self._score_parts([[] for _ in cluster.roll.threads], lambda landed: None)  # they compile, before a time limit
+        self._score_parts([[] for _ in cluster.roll.threads], ignore)  # they compile, before a time limit
 
-    def score_alike(self, alike: Sequence[Job], report: Poll) -> list[Scores]:
-        jobs = [(job.candidates, job.task) for job in alike]
-        everyone, started = Candidates.joined([candidates for candidates, _ in jobs]), time.perf_counter()
-        owner = np.repeat(np.arange(len(jobs)), [len(candidates) for candidates, _ in jobs])
-        n_workers = max(1, len(self._cluster.roll.threads))
-        shares = [
-            {job: part[owner[part] == job] for job in np.unique(owner[part]).tolist()}
-            for part in deal(everyone, n_workers, self._least_in_a_part())
+    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        """The candidates of all jobs are dealt out as one batch, so a part has a share of several jobs."""
+        n_workers, started = max(1, len(self._cluster.roll.threads)), time.perf_counter()
+        shares = deal(jobs, n_workers, self._least_in_a_part())
+        parts = [
+            [replace(jobs[at], candidates=jobs[at].candidates[own]) for at, own in each.items()] for each in shares
         ]
-
-        def poll(landed: Collection[int]) -> None:
-            report(sum(len(own) * alike[job].fits_per_candidate for p in landed for job, own in shares[p].items()))
-
-        parts = [[(everyone[own], jobs[job][1]) for job, own in share.items()] for share in shares]
-        pieces: list[list[tuple[NDArray[np.intp], Scores]]] = [[] for _ in jobs]
+        scores = [job.blank_scores() for job in jobs]
         for share, scored in zip(shares, self._score_parts(parts, poll), strict=True):
-            for (job, own), scores in zip(share.items(), scored, strict=True):
-                pieces[job].append((own, scores))
-        poll(())
-        self._rate = len(everyone) / n_workers / (time.perf_counter() - started)
-        return [self._in_order(own, task) for own, (_, task) in zip(pieces, jobs, strict=True)]
+            for (at, own), piece in zip(share.items(), scored, strict=True):
+                for name, values in vars(piece).items():
+                    if values is not None:
+                        getattr(scores[at], name)[own] = values
+        self._rate = sum(len(job.candidates) for job in jobs) / n_workers / (time.perf_counter() - started)
+        return scores
+
+    score_alike = score
 
     def _least_in_a_part(self) -> int:
         threads = self._request.n_threads(max(self._cluster.roll.threads.values(), default=1))
         least = _LEAST_FOR_A_CARD if self._engine_name == "cuda" else _LEAST_PER_THREAD * threads
         return max(least, int(_PART_SECONDS * self._rate))
 
-    def _in_order(self, pieces: list[tuple[NDArray[np.intp], Scores]], task: Task) -> Scores:
-        if not pieces:
-            return Scores.blank(0, self.problem, task.folds, task.keep_predictions, task.keep_decisions)
-        positions, scores = zip(*pieces, strict=True)
-        return Scores.joined(scores).part(np.argsort(np.concatenate(positions)))  # type: ignore[arg-type]
-
-    def _score_parts(self, parts: Sequence[Jobs], poll: Callable[[Collection[int]], None]) -> list[list[Scores]]:
+    def _score_parts(self, parts: Sequence[Sequence[Job]], poll: Poll) -> list[list[Scores]]:
         cluster, flights, last_staffed = self._cluster, list[_Flight](), time.monotonic()
         scored: dict[int, list[Scores]] = {}
         try:
@@ -105,7 +93,7 @@ class DaskScorer:
                         flights.append(self._launch(part, parts[part], worker))
                     landed = self._land(flights)
                 scored |= landed
-                poll(landed)
+                poll(sum(job.n_fits for part in landed for job in parts[part]))
         finally:
             for flight in flights:
                 flight.remote.release()
@@ -114,9 +102,9 @@ class DaskScorer:
     def _moving(self, flights: list[_Flight]) -> list[_Flight]:
         """Those that no paused worker holds up. The others' parts are sent again, and the first answer counts."""
         roll = self._cluster.roll
-        if self._remote_problem.key in roll.stalled and roll.threads:
-            self._remote_problem = self._send_problem()
-            self._residents.clear()
+        for problem, copies in list(self._problems.items()):
+            if any(copy.key in roll.stalled for copy in copies.values()):
+                del self._problems[problem]
         # Dropping a paused worker's scorer frees its kernel cache, which may let it go on.
         self._residents = {worker: resident for worker, resident in self._residents.items() if worker in roll.threads}
         return [
@@ -130,15 +118,17 @@ class DaskScorer:
         load, workers = Counter(flight.worker for flight in flights), self._cluster.roll.threads
         return [worker for depth in range(self._parts_at_once) for worker in workers if load[worker] <= depth]
 
-    def _launch(self, part: int, jobs: Jobs, worker: str) -> _Flight:
+    def _launch(self, part: int, jobs: Sequence[Job], worker: str) -> _Flight:
         client, key = self._cluster.client, _key("score")
         if worker not in self._residents:
-            arguments = self._remote_problem, self._request, self._engine_name, self._token
+            arguments = self._request, self._engine_name, self._token
             self._residents[worker] = self._submit(Resident, *arguments, key=_key("scorer"), workers=[worker])
-        resident = self._residents[worker]
-        remote = self._submit(Resident.score, resident, jobs, key, key=key, workers=[worker])
+        resident, problems = self._residents[worker], [self._sent(job.problem, worker) for job in jobs]
+        rest = [(job.candidates, job.task) for job in jobs]
+        remote = self._submit(Resident.score, resident, problems, rest, key, key=key, workers=[worker])
+        awaited = resident, *problems, *(self._problems[job.problem][None] for job in jobs)
         scores = self._cluster.in_background(lambda: client.gather(remote))
-        return _Flight(part, worker, (key, resident.key, self._remote_problem.key), time.monotonic(), remote, scores)
+        return _Flight(part, worker, (key, *(each.key for each in awaited)), time.monotonic(), remote, scores)
 
     def _land(self, flights: list[_Flight]) -> dict[int, list[Scores]]:
         """Wait a moment for parts to end."""
@@ -154,27 +144,38 @@ class DaskScorer:
             flight.remote.release()
         return landed
 
-    def _send_problem(self) -> distributed.Future:
+    def _sent(self, problem: Problem, worker: str) -> distributed.Future:
         """As a task, which the scheduler can run again. Scattered data would be lost with the worker that holds it."""
-        return self._submit(_same, self.problem, key=_key("data"), workers=list(self._cluster.roll.threads) or None)
+        copies = self._problems.setdefault(problem, {})
+        if not copies:  # a copy, since Dask must not keep the key of `_problems` alive
+            copies[None] = self._submit(_same, replace(problem), key=_key("data"), workers=[worker])
+        if worker not in copies:
+            copies[worker] = self._submit(_same, copies[None], key=_key("copy"), workers=[worker])
+        return copies[worker]
 
-    def _submit(self, *call: Any, key: str, workers: list[str] | None) -> distributed.Future:
+    def _submit(self, *call: Any, key: str, workers: list[str]) -> distributed.Future:
         client = self._cluster.client
         if client.status != "running":
             raise self._cluster.lost("the connection is closed")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return client.submit(*call, key=key, workers=workers, allow_other_workers=bool(workers))
+            return client.submit(*call, key=key, workers=workers, allow_other_workers=True)
 
 
-def deal(candidates: Candidates, n_workers: int, least: int) -> list[NDArray[np.intp]]:
-    """The positions in each part. There are rounds of one part for each worker, with `least` in a part if possible.
+def deal(jobs: Sequence[Job], n_workers: int, least: int) -> list[dict[int, NDArray[np.int64]]]:
+    """Each part's candidates, by job. There are rounds of one part for each worker, with `least` in a part if possible.
 
     The fits that are likely to be long come in the first round, spread evenly, and the short ones fill the gaps.
     """
-    order = candidates.longest_first()
+    ranked = sorted(
+        (rank / len(job.candidates), at, candidate)
+        for at, job in enumerate(jobs)
+        for rank, candidate in enumerate(job.candidates.longest_first().tolist())
+    )
+    order = np.array([each[1:] for each in ranked], np.int64).reshape(-1, 2)
     rounds = np.array_split(order, np.clip(len(order) // (n_workers * least), 1, _MOST_ROUNDS))
-    return [chosen[worker::n_workers] for chosen in rounds for worker in range(min(n_workers, len(chosen)))]
+    parts = (chosen[worker::n_workers].T for chosen in rounds for worker in range(min(n_workers, len(chosen))))
+    return [{at: candidates[owners == at] for at in np.unique(owners).tolist()} for owners, candidates in parts]
 
 
 def _key(kind: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,7 +17,6 @@ from gasvm_gpu.engines.local import local_engine
 from gasvm_gpu.engines.protocols import Job, Scorer, Task
 from gasvm_gpu.errors import EngineUnavailableError
 
-Jobs = Sequence[tuple[Candidates, Task]]
 _USABLE_SHARE = 0.7  # of a worker's memory limit: there Dask moves results to disk, and at 0.8 it pauses the worker
 
 
@@ -34,8 +33,10 @@ class EngineRequest:
         return n_jobs if n_jobs > 0 else max(1, worker_threads + 1 + n_jobs)
 
     def engine(self, worker: Any) -> Engine:
+        # cuML's threads only wait for the card. With a dask-cuda worker's one thread, no fits would overlap.
+        n_jobs = self.n_jobs if self.name == "cuml" else self.n_threads(worker.state.nthreads)
         try:
-            return local_engine(self.name, self.n_threads(worker.state.nthreads), kernel_bytes=_kernel_bytes(worker))
+            return local_engine(self.name, n_jobs, kernel_bytes=_kernel_bytes(worker))
         except EngineUnavailableError as error:
             raise EngineUnavailableError(f"on the Dask worker at {worker.address}, {error}") from error
 
@@ -61,37 +62,25 @@ def mixed_engines(found: str) -> EngineUnavailableError:
     )
 
 
-class _Seat:
-    """One worker's scorer for one problem. It takes one batch at a time, and uses all the worker's threads for it."""
-
-    def __init__(self) -> None:
-        self.scorer: Scorer | None = None
-        self.problem: Problem
-        self.turn = threading.Lock()
-
-
-_SEATS: WeakValueDictionary[tuple[str, str], _Seat] = WeakValueDictionary()
-_SEATING = threading.Lock()
+_RESIDENTS: WeakValueDictionary[tuple[str, str], "Resident"] = WeakValueDictionary()
+_ARRIVING = threading.Lock()
 
 
 @dataclass(eq=False)
 class Resident:
-    """It keeps a worker's scorer. It is a task's result, so Dask frees it when the client drops that task, or dies.
+    """It keeps a worker's scorer. It is a task's result, so Dask frees it when the client drops that task, or dies."""
 
-    Dask may copy it to another worker, which then shares the scorer that it has, or makes one.
-    """
-
-    problem: Problem
     request: EngineRequest
     engine_name: str
-    token: str  # of the problem
-    _seat: _Seat | None = None
+    token: str  # of the client's scorer
+    _scorer: Scorer | None = None
+    _busy: threading.Lock = field(default_factory=threading.Lock)  # a batch takes all the worker's threads
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker that is short of memory also moves results to disk. The scorer is made anew after that."""
-        return Resident, (self.problem, self.request, self.engine_name, self.token)
+        """Dask may move it to disk or to another worker. The scorer is made anew after that, if there is none."""
+        return Resident, (self.request, self.engine_name, self.token)
 
-    def score(self, jobs: Jobs, key: str) -> list[Scores]:
+    def score(self, problems: Sequence[Problem], rest: Sequence[tuple[Candidates, Task]], key: str) -> list[Scores]:
         worker = get_worker()
 
         def stop_if_abandoned(n_finished: int) -> None:
@@ -100,16 +89,16 @@ class Resident:
             if state is None or state.state == "cancelled" or worker.status.name.startswith("clos"):
                 raise Reschedule
 
-        with _SEATING:
-            self._seat = seat = _SEATS.setdefault((self.token, worker.address), _Seat())
-        with seat.turn:
+        with _ARRIVING:
+            first = _RESIDENTS.setdefault((self.token, worker.address), self)
+        with first._busy:
             stop_if_abandoned(0)
-            if seat.scorer is None:
-                seat.problem, seat.scorer = self.problem, self._new_scorer(worker)
-            return seat.scorer.score([Job(seat.problem, *job) for job in jobs], stop_if_abandoned)
+            first._scorer = first._scorer or self._new_scorer(worker)
+            jobs = [Job(problem, *others) for problem, others in zip(problems, rest, strict=True)]
+            return first._scorer.score(jobs, stop_if_abandoned) if jobs else []
 
     def _new_scorer(self, worker: Any) -> Scorer:
         engine = self.request.engine(worker)
         if engine.name != self.engine_name:
             raise mixed_engines(f"{engine.name} at {worker.address}, {self.engine_name} elsewhere")
-        return engine.evaluator(self.problem).scorer
+        return engine.scorer()
