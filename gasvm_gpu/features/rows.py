@@ -15,7 +15,7 @@ from gasvm_gpu.core.identity import digest
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.copies import copied_rows
-from gasvm_gpu.features.labels import Outcomes
+from gasvm_gpu.features.labels import Outcomes, screened
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.targets import target_of
 from gasvm_gpu.wording import counted, quoted
@@ -89,7 +89,7 @@ def labelled_rows(
 ) -> Rows:
     """Checked. `order` gives each row's time: numbers, dates, or dates as ISO 8601 text."""
     table = as_table(X)
-    outcomes = Outcomes(target_of(y, table.n_rows, weights, settings.task).screened())
+    outcomes = Outcomes(screened(target_of(y, table.n_rows, weights, settings.task), table))
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     times = None if order is None else _ranks(order, table)
     return _rows(table, outcomes, groups, times, copied_rows(table, outcomes.y))

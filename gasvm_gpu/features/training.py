@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.regression_scoring import TargetScale
@@ -29,6 +30,10 @@ class Training(Rows):
     @property
     def scale(self) -> TargetScale:
         return self.target.scale
+
+    def row_name(self, row: int) -> str:
+        """As in the user's table, of which these rows may be a part."""
+        return self.table.row_name(row if isinstance(self.table.values, pd.DataFrame) else int(self.positions[row]))
 
 
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:

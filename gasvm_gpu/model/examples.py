@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs
+from gasvm_gpu.targets.target import Target
 
 Rows = NDArray[np.integer]
 
@@ -35,21 +37,28 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Rows to be trained on. Every class has one. A regression has one class, which is its own pair."""
+    """Rows to be trained on. Every class has one."""
 
     matrix: Floats  # (rows, columns)
-    labels: NDArray[np.int32]  # (rows,)
+    target: Target
     weights: Floats  # (rows,): each row's factor on C, which for a fit is above 0
-    targets: Floats | None = None  # (rows,), of a regression
+    scale: TargetScale  # of the whole table, so that machines of different parts of it can be mixed
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.matrix)
 
     def __getitem__(self, rows: Rows) -> Self:
         """The classes that these rows have are numbered anew."""
-        labels = np.unique(self.labels[rows], return_inverse=True)[1].astype(np.int32)
-        targets = None if self.targets is None else self.targets[rows]
-        return replace(self, matrix=self.matrix[rows], labels=labels, weights=self.weights[rows], targets=targets)
+        return replace(self, matrix=self.matrix[rows], target=self.target[rows], weights=self.weights[rows])
+
+    @property
+    def labels(self) -> NDArray[np.int32]:
+        return self.target.labels
+
+    @cached_property
+    def targets(self) -> Floats | None:
+        """As in `Problem`."""
+        return self.target.values_on(self.scale)
 
     @cached_property
     def members(self) -> list[Rows]:
@@ -58,7 +67,8 @@ class Examples:
 
     @property
     def pairs(self) -> Sequence[tuple[int, ...]]:
-        return class_pairs(len(self.members)) if self.targets is None else [(0,)]
+        """A machine is fitted for each. A sole class is its own pair."""
+        return class_pairs(len(self.members)) or [(0,)]
 
     def machine(self, parameters: Parameters, solutions: Sequence[Solution]) -> SupportVectorMachine:
         """From a solution for each pair."""

@@ -65,7 +65,7 @@ def fit_model(
     """The settings' `cv` is for probabilities, a threshold and intervals. No `clock` is no limit."""
     clock, target = clock or Meter(), training.target
     settings = target.settled(settings)
-    notices.extend(target.warnings(training.table.row_name))
+    notices.extend(target.warnings(training.row_name))
     splits = unseen_splits(settings, found, training, notices) if target.needs_held_out(settings) else []
     winner = _Subset.of(settings, found, training, notices)
     machine = winner.fit(np.arange(len(training)), clock.part(_OWN_SHARE if splits else 1.0), notices, "final fit")
@@ -90,7 +90,7 @@ class _Subset:
     def of(cls, settings: Settings, found: Findings, training: Training, notices: Notices) -> Self:
         target, matrix = training.target, training.encoding.transform(training.table, found.support, notices)
         scaling = Scaling.fit(found.scaling, matrix)
-        examples = Examples(scaling.apply(matrix), target.labels, target.fit_weights(settings), target.standardised)
+        examples = Examples(scaling.apply(matrix), target, target.fit_weights(settings), target.scale)
         return cls(settings, found, training, scaling, examples)
 
     def on_columns(self, support: NDArray[np.bool_]) -> Self:

@@ -27,7 +27,6 @@ from threadpoolctl import threadpool_limits
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.model.examples import Examples, Parameters, Rows, Solution
 from gasvm_gpu.model.machine import SupportVectorMachine
-from gasvm_gpu.svm.dual import Dual
 
 PAIR_LANDMARKS, ALL_LANDMARKS, FEWEST_CLASS_LANDMARKS = 2000, 4000, 100
 _PILOT_SHARE = 8  # the first stage has an eighth of the landmarks
@@ -96,11 +95,11 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
                 rows, own = (np.concatenate([each[label] for label in pair]) for each in (seen, landmarks))
                 loss = _Loss.of(examples, parameters, rows, pair, factors, rounding)
                 newton = _Newton(examples.matrix, parameters, rows, own, loss, solutions[index], blocks)
-                if stage > 1 and examples.targets is None:
+                if stage > 1 and loss.is_hinge:
                     newton.shrink()
                 solutions[index] = newton.solve(_MOST_STEPS[min(stage, 2)])
                 pulling[newton.rows] |= newton.pulls != 0
-            if examples.targets is not None:
+            if not loss.is_hinge:
                 rounding = max(
                     _ROUNDING * np.average(np.abs(loss.aims - newton.f), weights=loss.costs), _LEAST_ROUNDING
                 )
@@ -138,12 +137,16 @@ class _Loss:
         factors: Floats,
         rounding: float,
     ) -> Self:
-        labels, targets = examples.labels[rows], examples.targets
-        dual = Dual.of_classes(len(rows)) if targets is None else Dual.of_targets(targets[rows])
+        labels, dual = examples.labels[rows], examples.target[rows].dual(examples.scale)
         side = (labels == pair[-1]).astype(np.intp)
         boxes = np.take(dual.lower, side), np.take(dual.upper, side)
         costs = parameters.C * examples.weights[rows] * factors[labels]
         return cls(-dual.linear[side, np.arange(len(rows))], parameters.epsilon, *boxes, costs, rounding)
+
+    @property
+    def is_hinge(self) -> bool:
+        """Every row pulls one way only, and has no loss beyond the margin."""
+        return not (self.lower * self.upper).any()
 
     def shares(self, f: Floats) -> Floats:
         """Each row's b, as a share of its cost."""
@@ -164,7 +167,8 @@ class _Newton:
     """For one pair. The unknowns are the landmarks' coefficients, and last the intercept.
 
     The gradient and the Hessian are sums over rows, and a step updates only the terms that it changes. A row
-    costs the Hessian the square of the landmarks, so that has only a sample: it sets the pace, and not the goal.
+    costs the Hessian the square of the landmarks, so that has only a sample, which slows convergence but
+    leaves the solution as it is.
     """
 
     def __init__(
@@ -178,7 +182,7 @@ class _Newton:
         blocks: Blocks,
     ) -> None:
         self._matrix, self.rows, self._loss, self._blocks = matrix, rows, loss, blocks
-        self._kernel = partial(parameters.kernel.quick_matrix, gamma=parameters.gamma)
+        self._kernel = partial(parameters.kernel.matrix, gamma=parameters.gamma)
         gram = self._kernel(matrix[landmarks], matrix[landmarks])
         factor, order, rank, _ = dpstrf(gram, _DEPENDENT * gram.diagonal().max())
         kept = order[:rank] - 1

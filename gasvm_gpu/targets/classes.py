@@ -12,6 +12,7 @@ from scipy.special import expit
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import class_weights
 from gasvm_gpu.core.operating_point import OperatingPoint
+from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.core.scoring import Scoring, positive_class, resolve_scoring
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings
 from gasvm_gpu.errors import InputError, Notices
@@ -57,8 +58,7 @@ class Classes(Target):
     def y(self) -> NDArray[Any]:
         return self.classes[self.labels]
 
-    @property
-    def dual(self) -> Dual:
+    def dual(self, scale: TargetScale | None = None) -> Dual:
         return Dual.of_classes(len(self.labels))
 
     @property

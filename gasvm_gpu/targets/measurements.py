@@ -78,9 +78,8 @@ class Measurements(Target):
     def lowest(self) -> float:  # type: ignore[override]
         return 0.0 if self._counting.min() >= 0 else -np.inf
 
-    @property
-    def dual(self) -> Dual:
-        return Dual.of_targets(self.scale.standardised(self.values))
+    def dual(self, scale: TargetScale | None = None) -> Dual:
+        return Dual.of_targets((scale or self.scale).standardised(self.values))
 
     @property
     def contrasts(self) -> Floats:
@@ -90,11 +89,9 @@ class Measurements(Target):
         if not (rows := np.flatnonzero(self.wild).tolist()):
             return []
         cells = ", ".join(f"{self.given[row]:.10g} at {row_name(row)}" for row in rows[:3]) + ", ..." * (len(rows) > 3)
-        low, high = self._counting.min(), self._counting.max()
         return [
-            f"the target is {cells}, far from its other values ({low:.6g} to {high:.6g}), so "
-            f"{counted(len(rows), 'row')} had no part in fits or scores; correct what is an error or a code for a "
-            "missing value, or if the values are real, predict their logarithm"
+            f"the target is {cells}, far from its other values, so {counted(len(rows), 'row')} had no part in fits or "
+            "scores; correct an error or a code for a missing value, or if it is real, predict the target's logarithm"
         ]
 
     def parameters(self, settings: Settings) -> tuple[Parameter, ...]:

@@ -111,11 +111,14 @@ class Target(ABC):
     @property
     def standardised(self) -> Floats | None:
         """`Problem.targets`."""
-        return None if self.values is None else self.scale.standardised(self.values)
+        return self.values_on(self.scale)
 
-    @property
+    def values_on(self, scale: TargetScale) -> Floats | None:
+        return None if self.values is None else scale.standardised(self.values)
+
     @abstractmethod
-    def dual(self) -> Dual: ...
+    def dual(self, scale: TargetScale | None = None) -> Dual:
+        """The linear term and the boxes, by default on the target's own scale."""
 
     @property
     def strata(self) -> NDArray[np.int32]:

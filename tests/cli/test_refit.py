@@ -63,8 +63,8 @@ def test_a_size_or_a_cost_takes_that_point_of_the_front(gasvm, loans):
 def test_groups_reach_the_calibration(gasvm):
     frame = loans_frame().assign(id=[f"L-{row // 4}" for row in range(80)])
     frame.to_csv("grouped.csv", index=False)
-    flags = ["grouped.csv", "--groups", "id", "--out"]
-    assert gasvm("search", *flags, "m", *TINY, "--probability", "--keep-features", "income").status == 0
+    flags, only_income = ["grouped.csv", "--groups", "id", "--out"], ["--keep-features", "income", "--max-features", 1]
+    assert gasvm("search", *flags, "m", *TINY, "--probability", *only_income).status == 0
     assert gasvm("refit", "m", *flags, "again").status == gasvm("refit", "m", flags[0], "--out", "mixed").status == 0
     searched, again, mixed = (load(path).predict_proba(frame) for path in ("m", "again", "mixed"))
     assert np.array_equal(again, searched) and not np.array_equal(mixed, searched)

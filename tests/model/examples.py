@@ -3,11 +3,19 @@
 import numpy as np
 from sklearn.svm import SVC, SVR
 
+from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.model.examples import Examples
 from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.targets.classes import Classes
+from gasvm_gpu.targets.measurements import Measurements
 from tests.tables import planted
 
 KERNELS = [Kernel(), Kernel("linear"), Kernel("poly", 2, 1.0)]
+
+
+def examples_from(matrix, labels, weights, targets=None):
+    target = Classes.of(labels, len(matrix)) if targets is None else Measurements.of(targets, len(matrix))
+    return Examples(matrix, target, weights, TargetScale(0.0, 1.0))
 
 
 def examples_of(n_rows, n_classes, seed=0):
@@ -15,7 +23,7 @@ def examples_of(n_rows, n_classes, seed=0):
     X, y = planted(n_rows, 3, n_classes, seed)
     random = np.random.default_rng(seed + 100)
     targets = np.sin(X[:, 0]) + X[:, 1] * (1 + X[:, 2]) / 2 + random.normal(0, 0.2, n_rows) if n_classes == 1 else None
-    return Examples(X, y.astype(np.int32), random.uniform(0.2, 1, n_rows) * (1 + 2 * (y == 1)), targets)
+    return examples_from(X, y, random.uniform(0.2, 1, n_rows) * (1 + 2 * (y == 1)), targets)
 
 
 def reference(examples, parameters, tol=1e-5):

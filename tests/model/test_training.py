@@ -8,9 +8,9 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Meter, OutOfTime
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.model import exact, low_rank, training
-from gasvm_gpu.model.examples import Examples, Parameters
+from gasvm_gpu.model.examples import Parameters
 from gasvm_gpu.svm.kernels import Kernel
-from tests.model.examples import KERNELS, examples_of, reference
+from tests.model.examples import KERNELS, examples_from, examples_of, reference
 
 RBF = Parameters(Kernel(), 2.0, 0.2, 0.1)
 
@@ -67,7 +67,9 @@ def chequered(n_rows, n_classes, seed=0):
     """More squares than the landmarks can tell apart."""
     matrix = np.random.default_rng(seed).random((n_rows, 2))
     labels = (np.floor(6 * matrix).sum(axis=1) % n_classes).astype(np.int32)
-    return Examples(matrix, labels, np.ones(n_rows), np.sin(19 * matrix).prod(axis=1) * 2 if n_classes == 1 else None)
+    return examples_from(
+        matrix, labels, np.ones(n_rows), np.sin(19 * matrix).prod(axis=1) * 2 if n_classes == 1 else None
+    )
 
 
 @pytest.mark.parametrize("n_classes", [1, 2, 3])
@@ -108,7 +110,9 @@ def test_the_threads_change_no_digit():
 
 def test_a_rare_category_that_no_landmark_would_have_keeps_its_weight():
     rows, rare = examples_of(1200, 1), np.arange(1200) % 400 == 7
-    examples = Examples(np.column_stack([rows.matrix, rare]), rows.labels, rows.weights, rows.matrix[:, 0] + 0.3 * rare)
+    examples = examples_from(
+        np.column_stack([rows.matrix, rare]), rows.labels, rows.weights, rows.matrix[:, 0] + 0.3 * rare
+    )
     machine = fitted(examples, Parameters(Kernel("linear"), 100.0, 1.0, 0.0))[0]
     np.testing.assert_allclose(machine.linear_weights(), [[1, 0, 0, 0.3]], atol=0.01)
 

@@ -5,6 +5,7 @@ import pytest
 from gasvm_gpu import GASVMRegressor, evaluate, load, save, to_onnx
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.targets import target_of
 from gasvm_gpu.targets.measurements import Conformal
 
@@ -79,13 +80,23 @@ def test_a_long_tail_a_mostly_zero_target_and_a_second_mode_are_not_wild(y):
     assert not screened(y).weighted
 
 
+def test_far_targets_that_a_column_explains_are_real():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"size": random.random(300), "kind": np.where(np.arange(300) % 50, "flat", "palace")})
+    y = (1 + X["size"]) * np.where(X["kind"] == "palace", 30, 1)
+    assert labelled_rows(X, y, Settings(task=REGRESSION)).weights is None
+    assert (labelled_rows(X[["size"]], y, Settings(task=REGRESSION)).weights == 0).sum() == 6
+
+
 def test_one_wild_target_is_named_and_leaves_the_clean_tables_scores():
     random = np.random.default_rng(2)
     X = pd.DataFrame(random.uniform(size=(700, 4)))
     y = (20 + 10 * X[0] + 8 * np.sin(3 * X[1]) + random.normal(size=700)).to_numpy()
     clean, wild = quick().fit(X[:200], y[:200]), np.where(np.arange(200) == 17, 9999, y[:200])
     with pytest.warns(UserWarning, match="the target is 9999 at row 17"):
-        model, result = quick().fit(X[:200], wild), evaluate(quick(), X[:200], wild, cv=2)
+        model = quick().fit(X[:200], wild)
+    with pytest.warns(UserWarning, match="the target is 9999 at row 17"):
+        result = evaluate(quick(), X[:200].to_numpy(), wild, cv=2)
     expected = clean.score(X[200:], y[200:])
     assert model.score(X[200:], y[200:]) == pytest.approx(expected, abs=0.03)
     assert model.validated_score_ == pytest.approx(clean.validated_score_, abs=0.03)
