@@ -38,7 +38,7 @@ def equal_work(workload: Workload, populations: tuple[int, ...]) -> Entry:
 
 def share_outside_solver(X: Any, y: Any, population: int, generations: int) -> float:
     """In a default search, less its first generation, which holds the set-up."""
-    solve, solving, marks = CudaScorer._solve, list[float](), list[tuple[float, float]]()
+    solve, solving, marks = CudaScorer._run, list[float](), list[tuple[float, float]]()
 
     def timed_solve(*arguments: Any) -> None:
         cupy().cuda.Device().synchronize()  # kernels still queued are not the solver's
@@ -47,7 +47,7 @@ def share_outside_solver(X: Any, y: Any, population: int, generations: int) -> f
         solving.append(time.perf_counter() - started)
 
     model = GASVMClassifier(population_size=population, max_generations=generations, engine="cuda", random_state=0)
-    with patch.object(CudaScorer, "_solve", timed_solve):
+    with patch.object(CudaScorer, "_run", timed_solve):
         model.fit(X, y, callback=lambda row: marks.append((time.perf_counter(), sum(solving))))
     in_all, in_solver = np.subtract(marks[-1], marks[0])
     return float(1 - in_solver / in_all)

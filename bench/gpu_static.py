@@ -9,7 +9,7 @@ from bench.record import Record, figure, print_table
 from gasvm_gpu.engines.cuda.device import Limits
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, Block
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.evaluation.speed import Workload, check, run_loop
 from tests.emulator import emulated
 from tests.emulator.nvrtc import ARCHITECTURES, compile_for
@@ -23,11 +23,14 @@ _MULTIPROCESSORS = {75: (1024, 64, 64), 80: (2048, 163, 164), 90: (2048, 227, 22
 def count_work(workload: Workload) -> Entry:
     """As in a large population, where one block takes all of a candidate's class pairs."""
     with emulated(multiprocessors=1, find_races=False) as card:
-        scorer = CudaScorer(workload.problem, replace(TUNING, jobs_per_block=1))
-        scores = scorer.score(workload.candidates, Task(workload.folds, keep_predictions=True))
+        scorer = CudaScorer(replace(TUNING, pieces_per_block=1))
+        (scores,) = scorer.score(
+            [Job(workload.problem, workload.candidates, Task(workload.folds, keep_predictions=True))]
+        )
+        threads = scorer.prepare(workload.problem).block.tier.threads
     assert scores.predictions is not None and scores.converged.all()
     agreement = check(workload, scores.predictions, run_loop(workload))
-    sizes = {"chromosomes": len(workload.candidates), "fits": workload.n_fits, "threads": scorer.block.tier.threads}
+    sizes = {"chromosomes": len(workload.candidates), "fits": workload.n_fits, "threads": threads}
     return sizes | asdict(scorer.tally) | asdict(card.counters) | {"agreement": asdict(agreement)}
 
 

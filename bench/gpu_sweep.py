@@ -17,7 +17,7 @@ from gasvm_gpu.engines.agreement import LEAST_OVERALL, Agreement
 from gasvm_gpu.engines.cuda.device import cupy, require_gpu
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, Tier, Tuning
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.evaluation.speed import Workload, median_seconds
 
 Entry = dict[str, Any]
@@ -26,7 +26,7 @@ TABLES = ((1000, 2, 4000), (300, 2, 10_000), (900, 6, 1000), (4000, 2, 400))
 FEW = 100  # a population that leaves most of a card idle
 DEFAULT = "as it is"
 _TIER_FACTORS = {"threads": 2, "threads_per_multiprocessor": 2, "basis_capacity": 2, "panel": 2, "tile": 4}
-_TUNING_FACTORS = {"newton_square_cost": 4, "newton_cube_cost": 4, "slice_cycles": 4, "jobs_per_block": 4}
+_TUNING_FACTORS = {"newton_square_cost": 4, "newton_cube_cost": 4, "slice_cycles": 4, "pieces_per_block": 4}
 _REPEATS = 3
 
 
@@ -57,16 +57,16 @@ def _scaled(sizes: Tier | Tuning, factors: dict[str, int]) -> Iterator[tuple[str
 def sweep(workload: Workload, seconds: float) -> Entry:
     """Each variant's times, or why it has none. No variant is begun after `seconds`."""
     deadline, problem = time.monotonic() + seconds, workload.problem
-    tunings = {DEFAULT: TUNING} | dict(variants(CudaScorer(problem).block.tier))
+    tunings = {DEFAULT: TUNING} | dict(variants(CudaScorer().prepare(problem).block.tier))
     with ThreadPoolExecutor() as pool:  # compiling takes longer than timing; an error comes again below
-        wait([pool.submit(CudaScorer, problem, tuning) for tuning in tunings.values()])
-    expected, results = _predict(CudaScorer(problem), workload), Entry()
+        wait([pool.submit(CudaScorer(tuning).prepare, problem) for tuning in tunings.values()])
+    expected, results = _predict(CudaScorer(), workload), Entry()
     for label, tuning in tunings.items():
         if label != DEFAULT and time.monotonic() > deadline:
             results[label] = {"fault": "not reached in the time given"}
             continue
         try:
-            results[label] = _measure(CudaScorer(problem, tuning), workload, expected)
+            results[label] = _measure(CudaScorer(tuning), workload, expected)
         except RuntimeError as error:  # such as more shared memory than the card has
             cupy().cuda.Device().synchronize()  # raises again if a kernel crashed, after which nothing can run
             results[label] = {"fault": f"does not run: {error}"}
@@ -74,7 +74,7 @@ def sweep(workload: Workload, seconds: float) -> Entry:
 
 
 def _predict(scorer: CudaScorer, workload: Workload) -> Scores:
-    return scorer.score(workload.candidates, Task(workload.folds, keep_predictions=True))
+    return scorer.score([Job(workload.problem, workload.candidates, Task(workload.folds, keep_predictions=True))])[0]
 
 
 def _measure(scorer: CudaScorer, workload: Workload, expected: Scores) -> Entry:
@@ -82,8 +82,8 @@ def _measure(scorer: CudaScorer, workload: Workload, expected: Scores) -> Entry:
     if agreement < LEAST_OVERALL:
         return {"fault": f"WRONG: only {agreement:.2%} of its predictions are the same"}
     batches = {"seconds": workload.candidates, "few_seconds": workload.candidates[:FEW]}
-    task = Task(workload.folds)
-    return {key: median_seconds(partial(scorer.score, batch, task), _REPEATS) for key, batch in batches.items()}
+    jobs = {key: Job(workload.problem, batch, Task(workload.folds)) for key, batch in batches.items()}
+    return {key: median_seconds(partial(scorer.score, [job]), _REPEATS) for key, job in jobs.items()}
 
 
 def print_sweep(title: str, results: Entry) -> None:

@@ -1,4 +1,4 @@
-// The twin of core/chromosome.py. A population has the shape (chromosomes, n_words).
+// The twin of core/chromosome.py.
 
 struct Field {
     double low, high;
@@ -29,11 +29,10 @@ __device__ inline unsigned bits_before(int end, int word) {
 
 struct Layout {
     int parameter_bits;
-    Field C, gamma;
+    Field C, gamma, epsilon;
+    int n_fields;  // 3 with epsilon, else 2
     bool relative_gamma;
     Genes genes;
-    Field epsilon;
-    int n_fields;  // 3 with epsilon, else 2
 
     __device__ int mask_start() const { return n_fields * parameter_bits; }
     __device__ int n_bits() const { return mask_start() + genes.count; }
@@ -43,9 +42,12 @@ struct Layout {
         return bits_before(n_bits(), word) & ~bits_before(mask_start(), word);
     }
 
-    template <class Word>
-    __device__ Word* chromosome(Word* population, long long position) const {
-        return population + position * n_words();
+    // The value of the field at `position`, whose bits may lie in two words.
+    __device__ double parameter(const unsigned* chromosome, int position, const Field& field) const {
+        const int word = position * parameter_bits / 32, shift = position * parameter_bits % 32;
+        const unsigned long long high = shift + parameter_bits > 32 ? chromosome[word + 1] : 0;
+        const unsigned bits = unsigned((high << 32 | chromosome[word]) >> shift);
+        return field.decode(bits & bits_before(parameter_bits, 0), parameter_bits);
     }
 
     // Calls `visit(gene, bit of the word)`, in order, for each gene that is on in `bits`.
@@ -64,38 +66,4 @@ __device__ inline double sum_selected(const double* values, const unsigned* chro
         layout.for_genes(chromosome[word], word, [&](int gene, int) { sum = __dadd_rn(sum, values[gene]); });
     }
     return sum;
-}
-
-struct Candidates {
-    double *C, *gamma;  // (count,)
-    bool* masks;        // (count, genes)
-    double* epsilon;    // (count,)
-};
-
-// The bits of the field at `place`, which may lie in two words.
-__device__ inline unsigned field_number(const unsigned* chromosome, int place, int length) {
-    const int word = place * length / 32, shift = place * length % 32;
-    const unsigned long long high = shift + length > 32 ? chromosome[word + 1] : 0;
-    return unsigned((high << 32 | chromosome[word]) >> shift) & bits_before(length, 0);
-}
-
-// Decodes the chromosomes at `positions`, of shape (count,). A warp owns one.
-extern "C" __global__ void decode(const unsigned* population, const int* positions, int count, Layout layout,
-                                  Candidates candidates) {
-    const long long candidate = grid_thread() / WARP_LANES;
-    if (candidate >= count) return;
-    const unsigned* chromosome = layout.chromosome(population, positions[candidate]);
-    for (int gene = warp_lane(); gene < layout.genes.count; gene += WARP_LANES) {
-        const int bit = layout.mask_start() + gene;
-        candidates.masks[candidate * layout.genes.count + gene] = chromosome[bit / 32] >> bit % 32 & 1;
-    }
-    if (warp_lane() != 0) return;
-
-    const int length = layout.parameter_bits;
-    double gamma = layout.gamma.decode(field_number(chromosome, 1, length), length);
-    if (layout.relative_gamma) gamma = __ddiv_rn(gamma, sum_selected(layout.genes.variances, chromosome, layout));
-    candidates.C[candidate] = layout.C.decode(field_number(chromosome, 0, length), length);
-    candidates.gamma[candidate] = gamma;
-    candidates.epsilon[candidate] =
-        layout.n_fields > 2 ? layout.epsilon.decode(field_number(chromosome, 2, length), length) : 0.0;
 }

@@ -4,7 +4,7 @@
 INLINE void start_cold(Solver& s) {
     FOR_OWNED(row, s.n_rows) {
         s.beta[row] = s.applied()[row] = s.size[row] = 0.0;
-        s.side[row] = row >= s.n_first;
+        s.side[row] = s.rows.labels[s.place(row)] == s.rows.pairs[2 * s.pair + 1];
         s.gradient()[row] = -s.linear(row);
         s.is_member[row] = false;
     }
@@ -19,13 +19,14 @@ struct Trained {
 // Sets the split's bounds.
 INLINE Trained seed_fold(Solver& s) {
     const double* weights = s.splits.weights + (long long)s.split * s.rows.n_places;
+    s.seeded = s.warm;
     if (!s.warm) start_cold(s);
     FOR_OWNED(member, s.basis_size) s.scratch(STEP)[member] = 0.0;
     for (int member = s.basis_size - 1; member >= 0; --member) {
         if (weights[s.place(s.basis[member])] == 0) drop_from_basis(s, member);
     }
 
-    const double C = s.batch.C[s.candidate];
+    const double C = s.job.candidates.C[s.candidate()];
     double excess = 0;
     Pick largest = {0.0, thread()};
     bool has_first = false, has_second = false;
@@ -115,7 +116,7 @@ INLINE Extremes gradient_extremes(Solver& s) {
     const double kink = 2 * s.epsilon();
     Pick highest = {-DOUBLE_MAX, -1}, negated_lowest = highest;
     s.scan_rows(s.gradient(), [&](int row, double gradient) {
-        const bool turns = s.batch.epsilon && s.beta[row] == 0 && s.size[row] > 0;
+        const bool turns = s.rows.regression && s.beta[row] == 0 && s.size[row] > 0;
         const double rising = turns && !s.side[row] ? gradient - kink : gradient;
         const double falling = turns && s.side[row] ? gradient + kink : gradient;
         if ((turns || s.can_rise(row)) && rising > highest.merit) highest = {rising, row};
@@ -139,7 +140,7 @@ INLINE void choose_sides(Solver& s, double middle) {
 // Whether SMO has by now cost what Newton would. Both costs are in entries of a kernel row.
 INLINE bool newton_pays(const Solver& s, double n_free) {
     const double n = s.n_rows;
-    const double cost = s.batch.newton_square_cost * n * n + s.batch.newton_cube_cost * n_free * n_free * n_free;
+    const double cost = s.pace.newton_square_cost * n * n + s.pace.newton_cube_cost * n_free * n_free * n_free;
     return n_free + CUDA_HEADROOM <= s.space.basis_capacity && s.steps * (n + STEP_OVERHEAD) > cost;
 }
 
@@ -164,7 +165,7 @@ INLINE double bias_with_no_free_row(Solver& s, double middle, double gap) {
 
 // The bias is LIBSVM's: the mean gradient of the free rows.
 INLINE void close_fit(Solver& s, double middle, double gap) {
-    bool converged = gap < s.batch.tol;
+    bool converged = gap < s.job.tol;
     const double n_free = count_free(s);
     // A product, so that a NaN in any gradient reaches the sum: comparisons pass it over, and it would look converged.
     const auto free_gradient = [&](int row) { return (s.is_free(row) ? 1.0 : 0.0) * s.gradient()[row]; };
@@ -174,9 +175,9 @@ INLINE void close_fit(Solver& s, double middle, double gap) {
     s.list_rows(s.beta, [](int, double beta) { return beta != 0; });
     s.mostly_bounded = s.n_listed > 2 * n_free;
     // A seeded fit that stopped early would still depend on the labels that it holds out.
-    s.warm = s.batch.seeding && converged;
-    s.count(s.batch.n_iter[s.candidate], s.steps);
-    if (!converged && thread() == 0) s.batch.converged[s.candidate] = false;
+    s.warm = s.job.seeding && converged;
+    s.count(s.job.results.n_iter[s.candidate()], s.steps);
+    if (!converged && thread() == 0) s.job.results.unconverged[s.candidate()] = true;
     s.phase = DECIDE;
 }
 
@@ -185,8 +186,8 @@ INLINE void solve_fold(Solver& s) {
     const Extremes extremes = gradient_extremes(s);
     const double gap = extremes.highest.merit - extremes.lowest;
     const double middle = 0.5 * (extremes.highest.merit + extremes.lowest);
-    if (s.batch.epsilon) choose_sides(s, middle);
-    if (!(gap >= s.batch.tol) || s.steps >= s.batch.max_iter) {
+    if (s.rows.regression) choose_sides(s, middle);
+    if (!(gap >= s.job.tol) || s.steps >= s.job.max_iter) {
         close_fit(s, middle, gap);
         return;
     }
@@ -208,24 +209,30 @@ INLINE void solve_fold(Solver& s) {
 // Calls `write(place, decision)` for each row that the split holds out. A thread owns a slot at a time.
 template <class Write>
 INLINE void for_each_slot(const Solver& s, Write write) {
-    const long long origin = s.share().origin + s.pair;
+    const long long origin = (long long)s.candidate() * s.splits.n_slots * s.rows.n_pairs + s.pair;
     const int end = s.splits.first_slot[s.split + 1];
 #pragma unroll 1
     for (int slot = s.splits.first_slot[s.split] + thread(); slot < end; slot += THREADS) {
-        write(s.splits.slot_place[slot], s.batch.decisions[origin + (long long)slot * s.rows.n_pairs]);
+        write(s.splits.slot_place[slot], s.job.results.decisions[origin + (long long)slot * s.rows.n_pairs]);
     }
 }
 
-// With one machine every row is a row, and its decision value falls out of the gradient. With more, it is summed
-// over the listed support vectors, a few at a time.
-INLINE void decide(Solver& s) {
-    if (s.rows.n_pairs == 1) {
-        for_each_slot(s, [&](int row, double& decision) {
-            decision = -s.linear(row) - s.gradient()[row] + s.bias;
-        });
-        s.phase = NEXT_FOLD;
-        return;
+// A seeded fit began from one that trained on its held-out rows, and ends within the tolerance of the optimum on their
+// side. That can only turn a prediction whose value is near zero. Where many are, the fit is made again from nothing.
+INLINE void close_fold(Solver& s) {
+    s.phase = NEXT_FOLD;
+    if (!s.seeded || s.rows.regression) return;
+    double n_near = 0;
+    for_each_slot(s, [&](int, double decision) { n_near += fabs(decision) < CLOSE_CALL * s.job.tol; });
+    if (s.team.sum(n_near) > CLOSE_CALL_SHARE * (s.splits.first_slot[s.split + 1] - s.splits.first_slot[s.split])) {
+        s.warm = false;
+        s.phase = SEED_FOLD;
     }
+}
+
+// Sums over the listed support vectors, a few at a time. A held-out row's gradient would give the same value sooner, but
+// it holds the row's label, whose rounding would then tell equal rows apart.
+INLINE void decide(Solver& s) {
     const Terms terms = next_terms(s, [&](int row) { return s.beta[row]; });
     if (s.missing >= 0) return;
     for_each_slot(s, [&](int place, double& decision) {
@@ -236,14 +243,14 @@ INLINE void decide(Solver& s) {
         decision = sum;
     });
     s.n_done += terms.count;
-    if (s.n_done == s.n_listed) s.phase = NEXT_FOLD;
+    if (s.n_done == s.n_listed) close_fold(s);
 }
 
 // A pair that lacks a class, or a regression that lacks rows, has no fit to make.
 INLINE void open_fit(Solver& s) {
     const Trained trained = seed_fold(s);
-    if (s.batch.epsilon ? trained.falling || trained.rising : trained.falling && trained.rising) return;
-    const double constant = s.batch.epsilon ? 0.0 : trained.falling ? -1.0 : 1.0;
+    if (s.rows.regression ? trained.falling || trained.rising : trained.falling && trained.rising) return;
+    const double constant = s.rows.regression ? 0.0 : trained.falling ? -1.0 : 1.0;
     for_each_slot(s, [&](int, double& decision) { decision = constant; });
     s.warm = false;
     s.phase = NEXT_FOLD;

@@ -4,34 +4,6 @@ enum Measure { ACCURACY, SENSITIVITY_SPECIFICITY, BALANCED_ACCURACY, MATTHEWS, P
 enum Average { POSITIVE, MACRO, WEIGHTED };
 enum ErrorMeasure { R2, NEG_MEAN_SQUARED_ERROR, NEG_ROOT_MEAN_SQUARED_ERROR, NEG_MEAN_ABSOLUTE_ERROR };
 
-struct CountMetric {
-    int measure, average, positive;
-};
-
-struct Objective {
-    double accuracy_weight, feature_weight;
-    bool reciprocal;
-    double cost_scale;
-
-    __device__ double fitness(double score, double cost) const {
-        const double reward = __dmul_rn(accuracy_weight, score);
-        if (reciprocal) return __dadd_rn(reward, __ddiv_rn(feature_weight, cost));
-        return __dsub_rn(reward, __dmul_rn(feature_weight, __ddiv_rn(cost, cost_scale)));
-    }
-};
-
-// What is known of scored chromosomes. Each array has one entry for each.
-struct Outcomes {
-    double *fitness, *score;
-    bool* converged;
-
-    __device__ void copy(int to, const Outcomes& source, int from) const {
-        fitness[to] = source.fitness[from];
-        score[to] = source.score[from];
-        converged[to] = source.converged[from];
-    }
-};
-
 __device__ inline double ratio(double above, double below) { return below > 0 ? __ddiv_rn(above, below) : 0.0; }
 __device__ inline void add_product(double& sum, double a, double b) { sum = __dadd_rn(sum, __dmul_rn(a, b)); }
 
@@ -70,7 +42,7 @@ __device__ inline double per_class(int measure, const ClassCounts& counts) {
     return ratio(counts.hits, counts.actual);
 }
 
-__device__ inline double score_of(const Confusion& confusion, const CountMetric& metric) {
+__device__ inline double score_of(const Confusion& confusion, const Objective& metric) {
     if (metric.measure == SENSITIVITY_SPECIFICITY) {
         return __dmul_rn(per_class(RECALL, confusion.pooled(0)), per_class(RECALL, confusion.pooled(1)));
     }
@@ -103,37 +75,57 @@ __device__ inline double score_of(const Confusion& confusion, const CountMetric&
     return metric.average == MACRO ? ratio(plain, n_seen) : ratio(weighted, total);
 }
 
-// From `counts` or `weights`, (count, n_splits, n_classes, n_classes), to `score`, (count,). A thread owns one candidate.
-extern "C" __global__ void of_counts(const int* counts, const double* weights, int count, int n_splits, int n_classes,
-                                     CountMetric metric, double* score) {
-    const long long candidate = grid_thread();
-    if (candidate >= count) return;
-    const long long origin = candidate * n_splits * n_classes * n_classes;
-    score[candidate] = score_of({counts, weights, origin, n_splits, n_classes}, metric);
-}
-
-// From `errors`, (count, n_splits, 2), and `spread`, (count,), to `score`, (count,). A thread owns one candidate.
-extern "C" __global__ void of_errors(const double* errors, const double* spread, int count, int n_splits,
-                                     double total_weight, int measure, double* score) {
-    const long long candidate = grid_thread();
-    if (candidate >= count) return;
-    const double* of_splits = errors + candidate * n_splits * 2 + (measure == NEG_MEAN_ABSOLUTE_ERROR);
+// `errors` has the shape (n_splits, 2).
+__device__ inline double score_of(const double* errors, int n_splits, double total_weight, double spread, int measure) {
     double sum = 0;
-    for (long long split = 0; split < n_splits; ++split) sum = __dadd_rn(sum, of_splits[2 * split]);
+    for (int split = 0; split < n_splits; ++split) {
+        sum = __dadd_rn(sum, errors[2 * split + (measure == NEG_MEAN_ABSOLUTE_ERROR)]);
+    }
     sum = fmin(sum, WORST_ERROR);
-    const double mean = ratio(sum, total_weight), error = measure == NEG_ROOT_MEAN_SQUARED_ERROR ? __dsqrt_rn(mean) : mean;
-    score[candidate] = measure == R2 ? ratio(__dsub_rn(spread[candidate], sum), spread[candidate]) : -error;
+    if (measure == R2) return ratio(__dsub_rn(spread, sum), spread);
+    const double mean = ratio(sum, total_weight);
+    return measure == NEG_ROOT_MEAN_SQUARED_ERROR ? -__dsqrt_rn(mean) : -mean;
 }
 
-// Gives the chromosomes at `positions` their outcomes. That, `score` and `converged` have the shape (count,).
-// A thread owns one chromosome.
-extern "C" __global__ void fitness(const unsigned* population, const int* positions, int count, const double* score,
-                                   const bool* converged, Layout layout, Objective objective, Outcomes outcomes) {
-    const long long candidate = grid_thread();
-    if (candidate >= count) return;
-    const int position = positions[candidate];
-    const double cost = sum_selected(layout.genes.prices, layout.chromosome(population, position), layout);
-    outcomes.fitness[position] = objective.fitness(score[candidate], cost);
-    outcomes.score[position] = score[candidate];
-    outcomes.converged[position] = converged[candidate];
+__device__ inline double fitness_of(double score, double cost, const Objective& objective) {
+    const double reward = __dmul_rn(objective.accuracy_weight, score);
+    if (objective.reciprocal) return __dadd_rn(reward, __ddiv_rn(objective.feature_weight, cost));
+    return __dsub_rn(reward, __dmul_rn(objective.feature_weight, __ddiv_rn(cost, objective.cost_scale)));
+}
+
+// A run of one island's chromosomes that the solver has been through.
+struct Solved {
+    Results results;
+    const double* given_scores;  // (count,), where the metric runs on the host, else null
+    int search, first_index;     // `first_index` counts within the search
+    int first_candidate, count, n_splits, n_classes;
+    double total_weight, spread;  // of the slots: see `target_spread` in core/problem.py
+};
+
+// Gives each fitted chromosome its score and fitness. A thread owns one.
+extern "C" __global__ void assess(const Search* searches, const Solved* runs, int n_runs) {
+    const Solved& run = owner_of(grid_thread(), runs, n_runs, &Solved::first_candidate);
+    const long long candidate = grid_thread() - run.first_candidate;
+    const Search& search = searches[run.search];
+    const int index = run.first_index + int(candidate);
+    if (candidate >= run.count || search.scratch.is_repeat[index]) return;
+
+    const Results& results = run.results;
+    double score;
+    if (run.given_scores) {
+        score = run.given_scores[candidate];
+    } else if (results.errors) {
+        const double* errors = results.errors + 2 * candidate * run.n_splits;
+        score = score_of(errors, run.n_splits, run.total_weight, run.spread, search.objective.measure);
+    } else {
+        const int n_tables = results.weighted_confusion ? 1 : run.n_splits;
+        const long long origin = candidate * n_tables * run.n_classes * run.n_classes;
+        const Confusion confusion = {results.confusion, results.weighted_confusion, origin, n_tables, run.n_classes};
+        score = score_of(confusion, search.objective);
+    }
+    const unsigned* chromosome = search.chromosome(search.children, 0, index);
+    const double cost = sum_selected(search.layout.genes.prices, chromosome, search.layout);
+    search.children.fitness[index] = fitness_of(score, cost, search.objective);
+    search.children.score[index] = score;
+    search.children.unconverged[index] = results.unconverged[candidate];
 }

@@ -1,14 +1,12 @@
 // Kernel rows, in the form with a zero diagonal and over all places. Unless whole matrices are made beforehand, a row
-// is computed when first needed, and kept for the rest of the job.
+// is computed when first needed, and kept for the rest of the piece.
 //
 // A phase that lacks a row pauses, the main loop computes the row, and the phase is entered again. The oldest line is
 // the one replaced, so a phase that needs no more than `cache_lines` rows at once gets them all in the end. A row has
 // the same bits however often it is computed, which is why the size of the cache changes no score.
 
 INLINE float* cache_line(const Solver& s, int line) {
-    const long long length = s.rows.n_places;
-    const long long owner = s.space.whole_matrices ? s.candidate : s.block;
-    return s.space.cache + (owner * s.space.cache_lines + line) * length;
+    return s.space.cache + s.held.cache_origin + (long long)line * s.rows.n_places;
 }
 
 // Indexed by place. The row must be in the cache.
@@ -20,10 +18,10 @@ INLINE bool has_row(Solver& s, int row) {
     return s.missing < 0;
 }
 
-INLINE int* selected_columns(const Solver& s) { return s.own(s.space.selected, s.rows.n_columns); }
-INLINE double* norms(const Solver& s) { return s.own(s.space.norms, s.rows.n_places); }
+INLINE int* selected_columns(const Solver& s) { return s.own(s.space.selected, s.space.max_columns); }
+INLINE double* norms(const Solver& s) { return s.own(s.space.norms, s.space.max_places); }
 INLINE int* line_place(const Solver& s) { return s.own(s.space.line_place, s.space.cache_lines); }
-INLINE int* place_line(const Solver& s) { return s.own(s.space.place_line, s.rows.n_places); }
+INLINE int* place_line(const Solver& s) { return s.own(s.space.place_line, s.space.max_places); }
 
 INLINE void compute_norms(Solver& s) {
     __syncthreads();  // the columns are listed
@@ -33,7 +31,7 @@ INLINE void compute_norms(Solver& s) {
             return s.rows.columns[(long long)selected_columns(s)[index] * s.rows.n_places + place];
         };
         overlapped<4>(0, s.n_selected, 1, load_value, [&](int, double value) { sum = fma(value, value, sum); });
-        norms(s)[place] = fma(s.batch.gamma[s.candidate], sum, s.rows.coef0);
+        norms(s)[place] = fma(s.job.candidates.gamma[s.candidate()], sum, s.rows.coef0);
     }
 }
 
@@ -44,10 +42,10 @@ INLINE void open_kernel(Solver& s) {
         FOR_OWNED(place, s.rows.n_places) place_line(s)[place] = -1;
     }
     s.next_line = 0;
-    const bool* mask = s.batch.masks + (long long)s.candidate * s.batch.n_genes;
-    const auto gene_of = [&](int column) { return s.rows.column_gene[column]; };
-    const auto is_on = [&](int, int gene) { return mask[gene]; };
-    s.n_selected = s.team.list_where(selected_columns(s), s.rows.n_columns, gene_of, is_on);
+    const unsigned* words = s.job.candidates.words + (long long)s.candidate() * s.job.candidates.n_words;
+    const auto bit_of = [&](int column) { return s.job.candidates.mask_start + s.rows.column_gene[column]; };
+    const auto is_on = [&](int, int bit) { return bool(words[bit / 32] >> bit % 32 & 1); };
+    s.n_selected = s.team.list_where(selected_columns(s), s.rows.n_columns, bit_of, is_on);
     if (s.rows.kernel == POLY) compute_norms(s);
 }
 
@@ -66,7 +64,7 @@ INLINE float kernel_entry(const Solver& s, float gamma, float squared_distance) 
 // The rows of ROWS places from `first`. A thread owns four neighbouring entries of each at a time.
 template <int ROWS>
 INLINE void compute_entries(Solver& s, int first) {
-    const float gamma = (float)fmin(fmax(s.batch.gamma[s.candidate], 1e-37), (double)FLOAT_MAX);
+    const float gamma = (float)fmin(fmax(s.job.candidates.gamma[s.candidate()], 1e-37), (double)FLOAT_MAX);
     const int* selected = selected_columns(s);
     for (int start = 4 * thread(); start < s.rows.n_places; start += 4 * THREADS) {
         Quad<float> distances[ROWS] = {};
@@ -104,7 +102,7 @@ INLINE void compute_entries(Solver& s, int first) {
 // From the linear kernel's entries, each in the thread that wrote it, to the polynomial's. gamma x . z + coef0 is the
 // mean of the two norms plus gamma times that entry. The powers nearly cancel, so they are taken in float64.
 INLINE void raise_entries(Solver& s, int first, int n_rows) {
-    const double gamma = s.batch.gamma[s.candidate];
+    const double gamma = s.job.candidates.gamma[s.candidate()];
 #pragma unroll 1
     for (int start = 4 * thread(); start < s.rows.n_places; start += 4 * THREADS) {
 #pragma unroll 1

@@ -13,7 +13,7 @@ INLINE float* coupling(const Solver& s) {
 // Follows STEP to its end. A row that meets its bound on the way leaves the basis, and the step bends.
 INLINE void descend(Solver& s) {
     double* step = s.scratch(STEP);
-    while (s.basis_size > 1 && s.steps < s.batch.max_iter) {
+    while (s.basis_size > 1 && s.steps < s.job.max_iter) {
         double total = 0;
         FOR_OWNED(member, s.basis_size) total += step[member];
         const double mean = s.team.sum(total) / s.basis_size;  // rounding, which must not leak into sum(beta)
@@ -74,7 +74,7 @@ INLINE bool open_round(Solver& s) {
         return false;
     }
     const double worst = __shfl_sync(ALL_LANES, entrant.merit, best_lane(entrant.merit));
-    s.threshold = fmax(ROUND_TOL * s.batch.tol, ROUND_END * worst);
+    s.threshold = fmax(ROUND_TOL * s.job.tol, ROUND_END * worst);
     s.entered = 0;
     s.run_start = s.steps;
     s.n_moved = s.basis_size;
@@ -140,7 +140,7 @@ INLINE bool admit_entrant(Solver& s) {
     const double violation = entrant < 0 || (s.entered >> lane() & 1) ? 0.0 : s.violation(entrant, own_lead);
     const int chosen = best_lane((float)violation);
     const bool wanted = __shfl_sync(ALL_LANES, (int)(violation > s.threshold), chosen);
-    if (!wanted || s.basis_size == s.space.basis_capacity || s.steps >= s.batch.max_iter) {
+    if (!wanted || s.basis_size == s.space.basis_capacity || s.steps >= s.job.max_iter) {
         close_round(s);
         return false;
     }

@@ -1,17 +1,6 @@
 // The twin of core/operators.py. A warp owns one new chromosome, and its lane l the words l, l + 32 and so on.
 // Lanes share only sums, so nothing here needs a barrier.
 
-// A limit is `threshold` of a probability.
-struct Breeding {
-    int population_size, n_elites;
-    const unsigned long long* initial_limits;  // (n_kinds, genes): the rows take turns
-    int n_kinds;
-    bool tournament, uniform_crossover;
-    unsigned long long crossover_limit, parameter_mutation_limit;
-    bool scaled_mutation;
-    unsigned long long mask_mutation_limit;
-};
-
 // One word of a chromosome in which each bit is set if its draw is below `limit_of(bit of the word)`.
 template <class Limit>
 __device__ inline unsigned random_word(const Layout& layout, const Key& key, Stream stream, int row, int word,
@@ -121,42 +110,53 @@ __device__ inline void mutate(unsigned* child, int row, const Layout& layout, co
     }
 }
 
-extern "C" __global__ void initialise(Layout layout, Breeding breeding, Key key, unsigned* population) {
-    if (grid_thread() / WARP_LANES >= breeding.population_size) return;
-    const int row = grid_thread() / WARP_LANES;
-    unsigned* chromosome = layout.chromosome(population, row);
-    const long long kind = row % breeding.n_kinds;
-    const unsigned long long* limits = breeding.initial_limits + kind * layout.genes.count;
+__device__ inline void initialise(unsigned* chromosome, const Address& at, const Layout& layout, const Key& key) {
+    const long long kind = at.island * at.search.n_kinds + at.row % at.search.n_kinds;
+    const unsigned long long* limits = at.search.initial_limits + kind * layout.genes.count;
     for (int word = warp_lane(); word < layout.n_words(); word += WARP_LANES) {
         const unsigned of_mask = layout.mask_bits(word);
-        chromosome[word] = random_word(layout, key, Stream::INITIALISE, row, word, [&](int bit) {
+        chromosome[word] = random_word(layout, key, Stream::INITIALISE, at.row, word, [&](int bit) {
             return of_mask >> bit & 1 ? limits[32 * word + bit - layout.mask_start()] : 1ull << 31;
         });
     }
-    repair(chromosome, row, layout, key);
 }
 
-//   population  (size, n_words), with `fitness` and, for the roulette, `wheel`, both (size,)
-//   elites      (n_elites,): the fittest positions, in order
-//   children    (population_size, n_words)
-extern "C" __global__ void breed(const unsigned* population, const double* fitness, int size,
-                                 const unsigned long long* wheel, const int* elites, Layout layout, Breeding breeding,
-                                 Key key, unsigned* children) {
-    if (grid_thread() / WARP_LANES >= breeding.population_size) return;
-    const int row = grid_thread() / WARP_LANES;
-    unsigned* child = layout.chromosome(children, row);
-    if (row < breeding.n_elites) {
-        const unsigned* elite = layout.chromosome(population, elites[row]);
-        for (int word = warp_lane(); word < layout.n_words(); word += WARP_LANES) child[word] = elite[word];
-        return;
+// If the parent in the warp's row is among the fittest, it becomes the child in the row of its rank.
+__device__ inline void keep_elite(const Address& at, const double* fitness) {
+    const Search& search = at.search;
+    for (int row = at.row; row < search.parents.size; row += search.children.size) {
+        const int rank = rank_of(row, fitness, search.parents.size, search.breeding.n_elites);
+        if (rank >= search.breeding.n_elites) continue;
+        const unsigned* elite = search.chromosome(search.parents, at.island, row);
+        unsigned* child = search.chromosome(search.children, at.island, rank);
+        for (int word = warp_lane(); word < search.layout.n_words(); word += WARP_LANES) child[word] = elite[word];
     }
-    // Even lanes choose this child's first parent and odd lanes its second.
-    const int parent = row ^ (warp_lane() & 1);
-    const int chosen =
-        breeding.tournament ? tournament(fitness, size, parent, key) : roulette(wheel, size, parent, key);
-    const unsigned* own = layout.chromosome(population, __shfl_sync(WHOLE_WARP, chosen, 0));
-    const unsigned* other = layout.chromosome(population, __shfl_sync(WHOLE_WARP, chosen, 1));
-    cross(child, own, other, row / 2, layout, breeding, key);
-    mutate(child, row, layout, breeding, key);
-    repair(child, row, layout, key);
+}
+
+// The next generation of every island of every search.
+extern "C" __global__ void breed(const Search* searches, int n_searches) {
+    const Address at(grid_thread() / WARP_LANES, searches, n_searches);
+    if (at.is_spare()) return;
+    const Search& search = at.search;
+    const Layout layout = search.layout;  // copies, which no store can change
+    const Breeding breeding = search.breeding;
+    const Key key = search.key(at.island);
+    unsigned* child = search.chromosome(search.children, at.island, at.row);
+    if (search.number == 0) {
+        initialise(child, at, layout, key);
+    } else {
+        const int size = search.parents.size;
+        const double* fitness = search.parents.fitness + at.island * size;
+        keep_elite(at, fitness);
+        if (at.row < breeding.n_elites) return;
+        // Even lanes choose this child's first parent and odd lanes its second.
+        const int parent = at.row ^ (warp_lane() & 1);
+        const int chosen = breeding.tournament ? tournament(fitness, size, parent, key)
+                                               : roulette(search.scratch.wheels + at.island * size, size, parent, key);
+        const unsigned* own = search.chromosome(search.parents, at.island, __shfl_sync(WHOLE_WARP, chosen, 0));
+        const unsigned* other = search.chromosome(search.parents, at.island, __shfl_sync(WHOLE_WARP, chosen, 1));
+        cross(child, own, other, at.row / 2, layout, breeding, key);
+        mutate(child, at.row, layout, breeding, key);
+    }
+    repair(child, at.row, layout, key);
 }

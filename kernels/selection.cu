@@ -1,10 +1,14 @@
 // The choice of parents and of elites: the twins of `roulette`, `tournament` and `ranking` in core/operators.py.
 
-// One block turns `fitness` into `wheel`, the running sum of tickets. Both have the shape (size,).
-extern "C" __global__ void __launch_bounds__(LONE_THREADS, 1)
-    build_wheel(const double* fitness, int size, unsigned long long* wheel) {
+// A block turns the fitness of one island's parents into their wheel, the running sum of tickets.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1) build_wheels(const Search* searches, int n_searches) {
+    const Search& search = owner_of(blockIdx.x, searches, n_searches, &Search::first_island);
+    if (search.number == 0 || search.breeding.tournament) return;
+    const int size = search.parents.size, first = (blockIdx.x - search.first_island) * size;
+    const double* fitness = search.parents.fitness + first;
+    unsigned long long* wheel = search.scratch.wheels + first;
     double floor_of_all = 0, highest = fitness[0];
-    for (int position = threadIdx.x; position < size; position += LONE_THREADS) {
+    for (int position = threadIdx.x; position < size; position += BLOCK_THREADS) {
         floor_of_all = Least()(floor_of_all, fitness[position]);
         highest = Greatest()(highest, fitness[position]);
     }
@@ -14,18 +18,6 @@ extern "C" __global__ void __launch_bounds__(LONE_THREADS, 1)
         return (unsigned long long)__dmul_rn(__ddiv_rn(__dsub_rn(fitness[position], shift), top), WHEEL_RESOLUTION);
     };
     prefix_sum(size, tickets, [&](int position, unsigned long long sum) { wheel[position] = sum; });
-}
-
-// How many of the first `count` items pass a test that those in front pass and the others fail.
-template <class Test>
-__device__ inline int count_leading(int count, Test passes) {
-    int low = 0, high = count;
-    while (low < high) {
-        const int middle = low + (high - low) / 2;
-        if (passes(middle)) low = middle + 1;
-        else high = middle;
-    }
-    return low;
 }
 
 __device__ inline int roulette(const unsigned long long* wheel, int size, int parent, const Key& key) {
@@ -44,27 +36,14 @@ __device__ inline int tournament(const double* fitness, int size, int parent, co
     return winner;
 }
 
-// One pass of a merge sort that keeps only the `n_wanted` fittest of each run: RANKING_FAN runs become one.
-// A thread owns one place, and counts what precedes its chromosome in the other runs.
-//
-//   runs    (size,): each `run` places start with their fittest positions, in order; null while `run` is 1
-//   merged  (size,): the same for runs that are RANKING_FAN times as long
-extern "C" __global__ void ranking(const double* fitness, int size, int n_wanted, const int* runs, int run,
-                                   int* merged) {
-    if (grid_thread() >= size) return;
-    const int place = grid_thread(), own_run = place / run, first_run = own_run - own_run % RANKING_FAN;
-    int rank = place % run;
-    if (rank >= n_wanted) return;
-    const auto position_at = [&](int at) { return runs ? runs[at] : at; };
-    const int position = position_at(place), end_run = min(first_run + RANKING_FAN, (size - 1) / run + 1);
-    const double own = fitness[position];
-    for (int other_run = first_run; other_run < end_run && rank < n_wanted; ++other_run) {
-        if (other_run == own_run) continue;
-        const int start = other_run * run;
-        rank += count_leading(min(min(run, n_wanted), size - start), [&](int offset) {
-            const double other = fitness[position_at(start + offset)];
-            return other > own || (other == own && other_run < own_run);
-        });
+// How many come before `own` from the fittest down, the earlier one first on a tie. A warp counts them, and stops once
+// there are `enough`, which for all but a few chromosomes is soon.
+__device__ inline int rank_of(int own, const double* fitness, int size, int enough) {
+    int rank = 0;
+    for (int start = 0; start < size && rank < enough; start += WARP_LANES) {
+        const int other = min(start + warp_lane(), size - 1);
+        const bool before = fitness[other] > fitness[own] || (fitness[other] == fitness[own] && other < own);
+        rank += __popc(__ballot_sync(WHOLE_WARP, before && start + warp_lane() < size));
     }
-    if (rank < n_wanted) merged[first_run * run + rank] = position;
+    return rank;
 }

@@ -26,7 +26,7 @@ INLINE void open_smo_run(Solver& s, double middle, int length) {
         note_freedom(s, row);
     }
     s.run_start = s.steps;
-    s.run_end = s.steps + min(length, s.batch.max_iter - s.steps);
+    s.run_end = s.steps + min(length, s.job.max_iter - s.steps);
     s.phase = SMO_RUN;
 }
 
@@ -96,7 +96,7 @@ INLINE void move_if_owned(Solver& s, int row, bool rising, double distance) {
 
 // A pause forgets the chosen rows. They are chosen again from the same gradient.
 INLINE void smo_run(Solver& s) {
-    const float tol = (float)(SMO_TOL * s.batch.tol);
+    const float tol = (float)(SMO_TOL * s.job.tol);
     const int pause_at = min(s.run_end, s.steps + STEPS_PER_PAUSE);
     Offer rising = choose_rising<false>(s, 0.0f, nullptr, nullptr);
     while (rising.row >= 0) {

@@ -1,38 +1,55 @@
-// The batched solver: the queue of jobs, and the loop that takes a block through the phases of its fits.
+// The batched solver: taking pieces from a queue, and the loop that leads a block through the phases of its fits.
 
-INLINE void finish_job(Solver& s) {
-    s.count(s.tally->jobs_finished, 1);
-    s.phase = TAKE_JOB;
+// Copies the piece at the block's position, and its job, into shared memory.
+INLINE void hold_piece(Solver& s) {
+    const Work& work = s.held.work;
+    const Piece piece = work.pieces[s.position];
+    const Job& job = work.jobs[piece.job];
+    FOR_OWNED(word, (int)(sizeof(Job) / 4)) {
+        reinterpret_cast<int*>(&s.held.job)[word] = reinterpret_cast<const int*>(&job)[word];
+    }
+    if (thread() == 0) {
+        const long long n_places = job.rows.n_places;
+        s.held.piece = piece;
+        s.held.cache_origin = s.space.whole_matrices ? job.cut.origin + piece.candidate * n_places * n_places
+                                                     : (long long)s.block * s.space.cache_lines * s.space.max_places;
+    }
+    __syncthreads();
 }
 
-INLINE void take_job(Solver& s) {
-    __shared__ int job;
-    if (thread() == 0) job = (int)atomicAdd(&s.tally->jobs_taken, 1ull);
+INLINE void take_piece(Solver& s) {
+    const Work& work = s.held.work;
+    __shared__ unsigned long long position;
+    if (thread() == 0) position = atomicAdd(&work.counts->taken, 1ull);
     __syncthreads();
-    if (job >= s.batch.n_jobs) {
+    if (position >= work.counts->queued) {
         s.phase = QUEUE_EMPTY;
         return;
     }
-    s.candidate = s.batch.order[job / s.batch.jobs_per_candidate];
-    const int first = job % s.batch.jobs_per_candidate * s.batch.job_size;
-    if (s.batch.job_kind == ROW_RUN || !s.space.whole_matrices) open_kernel(s);
-    if (s.batch.job_kind == ROW_RUN) {
-        s.n_done = first;
-        s.n_listed = min(first + s.batch.job_size, s.rows.n_places);
+    s.position = (int)position;
+    hold_piece(s);
+    if (work.filling || !s.space.whole_matrices) open_kernel(s);
+    const Cut& cut = s.job.cut;
+    const int number = s.held.piece.number;
+    if (work.filling) {
+        s.n_done = number * cut.n_filled;
+        s.n_listed = min(s.n_done + cut.n_filled, s.rows.n_places);
         s.phase = FILL_MATRIX;
-        return;
+    } else {
+        s.pair = cut.by_split ? number % s.rows.n_pairs : number * cut.n_pairs;
+        s.split = cut.by_split ? number / s.rows.n_pairs : 0;
+        s.phase = OPEN_PAIR;
     }
-    const Share share = s.share();
-    s.pair = first % s.rows.n_pairs;
-    s.end_pair = min(s.pair + s.batch.job_size, s.rows.n_pairs);
-    s.split = share.first_split + first / s.rows.n_pairs;
-    s.phase = OPEN_PAIR;
-    if (s.split >= share.end_split) finish_job(s);  // its task has fewer splits than another
+}
+
+INLINE void finish_piece(Solver& s, QueueCounts& counts) {
+    s.count(counts.finished, 1);
+    s.phase = TAKE_PIECE;
 }
 
 INLINE void fill_matrix(Solver& s) {
     if (s.n_done == s.n_listed) {
-        finish_job(s);
+        finish_piece(s, s.tally->filling);
     } else {
         s.missing = s.next_line = s.n_done;
         s.n_done += 4;
@@ -40,8 +57,8 @@ INLINE void fill_matrix(Solver& s) {
 }
 
 INLINE void open_pair(Solver& s) {
-    const int* first = s.rows.class_start + s.rows.pair_classes[2 * s.pair];
-    const int* second = s.rows.class_start + s.rows.pair_classes[2 * s.pair + 1];
+    const int* first = s.rows.run_start + s.rows.pairs[2 * s.pair];
+    const int* second = s.rows.run_start + s.rows.pairs[2 * s.pair + 1];
     s.first_place = first[0];
     s.second_place = second[0];
     s.n_first = first[1] - first[0];
@@ -54,21 +71,22 @@ INLINE void open_pair(Solver& s) {
 }
 
 INLINE void next_fold(Solver& s) {
-    const Share share = s.share();
-    if (s.batch.job_kind == PAIR_RUN && ++s.split < share.end_split) {
+    const Cut& cut = s.job.cut;
+    s.count(s.tally->fits, 1);
+    if (!cut.by_split && ++s.split < s.splits.n_splits) {
         s.phase = SEED_FOLD;
-    } else if (++s.pair < s.end_pair) {
-        s.split = share.first_split;
+    } else if (++s.pair < s.rows.n_pairs && s.pair % cut.n_pairs) {
+        s.split = 0;
         s.phase = OPEN_PAIR;
     } else {
-        finish_job(s);
+        finish_piece(s, s.tally->fitting);
     }
 }
 
 // Does a bounded piece of work, and pauses. A barrier must come before the next.
 INLINE void advance(Solver& s) {
     switch (s.phase) {
-        case TAKE_JOB: take_job(s); break;
+        case TAKE_PIECE: take_piece(s); break;
         case FILL_MATRIX: fill_matrix(s); break;
         case OPEN_PAIR: open_pair(s); break;
         case SEED_FOLD: open_fit(s); break;
@@ -93,27 +111,37 @@ INLINE void copy_bytes(Byte* target, const Byte* source, int count) {
     }
 }
 
-// Cross-validates a batch of candidates: the shape of each argument is in state.cuh.
+// Cross-validates the candidates of one queue: the shape of each argument is in jobs.cuh and state.cuh.
 //
-// A block owns one job at a time, and its own part of the workspace. Blocks share only integer counters and the kernel
+// A block owns one piece at a time, and its own part of the workspace. Blocks share only integer counters and the kernel
 // matrices that earlier launches wrote, and never wait for each other. A launch ends after `slice_cycles`, each block
-// saving its state at its next pause, and the host launches again until every job is finished. Where the pauses fall
-// changes no result.
+// saving its state at its next pause, and the host launches again until every piece is finished. Where the pauses fall
+// changes no result. A launch for the fits does nothing until the matrices are full, so the host need not wait to ask.
 //
 // Dynamic shared memory: SCRATCH_VECTORS * scratch_length doubles, then `resident_bytes` if RESIDENT_IN_SHARED.
 extern "C" __global__ void __launch_bounds__(THREADS, THREADS_PER_MULTIPROCESSOR / THREADS)
-    solve(const Rows rows, const Splits splits, const Batch batch, const Workspace space, unsigned long long* tally) {
+    solve(const Job* jobs, const Queue queue, bool filling, const Pace pace, const Workspace space) {
     extern __shared__ __align__(16) double shared_memory[];
-    const long long launched_at = clock64();
+    __shared__ Held held;
+    Tally* tally = reinterpret_cast<Tally*>(queue.tally);
+    if (!filling && tally->filling.finished < tally->filling.queued) return;
+    if (thread() == 0) {
+        const Piece* pieces = reinterpret_cast<const Piece*>(filling ? queue.fillings : queue.fittings);
+        held.work = {jobs, pieces, filling ? &tally->filling : &tally->fitting, filling};
+        held.launched_at = clock64();
+    }
+    __syncthreads();
     Progress* saved_progress = reinterpret_cast<Progress*>(space.progress + (long long)blockIdx.x * PROGRESS_BYTES);
     Byte* saved_resident = space.resident + (long long)blockIdx.x * space.resident_bytes;
     Byte* resident = RESIDENT_IN_SHARED
                          ? reinterpret_cast<Byte*>(shared_memory + SCRATCH_VECTORS * space.scratch_length)
                          : saved_resident;
-    Solver s = {*saved_progress, Resident(resident, space), rows, splits, batch, space,
-                reinterpret_cast<Tally*>(tally), shared_memory, (int)blockIdx.x, Team(), -1};
-    if (s.phase == QUEUE_EMPTY) return;
-    if (RESIDENT_IN_SHARED && s.phase != TAKE_JOB) copy_bytes(resident, saved_resident, space.resident_bytes);
+    Solver s = {*saved_progress, Resident(resident, space), held, held.job, held.job.rows, held.job.splits, pace, space,
+                tally, shared_memory, (int)blockIdx.x, Team(), -1};
+    if (s.phase != TAKE_PIECE) {
+        hold_piece(s);
+        if (RESIDENT_IN_SHARED) copy_bytes(resident, saved_resident, space.resident_bytes);
+    }
     __syncthreads();
 
     bool out_of_time = false;
@@ -125,10 +153,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, THREADS_PER_MULTIPROCESSOR
         }
         advance(s);
         // Unsigned, so that a clock that jumps back when the block is moved also ends the slice.
-        const unsigned long long elapsed = thread() == 0 ? clock64() - launched_at : 0;
-        out_of_time = __syncthreads_or(elapsed >= (unsigned long long)batch.slice_cycles);
+        const unsigned long long elapsed = thread() == 0 ? clock64() - held.launched_at : 0;
+        out_of_time = __syncthreads_or(elapsed >= (unsigned long long)pace.slice_cycles);
     }
 
-    if (RESIDENT_IN_SHARED && s.phase != QUEUE_EMPTY) copy_bytes(saved_resident, resident, space.resident_bytes);
+    if (s.phase == QUEUE_EMPTY) s.phase = TAKE_PIECE;
+    if (RESIDENT_IN_SHARED && s.phase != TAKE_PIECE) copy_bytes(saved_resident, resident, space.resident_bytes);
     if (thread() == 0) *saved_progress = s;
 }

@@ -1,81 +1,21 @@
 // The solver's arguments, and the state of a block.
 //
-// gasvm_gpu/svm/dual.py states the problem; beta is its b. gasvm_gpu/engines/fast_solver.py has the constants, and
-// says what a place, a row and a member are. Here each class is padded to a multiple of four rows.
+// gasvm_gpu/svm/dual.py states the problem; beta is its b. gasvm_gpu/engines/fast_solver.py has the constants. A row
+// here is one of the class pair in hand, and a member is a row in the basis of the Newton phase.
 //
 // In a regression a row's side is the sign of its beta, so that zero is a bound and epsilon a part of p. Only a row at
 // zero changes sides, in `choose_sides`. SMO and Newton then know nothing of the kink.
 
-// ---- The kernel's arguments. Each has a twin of the same name in gasvm_gpu/engines/cuda/. ----
+// ---- The twins of the classes of these names in gasvm_gpu/engines/cuda/workspace.py ----
 
-enum KernelKind : int { RBF, LINEAR, POLY };
-
-struct Rows {
-    const float* columns;     // (columns, places)
-    const int* column_gene;   // (columns,)
-    const int* class_start;   // (classes + 1,): the first place of each class
-    const int* pair_classes;  // (pairs, 2)
-    const double* linear;     // (sides, places): p
-    int n_columns;
-    int n_places;
-    int n_pairs;
-    double first_lower, second_lower, first_upper, second_upper;  // the boxes at a C and a weight of 1
-    int kernel;                                                   // a `KernelKind`
-    int degree;
-    double coef0;
-};
-
-// Those of all the batch's tasks, one task after another.
-struct Splits {
-    const double* weights;   // (splits, places)
-    const int* slot_place;   // (slots,)
-    const int* first_slot;   // (splits + 1,)
-    const int* first_split;  // (tasks + 1,)
-};
-
-// What a job is. Each belongs to one candidate.
-enum JobKind : int {
-    PAIR_RUN,  // `job_size` class pairs, each on all the splits of the candidate's task
-    ONE_FIT,   // one pair on one split
-    ROW_RUN,   // `job_size` rows of the candidate's kernel matrix, in launches of their own before the fits
-};
-
-// The candidates of all tasks, one task after another.
-struct Batch {
-    const double* C;             // (candidates,)
-    const double* gamma;         // (candidates,)
-    const bool* masks;           // (candidates, genes)
-    const double* epsilon;       // (candidates,) in a regression, else null
-    const int* order;            // (candidates,): the order in which they are taken
-    const int* first_candidate;  // (tasks + 1,)
-    const long long* first_value;  // (tasks + 1,): where the task's part of `decisions` begins
-    double* decisions;           // for each task (its candidates, its slots, pairs), written
-    bool* converged;             // (candidates,), cleared by a fit that stops at the step limit
-    unsigned long long* n_iter;  // (candidates,), added to
-    int n_genes;
-    int n_jobs;
-    int jobs_per_candidate;
-    int job_kind;
-    int job_size;
-    double tol;
-    int max_iter;
-    bool seeding;
+struct Pace {
     double newton_square_cost;  // see `newton_pays`
     double newton_cube_cost;
     long long slice_cycles;  // a block ends its launch at the first pause after this many clock cycles
 };
 
-// Starts as zeros, and is only added to.
-struct Tally {
-    unsigned long long jobs_taken;
-    unsigned long long jobs_finished;
-    unsigned long long smo_steps;
-    unsigned long long newton_steps;
-    unsigned long long kernel_rows;
-};
-
-// Every array has a first axis of blocks, left out here. If `whole_matrices`, that of `cache` is of candidates: it has
-// each one's whole kernel matrix, place after place, which all blocks read.
+// Every array has a first axis of blocks, left out here, and room for the largest of the queue's problems. If
+// `whole_matrices`, `cache` has each candidate's whole kernel matrix instead, place after place, which all blocks read.
 struct Workspace {
     Byte* progress;       // (PROGRESS_BYTES,): a `Progress`, all zeros before a batch's first launch
     Byte* resident;       // (resident_bytes,): a `Resident`, between launches or for good
@@ -90,6 +30,7 @@ struct Workspace {
     double* directions;   // (basis_capacity * (basis_capacity + 1) / 2,): Z, see basis.cuh
     double* ridge;        // (basis_capacity,): what was added to the diagonal of K for each member
     float* coupling;      // (basis_capacity + ENTRANTS, ENTRANTS): the kernel between a round's moved rows and its entrants
+    int max_columns, max_places;
     int max_rows;         // a multiple of 16
     int cache_lines;      // at least ENTRANTS
     int basis_capacity;   // a multiple of 4
@@ -101,7 +42,7 @@ struct Workspace {
 // ---- A block's state ----
 
 enum Phase : int {
-    TAKE_JOB,
+    TAKE_PIECE,
     FILL_MATRIX,
     OPEN_PAIR,
     SEED_FOLD,
@@ -122,11 +63,12 @@ enum Phase : int {
 struct Progress {
     Phase phase;
 
-    int candidate, pair, end_pair, split;
+    int position;  // of the piece in its queue
+    int pair, split;
     int n_selected;  // columns
     int next_line;   // of the cache, which is filled in a circle
 
-    int first_place, second_place;  // the places at which the pair's classes begin
+    int first_place, second_place;  // the places at which the pair's two runs begin
     int n_first, n_rows;
 
     int n_listed, n_done;    // the length of `listed`, and how far the phase is through it
@@ -138,6 +80,7 @@ struct Progress {
     unsigned entered;  // a bit for each of the round's entrants that has had its turn
 
     bool warm;            // beta, the gradient and the basis are those of the fold before, which converged
+    bool seeded;          // this fit began from that fold
     bool mostly_bounded;  // most of that fold's support vectors were at their bound
     bool basis_is_new;    // free rows outside the basis have yet to be offered to it
 
@@ -180,16 +123,29 @@ struct Resident {
 constexpr int SCRATCH_VECTORS = 4;
 enum Scratch : int { INPUT, MIDDLE, OUTPUT, STEP };
 
-// The splits of a candidate's task, and where its decision values would begin if it had the slots of earlier tasks.
-struct Share {
-    int first_split, end_split;
-    long long origin;
+// What a launch works through: the queue's rows of kernel matrices if `filling`, and otherwise its fits.
+struct Work {
+    const Job* jobs;
+    const Piece* pieces;
+    QueueCounts* counts;
+    bool filling;
+};
+
+// The block's piece of it, in shared memory: there are no registers to keep this in.
+struct Held {
+    Work work;
+    Job job;
+    Piece piece;
+    long long launched_at;   // by the block's clock
+    long long cache_origin;  // of the candidate's kernel matrix, or of the block's cache
 };
 
 struct Solver : Progress, Resident {
+    Held& held;
+    const Job& job;
     const Rows& rows;
     const Splits& splits;
-    const Batch& batch;
+    const Pace& pace;
     const Workspace& space;
     Tally* tally;
     double* scratch_memory;
@@ -207,7 +163,8 @@ struct Solver : Progress, Resident {
     INLINE double* scratch(Scratch vector) const { return scratch_memory + vector * space.scratch_length; }
 
     INLINE int place(int row) const { return row + (row < n_first ? first_place : second_place - n_first); }
-    INLINE double epsilon() const { return batch.epsilon ? batch.epsilon[candidate] : 0.0; }
+    INLINE int candidate() const { return held.piece.candidate; }
+    INLINE double epsilon() const { return rows.regression ? job.candidates.epsilon[candidate()] : 0.0; }
     INLINE double linear(int row) const {
         return side[row] ? rows.linear[place(row) + rows.n_places] + epsilon() : rows.linear[place(row)] - epsilon();
     }
@@ -245,16 +202,6 @@ struct Solver : Progress, Resident {
     INLINE void list_rows(const double* values, Test test) {
         n_listed = team.list_where(listed(), n_rows, [&](int row) { return values[row]; }, test);
         n_done = 0;
-    }
-
-    // Looked up at each use, once or twice a fit: there is no register to keep it in.
-    INLINE Share share() const {
-        int task = 0;
-        while (candidate >= batch.first_candidate[task + 1]) ++task;
-        const int first = splits.first_split[task], end = splits.first_split[task + 1];
-        const long long first_slot = splits.first_slot[first], n_slots = splits.first_slot[end] - first_slot;
-        const long long slots_before = (candidate - batch.first_candidate[task]) * n_slots - first_slot;
-        return {first, end, batch.first_value[task] + slots_before * rows.n_pairs};
     }
 
     INLINE void count(unsigned long long& counter, int amount) const {

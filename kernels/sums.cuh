@@ -1,4 +1,4 @@
-// Reductions and a prefix sum for the breeder's kernels. The order of their terms is fixed, and so is the result.
+// Searches, reductions and a prefix sum for the kernels around the solver. Terms are added in a fixed order.
 
 constexpr int WARP_LANES = 32;
 constexpr unsigned WHOLE_WARP = 0xFFFFFFFFu;
@@ -16,6 +16,24 @@ struct Greatest {
 __device__ inline long long grid_thread() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline int warp_lane() { return threadIdx.x % WARP_LANES; }
 
+// How many of the first `count` items pass a test that those in front pass and the others fail.
+template <class Test>
+__device__ inline int count_leading(int count, Test passes) {
+    int low = 0, high = count;
+    while (low < high) {
+        const int middle = low + (high - low) / 2;
+        if (passes(middle)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+// The last entry of a table whose `start` is not beyond `index`.
+template <class Entry>
+__device__ inline const Entry& owner_of(long long index, const Entry* table, int count, int Entry::*start) {
+    return table[count_leading(count, [&](int entry) { return table[entry].*start <= index; }) - 1];
+}
+
 // Every lane gets the result.
 template <class T, class Combine>
 __device__ inline T over_warp(T value, Combine combine) {
@@ -24,18 +42,18 @@ __device__ inline T over_warp(T value, Combine combine) {
     return value;
 }
 
-// The rest is for kernels that run as one block of LONE_THREADS threads.
-constexpr int LONE_WARPS = LONE_THREADS / WARP_LANES;
+// The rest is for kernels whose blocks have BLOCK_THREADS threads.
+constexpr int BLOCK_WARPS = BLOCK_THREADS / WARP_LANES;
 
 // Every thread gets the result.
 template <class T, class Combine>
 __device__ inline T over_block(T value, Combine combine) {
-    __shared__ T of_warp[LONE_WARPS];
+    __shared__ T of_warp[BLOCK_WARPS];
     value = over_warp(value, combine);
     if (warp_lane() == 0) of_warp[threadIdx.x / WARP_LANES] = value;
     __syncthreads();
     value = of_warp[0];
-    for (int warp = 1; warp < LONE_WARPS; ++warp) value = combine(value, of_warp[warp]);
+    for (int warp = 1; warp < BLOCK_WARPS; ++warp) value = combine(value, of_warp[warp]);
     __syncthreads();
     return value;
 }
@@ -44,8 +62,8 @@ __device__ inline T over_block(T value, Combine combine) {
 template <class Term, class Visit>
 __device__ inline void prefix_sum(int count, Term term, Visit visit) {
     using Sum = unsigned long long;
-    __shared__ Sum of_warp[LONE_WARPS];
-    const int run = (count + LONE_THREADS - 1) / LONE_THREADS, warp = threadIdx.x / WARP_LANES;
+    __shared__ Sum of_warp[BLOCK_WARPS];
+    const int run = (count + BLOCK_THREADS - 1) / BLOCK_THREADS, warp = threadIdx.x / WARP_LANES;
     const int begin = int(threadIdx.x) * run, end = min(begin + run, count);
     Sum own = 0;
     for (int i = begin; i < end; ++i) own += term(i);

@@ -1,32 +1,11 @@
-// From the decision values of the class pairs to predictions and confusion counts, by LIBSVM's rule: a pair (a, b),
-// a < b, votes for a where its value is below zero and for b otherwise, and the first class with the most votes wins.
-
-struct Slots {
-    const int* label;       // (slots,): the true class of the held-out row
-    const double* target;   // (slots,): its target in a regression, else null
-    const double* weight;   // (slots,): how much it counts in a score
-    const int* split;       // (slots,): the split that holds it out
-    const int* first_slot;  // (splits + 1,)
-    int n_slots;
-    int n_splits;
-    int n_classes;
-};
+// From decision values to predictions and confusion counts, or to a regression's errors.
 
 // Where the pair (a, b) comes in the order (0, 1), (0, 2), ..., (1, 2), ...
 __device__ inline int pair_index(int a, int b, int n_classes) { return a * (2 * n_classes - a - 1) / 2 + b - a - 1; }
 
-// A thread owns one slot of one candidate. It counts one class's votes at a time, and so needs no array.
-//
-//   decisions    (candidates, slots, pairs)
-//   confusion    (candidates, splits, true class, predicted class), added to
-//   predictions  (candidates, slots), or null
-extern "C" __global__ void vote(const double* decisions, Slots slots, int n_candidates, int* confusion,
-                                int* predictions) {
-    const long long index = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    if (index >= (long long)n_candidates * slots.n_slots) return;
-    const int n_classes = slots.n_classes;
-    const double* values = decisions + index * (n_classes * (n_classes - 1) / 2);
-
+// LIBSVM's rule: a pair (a, b), a < b, votes for a where its value is below zero and for b otherwise, and the first
+// class with the most votes wins. One class's votes are counted at a time, which needs no array.
+__device__ inline int winner_of(const double* values, int n_classes) {
     int winner = 0, most_votes = -1;
     for (int own = 0; own < n_classes; ++own) {
         int votes = 0;
@@ -37,26 +16,61 @@ extern "C" __global__ void vote(const double* decisions, Slots slots, int n_cand
             most_votes = votes;
         }
     }
-
-    const int slot = (int)(index % slots.n_slots);
-    const long long table = index / slots.n_slots * slots.n_splits + slots.split[slot];
-    atomicAdd(confusion + (table * n_classes + slots.label[slot]) * n_classes + winner, 1);
-    if (predictions) predictions[index] = winner;
+    return winner;
 }
 
-// A thread owns one cell, and adds slot after slot: atomic additions of floats would depend on their order.
-//
-//   predictions  (candidates, slots)
-//   sums         (candidates, true class, predicted class)
-extern "C" __global__ void weighted_confusion(const int* predictions, Slots slots, int n_candidates, double* sums) {
-    const long long index = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    const int n_cells = slots.n_classes * slots.n_classes;
-    if (index >= (long long)n_candidates * n_cells) return;
-    const int* own = predictions + index / n_cells * slots.n_slots;
-    const int cell = (int)(index % n_cells);
-    double sum = 0;
-    for (int slot = 0; slot < slots.n_slots; ++slot) {
-        if (slots.label[slot] * slots.n_classes + own[slot] == cell) sum += slots.weight[slot];
+// A thread owns one slot at a time.
+__device__ inline void count_votes(const Job& job, long long candidate) {
+    const Splits& splits = job.splits;
+    const int n_classes = job.rows.n_classes;
+    for (int slot = threadIdx.x, split = 0; slot < splits.n_slots; slot += blockDim.x) {
+        while (slot >= splits.first_slot[split + 1]) ++split;
+        const long long index = candidate * splits.n_slots + slot, table = candidate * splits.n_splits + split;
+        const int winner = winner_of(job.results.decisions + index * job.rows.n_pairs, n_classes);
+        const int label = job.rows.labels[splits.slot_place[slot]];
+        atomicAdd(job.results.confusion + (table * n_classes + label) * n_classes + winner, 1);
+        if (job.results.predictions) job.results.predictions[index] = winner;
     }
-    sums[index] = sum;
+}
+
+// A thread owns one true class, and adds slot after slot: atomic additions of floats would depend on their order.
+__device__ inline void weigh_confusion(const Job& job, long long candidate) {
+    const Splits& splits = job.splits;
+    const int n_classes = job.rows.n_classes, *predictions = job.results.predictions + candidate * splits.n_slots;
+    for (int label = threadIdx.x; label < n_classes; label += blockDim.x) {
+        double* sums = job.results.weighted_confusion + (candidate * n_classes + label) * n_classes;
+        for (int slot = 0; slot < splits.n_slots; ++slot) {
+            if (job.rows.labels[splits.slot_place[slot]] == label) sums[predictions[slot]] += splits.slot_weight[slot];
+        }
+    }
+}
+
+// A warp owns one split at a time, and adds in a fixed order.
+__device__ inline void sum_errors(const Job& job, long long candidate) {
+    const Splits& splits = job.splits;
+    const double* predicted = job.results.decisions + candidate * splits.n_slots;
+    for (int split = threadIdx.x / WARP_LANES; split < splits.n_splits; split += blockDim.x / WARP_LANES) {
+        double squared = 0, absolute = 0;
+        for (int slot = splits.first_slot[split] + warp_lane(); slot < splits.first_slot[split + 1]; slot += WARP_LANES) {
+            const double size = fabs(predicted[slot] + job.rows.linear[splits.slot_place[slot]]);
+            const double weighted = splits.slot_weight[slot] * size;
+            squared = fma(weighted, size, squared);
+            absolute += weighted;
+        }
+        squared = over_warp(squared, Add());
+        absolute = over_warp(absolute, Add());
+        double* errors = job.results.errors + 2 * (candidate * splits.n_splits + split);
+        if (warp_lane() < 2) errors[warp_lane()] = warp_lane() ? absolute : squared;
+    }
+}
+
+// A block owns one candidate.
+extern "C" __global__ void judge(const Job* jobs, int n_jobs) {
+    const Job& job = owner_of(blockIdx.x, jobs, n_jobs, &Job::first_candidate);
+    const int candidate = blockIdx.x - job.first_candidate;
+    if (!job.candidates.is_wanted(candidate)) return;
+    if (job.rows.regression) return sum_errors(job, candidate);
+    count_votes(job, candidate);
+    __syncthreads();
+    if (job.results.weighted_confusion) weigh_confusion(job, candidate);
 }

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.problem import Folds, Problem, Scores, weighted_confusion
+from gasvm_gpu.core.problem import Folds, Problem, Scores, target_spread, weighted_confusion
 
 Floats = NDArray[np.float64]
 
@@ -105,12 +105,13 @@ class ErrorMetric:
         return False, False
 
     def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
-        assert scores.errors is not None and scores.spread is not None
+        assert scores.errors is not None
         squared, absolute = (np.fmin(_added(scores.errors[..., kind]), WORST_ERROR) for kind in (0, 1))
         total = np.full_like(squared, folds.score_weights.sum())
         match self.measure:
             case ErrorMeasure.R2:
-                return _ratio(scores.spread - squared, scores.spread)
+                spread = np.full_like(squared, target_spread(problem.truth, folds))
+                return _ratio(spread - squared, spread)
             case ErrorMeasure.NEG_MEAN_SQUARED_ERROR:
                 return -_ratio(squared, total)
             case ErrorMeasure.NEG_ROOT_MEAN_SQUARED_ERROR:

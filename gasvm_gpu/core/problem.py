@@ -1,6 +1,6 @@
 """What a scorer is given, and what it returns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -98,9 +98,9 @@ class Candidates:
         return Candidates(self.C[which], self.gamma[which], self.masks[which], self.epsilon[which])
 
     @classmethod
-    def joined(cls, parts: Sequence["Candidates"], concatenate: Callable[..., Any] = np.concatenate) -> Self:
+    def joined(cls, parts: Sequence["Candidates"]) -> Self:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
-        return cls(*map(concatenate, columns))
+        return cls(*map(np.concatenate, columns))
 
     @property
     def parameters(self) -> list[NDArray[np.float64]]:
@@ -128,9 +128,7 @@ class Scores:
     n_iter: NDArray[np.int64]  # (candidates,): solver steps, summed over splits and class pairs
     predictions: NDArray[np.int32] | None = None  # (candidates, slots), on request
     decisions: NDArray[np.float64] | None = None  # (candidates, slots, pairs), on request
-    # Only in a regression: each split's `summed_errors`, and the yardstick of R^2. Both weigh the slots.
-    errors: NDArray[np.float64] | None = None  # (candidates, splits, 2)
-    spread: NDArray[np.float64] | None = None  # (candidates,): `target_spread`, the same for all
+    errors: NDArray[np.float64] | None = None  # (candidates, splits, 2), in a regression: see `summed_errors`
 
     @classmethod
     def blank(cls, count: int, problem: Problem, folds: Folds, predictions: bool, decisions: bool) -> Self:
@@ -143,7 +141,6 @@ class Scores:
             np.full((count, folds.n_slots), -1, np.int32) if predictions and targets is None else None,
             np.full((count, folds.n_slots, problem.n_pairs), np.nan) if decisions else None,
             None if targets is None else np.full((count, folds.n_splits, 2), np.nan),
-            None if targets is None else np.full(count, target_spread(targets, folds)),
         )
 
     def part(self, which: slice | NDArray[np.bool_]) -> Self:

@@ -3,22 +3,24 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from gasvm_gpu.core import operators
 from gasvm_gpu.core.chromosome import Field, Genes, Layout
-from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
+from gasvm_gpu.core.fitness import CountMetric, Floats, Measure, Objective
 from gasvm_gpu.core.folds import dealt_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, summed_errors
-from gasvm_gpu.engines.evaluator import Engine, Evaluator
-from gasvm_gpu.engines.protocols import Job, Plan, Poll, Request, Scorer, Task, ignore
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.engines.evaluator import Engine
+from gasvm_gpu.engines.generation import bred
+from gasvm_gpu.engines.protocols import Job, Plan, Poll, Scorer, Task, ignore
+from gasvm_gpu.engines.requests import Evolve, Request
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
-from gasvm_gpu.svm.vote import class_pairs, count_votes
+from gasvm_gpu.svm.vote import class_pairs
 
 # Solvers stop within a tolerance of the optimum, so they may differ on rows that lie on the boundary.
 LEAST_OVERALL, LEAST_FOR_ONE = 0.998, 0.97
@@ -28,29 +30,22 @@ class NumpyScorer:
     """The plain solver as a `Scorer`, for small problems whose splits all train on every class. It takes no budget."""
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        return [self._score(job.problem, job.candidates, job.task) for job in jobs]
+        return [job.scores_of(self._decisions(job.problem, job.candidates, job.task)) for job in jobs]
 
-    def _score(self, problem: Problem, candidates: Candidates, task: Task) -> Scores:
+    def _decisions(self, problem: Problem, candidates: Candidates, task: Task) -> Floats:
         folds, dual, labels = task.folds, problem.dual, problem.labels
-        scores = Scores.blank(len(candidates), problem, folds, predictions=True, decisions=True)
-        assert scores.decisions is not None
+        decisions = np.empty((len(candidates), folds.n_slots, problem.n_pairs))
         for index, split in product(range(len(candidates)), range(folds.n_splits)):
             matrix = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
             K, slots = problem.kernel.matrix(matrix, matrix, candidates.gamma[index]), folds.slots(split)
             epsilon, test = candidates.epsilon[index], folds.slot_row[slots]
-            decisions = scores.decisions[index, slots]
             for pair, (first, second) in enumerate(class_pairs(max(2, problem.n_classes))):
                 sides = (labels == second).astype(int)
                 size = candidates.C[index] * folds.weights[split] * np.isin(labels, (first, second))
                 lower, upper = size * np.take(dual.lower, sides), size * np.take(dual.upper, sides)
                 b, bias = solve(K, np.choose(sides, dual.linear), lower, upper, task.tol, epsilon)
-                decisions[:, pair] = K[test] @ b + bias
-            if scores.predictions is not None:
-                scores.predictions[index, slots] = predicted = count_votes(decisions, problem.n_classes).argmax(axis=1)
-                np.add.at(scores.confusion[index, split], (labels[test], predicted), 1)
-        if scores.errors is not None and problem.targets is not None:
-            scores.errors[:] = summed_errors(scores.decisions[..., 0], problem.targets, folds)
-        return scores
+                decisions[index, slots, pair] = K[test] @ b + bias
+        return decisions
 
 
 @dataclass(frozen=True)
@@ -119,31 +114,39 @@ def _trial(engine: Engine) -> Trial:
         Objective(CountMetric(Measure.ACCURACY), 0.8, 0.2, True, 1.0),
         key.seed,
     )
-    evaluator = engine.evaluator(problem, plan)
-    scorer, breeder = evaluator.scorer, evaluator.breeder(plan)
-    breeder.take(*evaluator.answer([Request(breeder.generation(0), folds)]))
-    parents = breeder.snapshot()
-    breeder.take(*evaluator.answer([Request(breeder.generation(1), folds)]))
-    children = operators.breed(parents.population, parents.fitness, plan.layout, plan.breeding, Key(key.seed, 1))
-    same_start = np.array_equal(parents.population, operators.initialise(plan.layout, plan.breeding, key))
-    same_children = same_start and np.array_equal(breeder.snapshot().population, children)
+    first = Evolve(problem, plan, [Task(folds)], 0)
+    parents = _answer(engine, first)
+    second = replace(first, number=1, parents=parents)
+    ours = {first: parents.snapshot(), second: _answer(engine, second).snapshot()}
+    same_children = all(np.array_equal(ours[request].population, own) for request, own in bred([first, second]).items())
 
-    candidates, task = plan.layout.decode(parents.population), Task(folds, keep_predictions=True)
-    is_svc = type(scorer) is SklearnScorer  # which cannot be its own check
-    reference, jobs = NumpyScorer() if is_svc else SklearnScorer(1), [Job(problem, candidates, task)]
-    agreement = Agreement.between(*scorer.score(jobs), *reference.score(jobs))
-    fitness = Evaluator(reference, problem, plan).assess(candidates, folds).fitness
-    same_fitness = np.allclose(parents.fitness, fitness, rtol=0, atol=1 - LEAST_FOR_ONE)
+    job = Job(problem, plan.layout.decode(ours[first].population[0]), Task(folds, keep_predictions=True))
+    is_svc = engine.name == "sklearn"  # which cannot be its own check
+    reference = NumpyScorer() if is_svc else SklearnScorer(1)
+    (expected,) = reference.score([job])
+    agreement = Agreement.between(_answer(engine, job), expected)
+    fitness = plan.objective.fitness(
+        plan.objective.metric.of(expected, problem, folds), job.candidates.masks.sum(axis=1)
+    )
+    same_fitness = np.allclose(ours[first].fitness, fitness, rtol=0, atol=1 - LEAST_FOR_ONE)
     name = "the NumPy solver" if is_svc else "scikit-learn"
     # An engine that is wrong already may take minutes over a regression, and its first fault is the one to tell.
-    same_regression = not agreement.holds or _same_regression(scorer, reference, problem, folds)
+    same_regression = not agreement.holds or _same_regression(engine, reference, problem, folds)
     return Trial(agreement, same_children, same_fitness, name, same_regression)
 
 
-def _same_regression(scorer: Scorer, reference: Scorer, problem: Problem, folds: Folds) -> bool:
+def _same_regression(engine: Engine, reference: Scorer, problem: Problem, folds: Folds) -> bool:
     targets, kernel = np.sin(4.0 * problem.matrix.sum(axis=1, dtype=np.float64)), Kernel("poly", 2, 1.0)
     problem = Problem(problem.matrix, np.zeros_like(problem.labels), 1, problem.column_gene, kernel, targets)
     masks = np.ones((2, len(problem.column_gene)), np.bool_)
     candidates = Candidates(np.array([1.0, 8.0]), np.ones(2), masks, np.array([0.2, 0.05]))
-    ours, theirs = (each.score([Job(problem, candidates, Task(folds))])[0].errors for each in (scorer, reference))
+    job = Job(problem, candidates, Task(folds))
+    ours, theirs = _answer(engine, job).errors, reference.score([job])[0].errors
     return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0.01)
+
+
+def _answer(engine: Engine, request: Request) -> Any:
+    (answer,) = engine.answer([request])
+    if isinstance(answer, Exception):
+        raise answer
+    return answer

@@ -9,7 +9,6 @@ from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.local import local_engine
-from gasvm_gpu.engines.protocols import ByProblem
 from gasvm_gpu.errors import EngineUnavailableError, Notices
 from gasvm_gpu.wording import counted
 
@@ -52,5 +51,5 @@ def _cluster_engine(name: str, n_jobs: int | None, scheduler: Any) -> Engine:
     (engine_name,) = worker_with
     kinds = Counter(detail for _, detail in engines.values())
     detail = " and ".join(f"{counted(count, 'Dask worker')} with {kind}" for kind, count in kinds.items())
-    scorer = partial(ByProblem, partial(DaskScorer, cluster=cluster, request=request, engine_name=engine_name))
+    scorer = partial(DaskScorer, cluster=cluster, request=request, engine_name=engine_name)
     return Engine(engine_name, detail, scorer)

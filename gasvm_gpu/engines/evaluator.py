@@ -17,7 +17,7 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines import answering
 from gasvm_gpu.engines import requests as asking
 from gasvm_gpu.engines.breeder import Breeder, HostBreeder
-from gasvm_gpu.engines.protocols import FEW_FITS, Assessed, ByProblem, Job, Plan, Poll, Request, Scorer, Task, ignore
+from gasvm_gpu.engines.protocols import FEW_FITS, Assessed, Job, Plan, Poll, Request, Scorer, Task, ignore
 
 CACHE_BYTES = 64 << 20
 _ENTRY_BYTES = 200  # what Python spends on a cache entry besides the chromosome
@@ -235,20 +235,20 @@ class _HostUnscored:
 class Engine:
     name: str
     detail: str  # what it runs on, and why it was chosen
-    scorer: Callable[[], Scorer]
-    evaluator_type: type[Evaluator] = Evaluator
+    scorer: Callable[..., Scorer]  # makes one
+    populations: Callable[..., answering.Populations] = answering.HostPopulations
     # The scorer of each solver that it has, if it picks one by the problem's size. Any can solve a small problem.
     variants: Mapping[Any, Callable[[], Scorer]] = field(default_factory=dict)
 
     @cached_property
     def _answering(self) -> answering.Evaluator:
-        return answering.Evaluator(self.scorer())
+        return answering.Evaluator(self.scorer(), self.populations)
 
     def prepare(self, problem: Problem) -> None:
         """Compile what the problem needs, so that no time limit counts it. `answer` would do so too."""
         scorer = self._answering.scorer
-        if isinstance(scorer, ByProblem):
-            scorer.of(problem)
+        if hasattr(scorer, "prepare"):
+            scorer.prepare(problem)
 
     def answer(self, requests: Sequence[asking.Request], poll: Poll = ignore) -> list[asking.Answer]:
         return self._answering.answer(requests, poll)
@@ -257,6 +257,6 @@ class Engine:
         meter = meter or Meter()
         with meter.paused():  # a scorer compiles what it needs when it is made
             scorer = self.scorer()
-            if isinstance(scorer, ByProblem):
-                scorer.of(problem)
-            return self.evaluator_type(scorer, problem, plan, meter)
+            if hasattr(scorer, "prepare"):
+                scorer.prepare(problem)
+            return Evaluator(scorer, problem, plan, meter)

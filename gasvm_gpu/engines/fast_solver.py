@@ -4,12 +4,6 @@ A *place* numbers the table's rows, sorted by class; a *row* those of the class 
 second; a *member* those in the basis of the Newton phase.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
-import numpy as np
-from numpy.typing import NDArray
-
 SNAP = 1e-12  # a coefficient this near its bound, or a sum this near zero, relative to their size, is on it
 LEAST_CURVATURE = 1e-12  # LIBSVM's tau
 LOOSE_TOL = 0.05  # a fit with this `tol` or more only ranks chromosomes: it starts cold, and its steps are bounded
@@ -33,28 +27,3 @@ CPU_HEADROOM, CUDA_HEADROOM = 2 * ENTRANTS + 1, ENTRANTS  # a block's basis may 
 CUDA_SLOW_FLOAT64 = 8.0  # multiplies the cost on a card with slow float64: only Newton works in it
 
 DEFINES = tuple((name, repr(value)) for name, value in dict(globals()).items() if name.isupper())
-
-
-@dataclass(frozen=True, eq=False)
-class Places:
-    """Rows sorted by class, each class padded with weightless rows: a pair is then two runs of whole vectors."""
-
-    of_row: NDArray[np.int64]  # (rows,)
-    class_size: NDArray[np.int64]  # (classes,)
-    class_start: NDArray[np.int64]  # (classes + 1,)
-
-    @classmethod
-    def of(cls, labels: NDArray[np.int32], n_classes: int, lanes: int) -> Self:
-        sizes = np.bincount(labels, minlength=n_classes)
-        padding, ranks = -sizes % lanes, np.argsort(np.argsort(labels, kind="stable"))
-        return cls(ranks + (np.cumsum(padding) - padding)[labels], sizes, np.cumsum([0, *(sizes + padding)]))
-
-    @property
-    def count(self) -> int:
-        return int(self.class_start[-1])
-
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """(any, rows) to (any, places), with zeros for the padding."""
-        spread = np.zeros((len(values), self.count), values.dtype)
-        spread[:, self.of_row] = values
-        return spread

@@ -9,7 +9,6 @@ from gasvm_gpu.core.settings import ENGINE_NAMES
 from gasvm_gpu.engines.agreement import trial
 from gasvm_gpu.engines.cuda.device import has_driver
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.protocols import ByProblem, Scorer
 from gasvm_gpu.engines.race import faster_rival, may_suit_cuml
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices
@@ -32,23 +31,22 @@ def local_engine(
         case "auto":
             name, reason = _fastest(n_jobs, problem, batch_size, notices or Notices())
             engine = local_engine(name, n_jobs, kernel_bytes=kernel_bytes)
-            scorer = partial(ByProblem, partial(_checked_scorer, engine)) if engine.variants else engine.scorer
+            scorer = partial(engine.scorer, check=_require_sound) if engine.variants else engine.scorer
             return replace(engine, detail=f"{engine.detail}; chosen because {reason}", scorer=scorer)
         case "cuda":
             from gasvm_gpu.engines.cuda.device import require_gpu
 
             card = require_gpu()
-            from gasvm_gpu.engines.cuda.breeder import DeviceEvaluator
-            from gasvm_gpu.engines.cuda.scorer import VARIANTS, CudaScorer
+            from gasvm_gpu.engines.cuda.scorer import CudaScorer, DevicePopulations
+            from gasvm_gpu.engines.cuda.workspace import VARIANTS
 
-            variants = {variant: partial(ByProblem, partial(CudaScorer, variant=variant)) for variant in VARIANTS}
-            return Engine(name, card, partial(ByProblem, CudaScorer), DeviceEvaluator, variants)
+            variants = {variant: partial(CudaScorer, variant=variant) for variant in VARIANTS}
+            return Engine(name, card, CudaScorer, DevicePopulations, variants)
         case "cuml":
-            from gasvm_gpu.engines.cuda.breeder import DeviceEvaluator
-            from gasvm_gpu.engines.cuml.scorer import CumlScorer, require_cuml
+            from gasvm_gpu.engines.cuml.library import require_cuml
+            from gasvm_gpu.engines.cuml.scorer import CumlScorer
 
-            scorer = partial(ByProblem, lambda problem: CumlScorer(problem, n_threads))
-            return Engine(name, require_cuml(), scorer, DeviceEvaluator)
+            return Engine(name, require_cuml(), partial(CumlScorer, n_threads))
         case "cpu":
             from gasvm_gpu.engines.cpu.scorer import CpuScorer
 
@@ -84,17 +82,15 @@ def _fastest(n_jobs: int | None, problem: Problem | None, batch_size: int, notic
 def _obstacle_for(problem: Problem) -> str | None:
     """Why `cuda` cannot take this problem: its size, or a fault in the solver that it needs."""
     try:
-        return _gpu_obstacle("cuda", local_engine("cuda").scorer().of(problem).variant)  # type: ignore[attr-defined]
+        return _gpu_obstacle("cuda", local_engine("cuda").scorer().prepare(problem).block.variant)  # type: ignore[attr-defined]
     except Exception as error:  # drivers and compilers fail in ways of their own
         return str(error)
 
 
-def _checked_scorer(engine: Engine, problem: Problem) -> Scorer:
-    """A search's finals may need a larger solver than the one for which the engine was chosen."""
-    scorer = engine.scorer().of(problem)  # type: ignore[attr-defined]
-    if fault := _gpu_obstacle(engine.name, scorer.variant):  # type: ignore[attr-defined]
+def _require_sound(variant: Hashable) -> None:
+    """A later table may need a larger solver than the one for which the engine was chosen."""
+    if fault := _gpu_obstacle("cuda", variant):
         raise EngineUnavailableError(f'the GPU failed its check: {fault}; use the engine "cpu"')
-    return scorer
 
 
 @cache

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,9 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.chromosome import Layout
 from gasvm_gpu.core.fitness import Floats, Metric, Objective
 from gasvm_gpu.core.operators import Breeding
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, summed_errors
+from gasvm_gpu.engines.fast_solver import LOOSE_TOL
+from gasvm_gpu.svm.vote import count_votes
 
 STEP_LIMIT = 10_000_000  # per fit, when no budget is given: LIBSVM's own guard against a fit that never ends
 FEW_FITS = 4096  # in five folds, about the chromosomes that a large card runs at once
@@ -41,6 +42,14 @@ class Task:
     # Rising values of C. On `cpu`, a candidate with one of them is reached through the smaller ones on the same split,
     # so those that differ only in C share that work. It changes last digits, and `max_iter` turns it off.
     C_path: tuple[float, ...] = ()
+
+    @property
+    def allows_seeding(self) -> bool:
+        """Whether a fit may start from that of the split before, which trained on its held-out rows.
+
+        Within the tolerance it then leans towards their labels. So it must converge closely, and nobody may rank them.
+        """
+        return self.max_iter is None and self.tol < LOOSE_TOL and not self.keep_decisions
 
     def for_metric(self, metric: Metric) -> "Task":
         """The same, but keeping all that `metric.of` reads."""
@@ -73,35 +82,27 @@ class Job:
         task = self.task
         return Scores.blank(len(self.candidates), self.problem, task.folds, task.keep_predictions, task.keep_decisions)
 
+    def scores_of(self, decisions: Floats) -> Scores:
+        """All that follows from the decision values, (candidates, slots, pairs)."""
+        problem, folds, scores = self.problem, self.task.folds, self.blank_scores()
+        if problem.targets is not None:
+            scores = replace(scores, errors=summed_errors(decisions[..., 0], problem.targets, folds))
+        else:
+            predictions = count_votes(decisions, problem.n_classes).argmax(axis=2).astype(np.int32)
+            slot_split = np.repeat(np.arange(folds.n_splits), np.diff(folds.first_slot))
+            cells = np.arange(len(decisions))[:, None], slot_split, problem.labels[folds.slot_row], predictions
+            np.add.at(scores.confusion, cells, 1)
+            scores = replace(scores, predictions=predictions if self.task.keep_predictions else None)
+        return replace(scores, decisions=decisions if self.task.keep_decisions else None)
+
 
 class Scorer(Protocol):
-    """A candidate's scores depend on it, the problem and the task alone: not on the batch, threads or memory.
+    """A candidate's scores depend on it, the problem and the whole task alone: not on the batch, threads or memory.
 
     What a scorer has prepared for a `Problem` or for `Folds` lasts as long as that object does.
     """
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]: ...
-
-
-class ByProblem:
-    """A scorer made of one scorer for each problem, whose `score_alike` takes jobs that differ only in their folds."""
-
-    def __init__(self, make: Callable[[Problem], Any]) -> None:
-        self._make, self._scorers = make, WeakKeyDictionary[Problem, Any]()
-
-    def of(self, problem: Problem) -> Any:
-        if problem not in self._scorers:
-            self._scorers[problem] = self._make(replace(problem))  # a copy, since the scorer must not keep its key
-        return self._scorers[problem]
-
-    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        groups, scores = dict[Any, list[Job]](), dict[Job, Scores]()
-        for job in jobs:
-            settings = (value for name, value in vars(job.task).items() if name != "folds")
-            groups.setdefault((job.problem, *settings), []).append(job)
-        for alike in groups.values():
-            scores.update(zip(alike, self.of(alike[0].problem).score_alike(alike, poll), strict=True))
-        return [scores[job] for job in jobs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +114,6 @@ class Plan:
     objective: Objective
     seed: int  # below 2^64
     C_path: tuple[float, ...] = ()  # for every `Task` that is scored under this plan
-    shortcuts = True  # still read by evaluation/fold.py and search/preparation.py
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.protocols import FEW_FITS, Job, Task
+from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import cache_folder
 
@@ -87,13 +87,14 @@ def _seconds(engine: Engine, problem: Problem, candidates: Candidates, folds: Fo
         if time.perf_counter() - started > allowed:
             raise _TooSlow
 
-    few_fits = len(candidates) * folds.n_splits * problem.n_pairs <= FEW_FITS
+    few_fits = has_few_fits(problem, len(candidates), [folds])
     try:
-        scorer = engine.evaluator(problem).scorer
-        started = time.perf_counter()
-        scorer.score([Job(problem, candidates, Task(folds, max_iter=1, few_fits=few_fits))], poll)  # allocates
-        started = time.perf_counter()
-        scorer.score([Job(problem, candidates, Task(folds, few_fits=few_fits))], poll)
+        engine.prepare(problem)
+        for max_iter in 1, None:  # the first allocates
+            started = time.perf_counter()
+            (answer,) = engine.answer(
+                [Job(problem, candidates, Task(folds, max_iter=max_iter, few_fits=few_fits))], poll
+            )
     except (_TooSlow, RuntimeError, MemoryError, InputError):
         return math.inf
-    return time.perf_counter() - started
+    return math.inf if isinstance(answer, Exception) else time.perf_counter() - started

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Schedule
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, target_spread
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Request
 
@@ -156,6 +156,4 @@ def _side_by_side(parts: Sequence[Scores], problem: Problem, folds: Folds) -> Sc
         for name in ("confusion", "predictions", "decisions", "errors")
         if getattr(parts[0], name) is not None
     }
-    if problem.targets is not None:
-        by_split["spread"] = np.full(len(parts[0].converged), target_spread(problem.targets, folds))
     return replace(parts[0], **by_split)

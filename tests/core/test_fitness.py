@@ -35,7 +35,7 @@ def regression_scores(targets, predicted):
     folds = Folds.of(np.ones((2, 7)), held_out)
     scores = Scores.blank(1, problem, folds, predictions=False, decisions=False)
     scores.errors[0] = summed_errors(predicted[1:], targets, folds)
-    return scores, None, folds
+    return scores, problem, folds
 
 
 def test_errors_are_pooled_over_the_splits_as_scikit_learn_measures_them():

@@ -102,7 +102,8 @@ class Allocation:
         buffer = np.full((rounded + 2 * _GUARD_BYTES) // 8, POISON, np.uint64).view(np.uint8)
         start = _GUARD_BYTES - buffer.ctypes.data % _GRANULE
         self.bytes = buffer[start : start + n_bytes]
-        self.extents = {}  # (address handed out, dtype) -> bytes of the array that starts there
+        self.extents = {}  # address handed out -> dtype -> bytes of the array that starts there
+        self.record = None  # the NumPy dtype, if it is a table of structs uploaded as bytes
 
     def __del__(self):
         self.card.used_bytes -= self._charged

@@ -36,8 +36,8 @@ class DeviceArray:
     def data(self):
         address = self.values.ctypes.data if self.size else 0
         self.card.pointers[address] = self.allocation
-        extents, key = self.allocation.extents, (address, self.dtype)
-        extents[key] = max(extents.get(key, 0), self.nbytes)
+        extents = self.allocation.extents.setdefault(address, {})
+        extents[self.dtype] = max(extents.get(self.dtype, 0), self.nbytes)
         return SimpleNamespace(ptr=address)
 
     def get(self):

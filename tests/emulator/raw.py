@@ -53,7 +53,7 @@ class RawKernel:
             if count > limit:
                 raise KernelError(f"{self.name}: {count} {what} are past the limit of {limit}")
         addresses = np.array([value.ctypes.data for value in arguments.values], np.uint64)
-        arrays = np.array(arguments.arrays, np.uint64)
+        arrays = np.array(sorted(arguments.arrays), np.uint64)
         card.seed += 1
         launch = Launch(
             kernel=self._description["entry"],

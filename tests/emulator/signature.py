@@ -12,7 +12,7 @@ class Arguments:
         if len(values) != len(parameters):
             raise TypeError(f"{kernel_name} takes {len(parameters)} arguments, not {len(values)}")
         self._card = card
-        self.arrays = []  # (address, bytes, writable) of all that the kernel may touch
+        self.arrays = set()  # (address, bytes, writable) of all that the kernel may touch
         self.values = [
             self._checked(f"argument {position} of {kernel_name}", parameter, value)
             for position, (parameter, value) in enumerate(zip(parameters, values, strict=True))
@@ -34,32 +34,35 @@ class Arguments:
             raise TypeError(f"{what} must be a device array, not {type(array).__name__}")
         if not array.flags.c_contiguous:
             raise TypeError(f"{what} is strided, and a kernel ignores strides")
-        self._admit(what, pointer, array.data.ptr, {array.dtype: array.nbytes})
+        dtype = array.allocation.record or array.dtype
+        self._admit(what, pointer, array.data.ptr, {dtype: array.nbytes})
+        if dtype.names:
+            self._check_members(what, pointer["target"], array.values.view(dtype))
         return array.data.ptr
 
     def _admit(self, what, pointer, address, extents):
         sizes = [n_bytes for dtype, n_bytes in extents.items() if _fits(pointer["target"], dtype)]
         if not sizes:
             raise TypeError(f"{what} points to {_name(pointer['target'])}, not {', '.join(map(str, extents))}")
-        self.arrays.append((address, max(sizes), pointer["writable"]))
+        self.arrays.add((address, max(sizes), pointer["writable"]))
 
     def _check_value(self, what, parameter, value):
-        if "target" in parameter:
-            self._check_member_pointer(what, parameter, value)
-        elif not _fits(parameter, value.dtype):
+        if not _fits(parameter, value.dtype):
             raise TypeError(f"{what} is {_name(parameter)}, not {value.dtype}")
-        for member in parameter.get("members", ()):
-            self._check_value(f"{member['name']} in {what}", member["type"], value[member["name"]])
+        self._check_members(what, parameter, value)
 
-    def _check_member_pointer(self, what, pointer, value):
-        if value.dtype != np.uint64:
-            raise TypeError(f"{what} is a pointer, not {value.dtype}")
-        if address := int(value):
-            allocation = self._card.pointers.get(address)
-            if allocation is None:
-                raise TypeError(f"{what} is not the address of a live device array")
-            extents = {dtype: n_bytes for (start, dtype), n_bytes in allocation.extents.items() if start == address}
-            self._admit(what, pointer, address, extents)
+    def _check_members(self, what, struct, values):
+        """Of one struct or a table of them. The kernel may touch whatever they point to."""
+        for member in struct.get("members", ()):
+            inner, described = f"{member['name']} in {what}", member["type"]
+            if "target" not in described:
+                self._check_members(inner, described, values[member["name"]])
+                continue
+            for address in set(values[member["name"]].ravel().tolist()) - {0}:
+                allocation = self._card.pointers.get(address)
+                if allocation is None:
+                    raise TypeError(f"{inner} is not the address of a live device array")
+                self._admit(inner, described, address, allocation.extents[address])
 
 
 def _fits(described, dtype):

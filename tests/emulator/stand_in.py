@@ -40,6 +40,8 @@ def _cupy(card):
             return on_device(card, np.asarray, values, dtype, order)
         array = DeviceArray.holding(card, np.asarray(values, dtype, order))
         card.counters.uploaded_bytes += array.nbytes
+        if isinstance(base := getattr(values, "base", None), np.ndarray) and base.dtype.names:
+            array.allocation.record = base.dtype
         return array
 
     pool = SimpleNamespace(

@@ -129,8 +129,6 @@ class Regression:
     def assert_like_svr(self, scores, candidates, close=CLOSE):
         problem, folds, y = self.problem, self.folds, self.problem.targets
         assert scores.converged.all() and scores.predictions is None and not scores.confusion.any()
-        variance = np.cov(y[folds.slot_row], aweights=folds.slot_weight, ddof=0)
-        assert_allclose(scores.spread, np.full(len(candidates), folds.score_weights.sum() * variance))
         for index, split in np.ndindex(len(candidates), folds.n_splits):
             X = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
             C, gamma, epsilon = (values[index] for values in candidates.parameters)

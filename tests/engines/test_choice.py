@@ -11,11 +11,9 @@ from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.engines import local as choice
 from gasvm_gpu.engines import race
 from gasvm_gpu.engines.agreement import Agreement, trial
-from gasvm_gpu.engines.breeder import HostBreeder
+from gasvm_gpu.engines.answering import HostPopulations
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda import device
-from gasvm_gpu.engines.evaluator import Evaluator
-from gasvm_gpu.engines.protocols import ByProblem, Job
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError, SearchWarning
 from tests.engines.reference import Case
@@ -34,56 +32,62 @@ def bare_machine(monkeypatch, tmp_path):
 
 
 class Sound:
-    def __init__(self, problem, variant=None):
-        self.problem = problem
-        self.variant = variant or ("a large solver" if problem.n_rows > 100 else "a small solver")
+    """Takes the place of a GPU's scorer."""
 
-    def score_alike(self, jobs, poll):
-        scores = [self.score(job.candidates, job.task) for job in jobs]
+    def __init__(self, *resources, variant=None, check=lambda variant: None):
+        self.variant, self.check = variant, check
+
+    def prepare(self, problem):
+        variant = self.variant or ("a large solver" if problem.n_rows > 100 else "a small solver")
+        self.check(variant)
+        return SimpleNamespace(block=SimpleNamespace(variant=variant))
+
+    def score(self, jobs, poll=lambda n_fits: None):
+        scores = [self.score_job(job) for job in jobs]
         poll(sum(job.n_fits for job in jobs))
         return scores
 
-    def score(self, candidates, task):
-        return SklearnScorer(1).score([Job(self.problem, candidates, task)])[0]
+    def score_job(self, job, **changes):
+        return SklearnScorer(1).score([replace(job, candidates=replace(job.candidates, **changes))])[0]
 
 
 class WrongPredictions(Sound):
-    def score(self, candidates, task):
-        return super().score(replace(candidates, gamma=candidates.gamma * 30), task)
+    def score_job(self, job):
+        return super().score_job(job, gamma=job.candidates.gamma * 30)
 
 
 class WrongCounts(Sound):
-    def score(self, candidates, task):
-        scores = super().score(candidates, task)
+    def score_job(self, job):
+        scores = super().score_job(job)
         return replace(scores, confusion=scores.confusion[..., ::-1])
 
 
 class WrongTubes(Sound):
-    def score(self, candidates, task):
-        return super().score(replace(candidates, epsilon=candidates.C), task)
+    def score_job(self, job):
+        return super().score_job(job, epsilon=job.candidates.C)
 
 
 class Crashing(Sound):
-    def score(self, candidates, task):
+    def score_job(self, job):
         raise RuntimeError("illegal memory access")
 
 
-class WrongChildren(HostBreeder):
-    def generation(self, number):
-        return super().generation(2 * number)
+class WrongChildren(HostPopulations):
+    def __init__(self, scorer, requests):
+        super().__init__(scorer, [replace(request, number=2 * request.number) for request in requests])
+        self._of = dict(zip(requests, self._of.values(), strict=True))
 
 
 class WrongWhenLarge(WrongPredictions):
-    def score(self, candidates, task):
-        return (WrongPredictions if self.variant == "a large solver" else Sound).score(self, candidates, task)
+    def score_job(self, job):
+        return (WrongPredictions if self.variant == "a large solver" else Sound).score_job(self, job)
 
 
-def install_gpu(monkeypatch, scorer, breeder):
+def install_gpu(monkeypatch, scorer, populations=HostPopulations):
     monkeypatch.setattr("gasvm_gpu.engines.cuda.device.require_gpu", lambda: "Test card")
-    module = SimpleNamespace(CudaScorer=scorer, VARIANTS=("a small solver", "a large solver"))
-    monkeypatch.setitem(sys.modules, "gasvm_gpu.engines.cuda.scorer", module)
-    on_the_host = type("OnTheHost", (Evaluator,), {"breeder": lambda self, plan: breeder(plan)})
-    monkeypatch.setattr("gasvm_gpu.engines.cuda.breeder.DeviceEvaluator", on_the_host)
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.scorer.CudaScorer", scorer)
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.scorer.DevicePopulations", populations)
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.workspace.VARIANTS", ("a small solver", "a large solver"))
 
 
 def test_without_a_gpu_auto_takes_the_cpu_and_says_why_without_a_warning(recwarn):
@@ -109,34 +113,34 @@ def test_an_engine_asked_for_by_name_never_falls_back(name):
 
 
 def test_auto_checks_a_gpu_once_and_then_trusts_it(monkeypatch):
-    install_gpu(monkeypatch, Sound, HostBreeder)
+    install_gpu(monkeypatch, Sound)
     assert choose_engine("auto").detail == "Test card; chosen because it passed a check against the CPU"
     monkeypatch.setattr(choice, "trial", lambda *_: pytest.fail("checked again"))
-    assert choose_engine("auto").scorer().of(SMALL).variant == "a small solver"
+    assert choose_engine("auto").scorer().prepare(SMALL).block.variant == "a small solver"
 
 
 def test_auto_checks_the_solver_that_a_table_needs_and_selfcheck_all(monkeypatch):
-    install_gpu(monkeypatch, WrongWhenLarge, HostBreeder)
+    install_gpu(monkeypatch, WrongWhenLarge)
     large, fault = Case.of(60, 60).problem, "with a large solver, its predictions equal"
     assert fault in trial(choose_engine("cuda")).fault
     with pytest.warns(SearchWarning, match=fault):
         assert choose_engine("auto", problem=large).name == "cpu"
     with pytest.raises(EngineUnavailableError, match=fault):
-        choose_engine("auto").scorer().of(large)
+        choose_engine("auto").prepare(large)
 
 
 @pytest.mark.parametrize(
-    ("scorer", "breeder", "cause"),
+    ("scorer", "populations", "cause"),
     [
-        (WrongPredictions, HostBreeder, "predictions equal scikit-learn's on only"),
-        (WrongCounts, HostBreeder, "fitness differs"),
-        (WrongTubes, HostBreeder, "regression with a polynomial kernel differs"),
+        (WrongPredictions, HostPopulations, "predictions equal scikit-learn's on only"),
+        (WrongCounts, HostPopulations, "fitness differs"),
+        (WrongTubes, HostPopulations, "regression with a polynomial kernel differs"),
         (Sound, WrongChildren, "operators differ"),
-        (Crashing, HostBreeder, "RuntimeError: illegal memory access"),
+        (Crashing, HostPopulations, "RuntimeError: illegal memory access"),
     ],
 )
-def test_auto_passes_over_a_faulty_gpu_with_the_cause(monkeypatch, scorer, breeder, cause):
-    install_gpu(monkeypatch, scorer, breeder)
+def test_auto_passes_over_a_faulty_gpu_with_the_cause(monkeypatch, scorer, populations, cause):
+    install_gpu(monkeypatch, scorer, populations)
     with pytest.warns(SearchWarning, match=cause):
         assert choose_engine("auto").name == "cpu"
 
@@ -147,20 +151,20 @@ def rivals(monkeypatch):
     state = SimpleNamespace(now=0.0, cuda_seconds=0.5, batches=[])
 
     class Cuda(Sound):
-        def score(self, candidates, task):
+        def score_job(self, job):
             state.now += state.cuda_seconds
-            return super().score(candidates, task)
+            return super().score_job(job)
 
     class Rival(Sound):
-        def score(self, candidates, task):
-            state.now += 0.1 * len(candidates)
-            state.batches.append(len(candidates))
-            return super().score(candidates, task)
+        def score_job(self, job):
+            state.now += 0.1 * len(job.candidates)
+            state.batches.append(len(job.candidates))
+            return super().score_job(job)
 
-    install_gpu(monkeypatch, Cuda, HostBreeder)
-    monkeypatch.setattr("gasvm_gpu.engines.cuml.scorer.require_cuml", lambda: "Test cuML")
+    install_gpu(monkeypatch, Cuda)
+    monkeypatch.setattr("gasvm_gpu.engines.cuml.library.require_cuml", lambda: "Test cuML")
     monkeypatch.setattr("gasvm_gpu.engines.cuml.scorer.CumlScorer", Rival)
-    monkeypatch.setattr("gasvm_gpu.engines.cpu.scorer.CpuScorer", lambda *resources: ByProblem(Rival))
+    monkeypatch.setattr("gasvm_gpu.engines.cpu.scorer.CpuScorer", Rival)
     monkeypatch.setattr(race, "time", SimpleNamespace(perf_counter=lambda: state.now))
     monkeypatch.setattr(race, "FEWEST_ROWS", 30)
     return state
@@ -195,12 +199,12 @@ def test_a_search_and_a_batch_tell_auto_their_size(rivals):
 
 def test_auto_takes_another_engine_for_a_table_that_cuda_cannot_hold(rivals, monkeypatch):
     class Cramped(Sound):
-        def __init__(self, problem, variant=None):
+        def prepare(self, problem):
             if problem.n_rows in (LARGE.n_rows, SMALL.n_rows):
                 raise InputError("this problem needs more")
-            super().__init__(problem, variant)
+            return super().prepare(problem)
 
-    install_gpu(monkeypatch, Cramped, HostBreeder)
+    install_gpu(monkeypatch, Cramped)
     with pytest.warns(SearchWarning, match="this problem needs more"):
         assert [choose_engine("auto", 1, problem=problem).name for problem in (LARGE, SMALL)] == ["cuml", "cpu"]
 

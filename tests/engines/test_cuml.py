@@ -11,13 +11,13 @@ import pytest
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.cuda.device import cupy
 from gasvm_gpu.engines.cuda.program import Kernel
-from gasvm_gpu.engines.cuda.transfer import to_device
 from gasvm_gpu.engines.cuml import library
 from gasvm_gpu.engines.cuml import scorer as engine
-from gasvm_gpu.engines.cuml.scorer import CumlScorer, require_cuml
+from gasvm_gpu.engines.cuml.library import require_cuml
+from gasvm_gpu.engines.cuml.scorer import CumlScorer
 from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
-from gasvm_gpu.errors import EngineUnavailableError
+from gasvm_gpu.errors import EngineUnavailableError, InputError
 from tests.engines.reference import Bound, assert_same
 
 WAIT_SECONDS = 30  # reached only when a test fails
@@ -32,6 +32,10 @@ def make_problem(n_classes=3, n_rows=72):
     labels = (np.arange(n_rows) % n_classes).astype(np.int32)
     matrix = np.random.default_rng(0).random((n_rows, 4)) + 0.2 * labels[:, None]
     return Problem(matrix.astype(np.float32), labels, n_classes, np.array([0, 1, 1, 2], np.int32))
+
+
+def scorer_of(problem, n_threads):
+    return Bound(CumlScorer(n_threads), problem)
 
 
 def make_task(problem, row_weights=1.0, n_splits=2, **settings):
@@ -70,12 +74,12 @@ def before_fit(cuml_on_path, monkeypatch):
 def test_weighted_pairs_have_scikit_learns_decision_values(cuml_library, n_classes):
     problem = make_problem(n_classes)
     task = make_task(problem, np.random.default_rng(1).choice([0, 0.25, 1, 3], problem.n_rows), tol=1e-4)
-    assert_like_scikit_learn(CumlScorer(problem, 3).score(CANDIDATES, task), problem, CANDIDATES, task)
+    assert_like_scikit_learn(scorer_of(problem, 3).score(CANDIDATES, task), problem, CANDIDATES, task)
 
 
 def test_a_fit_that_uses_up_its_budget_has_not_converged(cuml_library):
     problem = make_problem()
-    scorer = CumlScorer(problem, 2)
+    scorer = scorer_of(problem, 2)
     cut_short = scorer.score(CANDIDATES, make_task(problem, max_iter=3))
     assert not cut_short.converged.any()
     assert cut_short.n_iter.tolist() == [3 * 2 * problem.n_pairs] * 3
@@ -86,34 +90,19 @@ def test_a_fit_that_uses_up_its_budget_has_not_converged(cuml_library):
 def test_scores_do_not_depend_on_threads_or_parts(cuml_library, monkeypatch, keep_decisions):
     problem = make_problem()
     task = make_task(problem, keep_decisions=keep_decisions)
-    whole = CumlScorer(problem, 1).score(CANDIDATES, task)
+    whole = scorer_of(problem, 1).score(CANDIDATES, task)
     monkeypatch.setattr(engine, "_PART_BYTES", 2 * 8 * problem.n_rows * problem.n_pairs)
-    assert_same(CumlScorer(problem, 4).score(CANDIDATES, task), whole)
+    assert_same(scorer_of(problem, 4).score(CANDIDATES, task), whole)
 
 
-def test_only_candidates_and_fitted_values_come_to_the_host_and_the_table_is_uploaded_once(cuml_on_path, monkeypatch):
-    class Idle:  # the stand-in itself reads its input on the host
-        n_iter_ = np.ones(1, np.int32)
-
-        def __init__(self, **settings):
-            pass
-
-        def fit(self, X, y, sample_weight):
-            pass
-
-        def decision_function(self, X):
-            return cupy().zeros(len(X), X.dtype)
-
-    monkeypatch.setattr(library.cuml().svm, "SVC", Idle)
-    monkeypatch.setattr(engine, "_gap", lambda *given: 0.0)
-    problem = make_problem()
-    scorer, task, candidates = CumlScorer(problem, 1), make_task(problem), to_device(CANDIDATES)
-    scorer.score_on_device(candidates, task)
-    cuml_on_path.reset_counters()
-    scorer.score_on_device(candidates, task)
-    fitted_bytes = 2 * problem.n_pairs * 24 * (4 + 4 + 8)  # of each fit's 24 training rows, to check it
-    assert cuml_on_path.counters.downloaded_bytes == 3 * (8 + 8 + 3) + fitted_bytes  # C, gamma and the mask
-    assert cuml_on_path.counters.uploaded_bytes == 4 * 8 + 3 * (1 + 8)  # the columns chosen; converged and n_iter
+def test_the_table_is_uploaded_once(cuml_on_path):
+    problem, uploaded = make_problem(), []
+    scorer, task = scorer_of(problem, 1), make_task(problem)
+    for _ in range(2):
+        cuml_on_path.reset_counters()
+        scorer.score(CANDIDATES, task)
+        uploaded.append(cuml_on_path.counters.uploaded_bytes)
+    assert uploaded[0] - uploaded[1] == problem.matrix.nbytes
 
 
 def test_the_folds_of_one_candidate_are_in_flight_together_on_the_callers_device(before_fit):
@@ -121,7 +110,7 @@ def test_the_folds_of_one_candidate_are_in_flight_together_on_the_callers_device
     before_fit(lambda svc, X: (together.wait(), devices.append(cupy().cuda.runtime.getDevice())))
     problem = make_problem(2)
     with cupy().cuda.Device(1):
-        CumlScorer(problem, 3).score(CANDIDATES[:1], make_task(problem, n_splits=3))
+        scorer_of(problem, 3).score(CANDIDATES[:1], make_task(problem, n_splits=3))
     assert devices == [1, 1, 1]
 
 
@@ -134,17 +123,17 @@ def test_each_stream_is_waited_for_before_another_reads_its_work(cuml_on_path, m
     monkeypatch.setattr(Kernel, "launch", lambda kernel, *given: (record(kernel.raw.name), launch(kernel, *given)))
     monkeypatch.setattr(cupy().cuda.Stream, "synchronize", lambda stream: record("wait"))
     problem = make_problem()
-    CumlScorer(problem, 2).score(CANDIDATES, make_task(problem))
+    scorer_of(problem, 2).score(CANDIDATES, make_task(problem))
     caller = threading.current_thread()
-    assert events[0] == (caller, "wait") and events[-1] == (caller, "vote")
-    assert set(dict(events[1:-1]).values()) == {"wait"}  # each worker's last event
+    assert events[0] == (caller, "wait")
+    assert set(dict(events[1:]).values()) == {"wait"}  # each worker's last event
 
 
 def test_fewer_fits_are_in_flight_when_memory_is_short(cuml_on_path, monkeypatch):
     counts, for_each = [], engine.for_each
     monkeypatch.setattr(engine, "for_each", lambda *given: (counts.append(given[2]), for_each(*given)))
     problem = make_problem(2)
-    scorer, task = CumlScorer(problem, 4), make_task(problem)
+    scorer, task = scorer_of(problem, 4), make_task(problem)
     plenty = scorer.score(CANDIDATES, task)
     for room in (2.5, 0.5):
         cuml_on_path.free_bytes = int(room * library.fit_bytes(36, 36, 4))
@@ -152,11 +141,20 @@ def test_fewer_fits_are_in_flight_when_memory_is_short(cuml_on_path, monkeypatch
     assert counts == [4, 2, 1]
 
 
+def test_fits_overlap_in_a_pool_that_the_driver_counts_as_taken(cuml_on_path, monkeypatch):
+    counts, for_each = [], engine.for_each
+    monkeypatch.setattr(engine, "for_each", lambda *given: (counts.append(given[2]), for_each(*given)))
+    monkeypatch.setattr(cupy().cuda.runtime, "memGetInfo", lambda: (10 << 20, cuml_on_path.memory_bytes))
+    problem = make_problem(2)
+    scorer_of(problem, 3).score(CANDIDATES, make_task(problem))
+    assert counts == [3]
+
+
 def test_running_out_of_memory_is_explained(cuml_on_path):
     problem = make_problem(2, n_rows=1000)
-    scorer = CumlScorer(problem, 2)
+    scorer = scorer_of(problem, 2)
     cuml_on_path.free_bytes = 300_000  # enough for our arrays, and not for cuML's cache
-    with pytest.raises(EngineUnavailableError, match=r"ran out of memory.*fewer rows"):
+    with pytest.raises(InputError, match=r"ran out of memory.*fewer rows"):
         scorer.score(CANDIDATES, make_task(problem))
 
 
@@ -169,7 +167,7 @@ def test_an_abandoned_batch_starts_no_more_fits_and_leaves_the_scorer_usable(bef
             raise KeyboardInterrupt
 
     problem = make_problem()
-    scorer, task = CumlScorer(problem, 1), make_task(problem, tol=1e-4)
+    scorer, task = scorer_of(problem, 1), make_task(problem, tol=1e-4)
     with pytest.raises(KeyboardInterrupt):
         scorer.score(CANDIDATES, task, interrupt)
     release.set()
@@ -185,7 +183,7 @@ def test_large_bounds_are_fitted_in_float64(before_fit, weight, types):
     seen = []
     before_fit(lambda svc, X: seen.append(X.dtype.name))
     problem = make_problem(2)
-    CumlScorer(problem, 1).score(CANDIDATES, make_task(problem, weight))
+    scorer_of(problem, 1).score(CANDIDATES, make_task(problem, weight))
     assert seen[::2] == types
 
 
@@ -197,7 +195,7 @@ def test_a_fit_that_stalls_in_float32_is_redone_in_float64(before_fit, monkeypat
     monkeypatch.setattr(library, "precision", lambda *given: np.float32)
     problem = make_problem(2)
     candidates = Candidates(np.array([2.0**15]), np.array([2.0**-7]), np.ones((1, 3), bool))
-    scores = CumlScorer(problem, 1).score(candidates, make_task(problem))
+    scores = scorer_of(problem, 1).score(candidates, make_task(problem))
     assert seen == ["float32", "float64"] * 2
     assert scores.converged.all()
 
@@ -205,7 +203,7 @@ def test_a_fit_that_stalls_in_float32_is_redone_in_float64(before_fit, monkeypat
 def test_a_fit_that_gives_up_in_silence_in_float64_too_is_unconverged(before_fit):
     before_fit(lambda svc, X: setattr(svc, "max_iter", 3))
     problem = make_problem()
-    assert not CumlScorer(problem, 2).score(CANDIDATES, make_task(problem)).converged.any()
+    assert not scorer_of(problem, 2).score(CANDIDATES, make_task(problem)).converged.any()
 
 
 def failing_with(message):
@@ -218,7 +216,7 @@ def failing_with(message):
 def test_a_fit_that_stalls_in_float64_too_is_unconverged_and_the_search_can_go_on(before_fit):
     before_fit(failing_with("exception occurred! SMO error: NaN found during fitting."))
     problem = make_problem()
-    scores = CumlScorer(problem, 2).score(CANDIDATES, make_task(problem))
+    scores = scorer_of(problem, 2).score(CANDIDATES, make_task(problem))
     assert not scores.converged.any()
     assert (scores.decisions == -1).all() and not scores.predictions.any()
 
@@ -227,7 +225,7 @@ def test_other_errors_of_cuml_are_not_swallowed(before_fit):
     before_fit(failing_with("CUDA error: an illegal memory access"))
     problem = make_problem()
     with pytest.raises(RuntimeError, match="illegal memory access"):
-        CumlScorer(problem, 1).score(CANDIDATES, make_task(problem))
+        scorer_of(problem, 1).score(CANDIDATES, make_task(problem))
 
 
 @pytest.mark.parametrize("real", [np.float32, np.float64])
@@ -250,17 +248,17 @@ def test_loading_cuml_leaves_cupys_allocator_alone(cuml_on_path):
 
 def test_cuml_gets_a_pool_unless_the_user_chose_an_allocator(cuml_on_path):
     resources = importlib.import_module("rmm.mr")
-    CumlScorer(make_problem(), 1)
+    CumlScorer(1)
     assert isinstance(resources.get_current_device_resource(), resources.CudaAsyncMemoryResource)
     resources.set_current_device_resource(chosen := resources.ManagedMemoryResource())
-    CumlScorer(make_problem(), 1)
+    CumlScorer(1)
     assert resources.get_current_device_resource() is chosen
 
 
 def test_a_driver_without_pools_still_scores(cuml_on_path):
     importlib.import_module("rmm.mr").POOLS_SUPPORTED = False
     problem = make_problem()
-    assert CumlScorer(problem, 2).score(CANDIDATES, make_task(problem)).converged.all()
+    assert scorer_of(problem, 2).score(CANDIDATES, make_task(problem)).converged.all()
 
 
 def test_without_cuml_the_error_has_the_install_command(monkeypatch):
@@ -293,4 +291,4 @@ def test_the_stand_in_objects_to_careless_use(cuml_on_path, monkeypatch, functio
     monkeypatch.setattr(library, function, careless)
     problem = make_problem()
     with pytest.raises(AssertionError, match=complaint):
-        CumlScorer(problem, 1).score(CANDIDATES, make_task(problem))
+        scorer_of(problem, 1).score(CANDIDATES, make_task(problem))

@@ -11,7 +11,7 @@ from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job, Task
 from tests.engines.reference import KERNELS
 
-ENGINES = ["cpu", "sklearn"]
+ENGINES = ["cpu", "cuda", "sklearn"]
 C_PATH = (1e-4, 0.03, 1.0, 30.0)
 SETTINGS = pytest.mark.parametrize("settings", [{}, {"tol": 0.1}, {"C_path": C_PATH}], ids=str)
 TARGETS = pytest.mark.parametrize("shares", [(0.8, 0.2), (0.5, 0.3, 0.2), None], ids=str)

@@ -11,10 +11,10 @@ from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.engines.choice import choose_engine
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task
+from gasvm_gpu.engines.requests import Evolve
 from tests.engines.cuda.plans import plan_of
 from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, Regression, assert_same, with_epsilon
-from tests.tables import Evolution
 
 ENGINES = ("cpu", "cuda", "cuml", "sklearn")
 TUBES = with_epsilon(MILD)
@@ -66,11 +66,13 @@ def test_a_split_that_trains_on_no_row_predicts_zero_and_one_row_its_target(scor
     assert_allclose(predicted, np.repeat([0, case.problem.targets[4]], 2), atol=1e-6)
 
 
-def test_errors_do_not_depend_on_the_batch_or_on_what_else_is_kept(scorer_of):
+@pytest.mark.parametrize("keep_decisions", [False, True])
+def test_errors_do_not_depend_on_the_batch(scorer_of, keep_decisions):
     case = Regression.of(45)
-    scorer = scorer_of(case)
-    alone = Scores.joined(scorer.score(TUBES[index : index + 1], case.task()) for index in range(len(TUBES)))
-    assert_same(scorer.score(TUBES, case.task(keep_decisions=False)), replace(alone, decisions=None))
+    scorer, task = scorer_of(case), case.task(keep_decisions=keep_decisions)
+    together = scorer.score(TUBES, task)
+    assert_same(together, Scores.joined(scorer.score(TUBES[index : index + 1], task) for index in range(len(TUBES))))
+    assert_allclose(together.errors, scorer.score(TUBES, case.task()).errors, rtol=task.tol)
 
 
 def test_a_regression_with_a_budget_knows_nothing_of_its_held_out_targets(scorer_of):
@@ -98,10 +100,10 @@ def test_a_populations_scores_weigh_the_held_out_rows(engine, metric, expected):
     plan = replace(plan, layout=replace(plan.layout, epsilon=Field(0.01, 0.5, False) if regression else None))
     case = Regression.of(24, n_splits=2) if regression else Case.of(8, 9, 7, n_splits=2)
     problem, folds = case.problem, replace(case.task().folds, slot_weight=np.random.default_rng(0).random(24))
-    evolution = Evolution(engine.evaluator(problem, plan))
-    evolution.step(0, folds)
-    generation, task = evolution.snapshot(), Task(folds, keep_predictions=True, keep_decisions=True)
-    (scores,) = evolution.evaluator.scores(plan.layout.decode(generation.population), task)
+    task = Task(folds, max_iter=10**6)  # so that no fit is seeded, whatever is kept
+    generation = engine.answer([Evolve(problem, plan, [task], 0)])[0].snapshot()
+    task = replace(task, keep_predictions=True, keep_decisions=True)
+    (scores,) = engine.answer([Job(problem, plan.layout.decode(generation.population[0]), task)])
     y, answers = (problem.targets, scores.decisions) if regression else (problem.labels, scores.predictions)
     right = [expected(y[folds.slot_row], each, sample_weight=folds.slot_weight) for each in answers]
-    assert_allclose(generation.fitness, right, atol=1e-12)
+    assert_allclose(generation.fitness[0], right, atol=1e-12)

@@ -5,11 +5,12 @@ import importlib.util
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gasvm_gpu.errors import EngineUnavailableError
+from gasvm_gpu.errors import EngineUnavailableError, InputError
 
 DeviceArray: TypeAlias = Any  # a cupy.ndarray
 
@@ -23,6 +24,10 @@ DRIVER_FILES = (
     Path("/usr/lib/wsl/lib/libcuda.so.1"),
     Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", "nvcuda.dll"),
 )
+
+
+class OutOfDeviceMemory(InputError, MemoryError):
+    """The fault of one request, whose table or population is too large for the card."""
 
 
 def has_driver() -> bool:
@@ -100,6 +105,20 @@ def free_bytes() -> int:
     """What the card has free, and what CuPy's pool would hand back before it failed an allocation."""
     cp = cupy()
     return cp.cuda.runtime.memGetInfo()[0] + cp.get_default_memory_pool().free_bytes()
+
+
+def n_that_fit(n_bytes: int, most: int) -> int:
+    """How many allocations of this size there is room for, up to `most`.
+
+    An allocator may have a pool that the driver counts as taken, as RMM's under dask-cuda. Only asking it shows that.
+    """
+    if most * n_bytes <= free_bytes():
+        return most
+    held = []
+    with suppress(MemoryError):
+        while len(held) < most:
+            held.append(cupy().empty(n_bytes, "u1"))
+    return len(held)
 
 
 class HoldsDeviceMemory:

@@ -1,17 +1,20 @@
 """From the files in kernels/ to a launch."""
 
 import threading
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.engines.cuda.device import cupy
+from gasvm_gpu.engines.cuda.device import DeviceArray, cupy
 
 # Only an explicit `fma` is fused, or two variants of a kernel could round differently.
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
+THREADS = 128  # in a block of the kernels whose threads or warps work alone
+BLOCK_THREADS = 512  # where a block works as one
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel has the folder inside the package, and a checkout beside it.
@@ -60,6 +63,13 @@ class Kernel:
         self.raw(grid, (threads,), tuple(map(_argument, arguments)), shared_mem=shared_bytes)
 
 
+def table(structs: Sequence[Any]) -> DeviceArray:
+    """Dataclasses of one class, as an array of structs. It has only their arrays' addresses: keep those alive."""
+    array_type = cupy().ndarray
+    records = np.array([_values(struct, array_type) for struct in structs], _record(structs[0]))
+    return cupy().asarray(records.view(np.uint8))
+
+
 def blocks_for(count: int, per_block: int) -> int:
     return -(-count // per_block)
 
@@ -76,34 +86,29 @@ def _kernel(cp: Any, device: int, program: Program, name: str) -> Kernel:
 
 
 def _argument(value: Any) -> Any:
-    if value is None:  # some releases of CuPy turn None into a pointer that is not null
-        return np.uint64(0)
-    if isinstance(value, bool):
-        return np.bool_(value)
-    if isinstance(value, int):
-        return np.int32(value)
-    if isinstance(value, float):
-        return np.float64(value)
-    return _struct(value) if is_dataclass(value) else value
+    if is_dataclass(value):  # CuPy passes a NumPy array of one element by value
+        return np.array(_values(value, cupy().ndarray), _record(value))
+    if isinstance(value, cupy().ndarray | np.ndarray):
+        return value
+    return _record(value).type(value or 0)  # some releases of CuPy turn None into a pointer that is not null
 
 
-def _struct(value: Any) -> np.ndarray:
-    """CuPy passes a NumPy array of one element by value, and NumPy aligns a record as C does."""
-    members = {field.name: _member(getattr(value, field.name)) for field in fields(value)}
-    record = _record(tuple((name, member.dtype) for name, member in members.items()))
-    return np.array(tuple(members.values()), record)
+def _record(value: Any) -> np.dtype:
+    """The C type that stands for a value. NumPy aligns a record as C does."""
+    if is_dataclass(value):
+        return np.dtype([(name, _record(member)) for name, member in vars(value).items()], align=True)
+    if value is None or isinstance(value, cupy().ndarray):
+        return np.dtype(np.uint64)
+    return np.dtype(np.int32 if isinstance(value, int) and not isinstance(value, bool) else type(value))
 
 
-def _member(value: Any) -> Any:
-    if isinstance(value, cupy().ndarray):
-        if not value.flags.c_contiguous:
-            raise TypeError("a kernel ignores strides: pass a contiguous array")
-        return np.uint64(value.data.ptr)
-    if isinstance(value, np.ndarray):
-        raise TypeError("a kernel cannot read a host array: upload it")
-    return _argument(value)[()]
-
-
-@cache
-def _record(members: tuple[tuple[str, np.dtype], ...]) -> np.dtype:
-    return np.dtype(list(members), align=True)
+def _values(value: Any, array_type: type) -> Any:
+    if isinstance(value, int | float | np.generic):
+        return value
+    if value is None:
+        return 0
+    if is_dataclass(value):
+        return tuple([_values(member, array_type) for member in vars(value).values()])
+    if not (isinstance(value, array_type) and value.flags.c_contiguous):  # type: ignore[attr-defined]
+        raise TypeError("a kernel cannot read a host array, and ignores strides")
+    return value.data.ptr  # type: ignore[attr-defined]

@@ -1,198 +1,171 @@
-"""The `cuda` engine's scorer: it plans the card's memory, and launches kernels/solver.cu until a batch is done."""
+"""The `cuda` engine. The islands of all searches are bred, scored and summed up on the device, in shared launches."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import partial
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
-from gasvm_gpu.engines.cuda import genetics, vote
-from gasvm_gpu.engines.cuda.device import DeviceArray, cupy, free_bytes, limits
-from gasvm_gpu.engines.cuda.state import EFFORT_PROGRAM, Batch, JobKind, Rows, Splits, Tally
-from gasvm_gpu.engines.cuda.transfer import DeviceScorer
-from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS, Block, Sizes, Tuning, Variant, Workspace
-from gasvm_gpu.engines.fast_solver import Places
+from gasvm_gpu.core.fitness import Floats, RowMetric
+from gasvm_gpu.core.operators import initial_limits
+from gasvm_gpu.core.problem import Problem, Scores, target_spread
+from gasvm_gpu.engines.answering import Call, Evaluator, Part
+from gasvm_gpu.engines.cuda.islands import PROGRAM, Breeding, Generation, Layout, Objective, Scratch, Search, Solved
+from gasvm_gpu.engines.cuda.jobs import Candidates, Results
+from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, blocks_for, table
+from gasvm_gpu.engines.cuda.solver import Prepared, Solver, too_large
+from gasvm_gpu.engines.cuda.transfer import Blank, bytes_of, to_device, to_host
 from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
-from gasvm_gpu.errors import InputError
+from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary
 
-PROGRAMS = (*(variant.program for variant in VARIANTS), EFFORT_PROGRAM, vote.PROGRAM)
+_RESULT_SHARE = 0.25  # of the solver's budget, for a batch's results
+_MOST_RESULT_BYTES = 1 << 30  # since they may all go to the host
+_WARP_LANES = 32
+_SUMMARY = np.dtype("f8, f8, f8, i4, i4")  # as in kernels/summary.cu
 
-_RESULT_SHARE = 0.25  # of the budget, for the results of one part; the rest is for the workspace
 
-Allocated = TypeVar("Allocated")
+class CudaScorer(Solver):
+    def prepare(self, problem: Problem) -> Prepared:
+        PROGRAM.kernel("breed")
+        return super().prepare(problem)
+
+    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        answers = Evaluator(self, DevicePopulations).answer(jobs, poll)
+        for answer in answers:
+            if isinstance(answer, Exception):
+                raise answer
+        return answers  # type: ignore[return-value]
 
 
 @dataclass(frozen=True, eq=False)
-class _DeviceFolds:
-    sources: list[Folds]
-    splits: Splits
-    slots: list[vote.Slots]
+class DeviceEvolved:
+    summary: Summary
+    n_fitted: int
+    request: Evolve  # without its parents
+    layout: Layout
+    generation: Generation
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(*to_host([self.generation.words, self.generation.fitness]))
 
 
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """Up to `size` candidates of each task, with all the memory that they need."""
+class DevicePopulations:
+    """The twin of `HostPopulations`. A generation waits for the device once for each slice of the solver's work, once
+    for the summaries, and once more if any scores or decision values are bound for the host."""
 
-    size: int
-    work: Sequence[Job]
-    batch: Batch
-    workspace: Workspace
-    tally: DeviceArray
+    def __init__(self, solver: Solver, requests: Sequence[Evolve]) -> None:
+        self._solver, self._numbers = solver, dict[Request, int](zip(requests, range(len(requests)), strict=True))
+        self.batch_bytes = min(_MOST_RESULT_BYTES, int(_RESULT_SHARE * solver.budget()))
+        if not requests:
+            return
+        self._searches = searches = _searches(requests)
+        self._table, last = table(searches), searches[-1]
+        count, arguments = last.first_chromosome + last.n_islands * last.children.size, (self._table, len(searches))
+        if any(search.number and not search.breeding.tournament for search in searches):
+            PROGRAM.kernel("build_wheels").launch(last.first_island + last.n_islands, BLOCK_THREADS, *arguments)
+        PROGRAM.kernel("breed").launch(blocks_for(_WARP_LANES * count, THREADS), THREADS, *arguments)
+        PROGRAM.kernel("decode").launch(blocks_for(count, THREADS), THREADS, *arguments)
 
+    def bytes_each(self, problem: Problem, task: Task) -> int:
+        folds = task.folds
+        of_slots = folds.n_slots * (8 * problem.n_pairs + 4)
+        return of_slots + (folds.n_splits + 2) * (4 * problem.n_classes**2 + 16) + len(problem.column_gene) // 8
 
-class CudaScorer(DeviceScorer):
-    def __init__(self, problem: Problem, tuning: Tuning = TUNING, variant: Variant | None = None) -> None:
-        """`variant` takes the place of the one that suits the problem, so that a small problem can check any."""
-        super().__init__(problem)
-        self._tuning = tuning = tuning.with_tier(variant.tier) if variant else tuning
-        self._places = places = Places.of(problem.labels, problem.n_classes, lanes=4)
-        largest_pair = int(np.sort(np.diff(places.class_start))[-2:].sum())
-        self.block = Block.of(tuning, limits(), problem.matrix.shape[1], places.count, largest_pair)
-        if variant and not variant.resident_in_shared:
-            self.block = self.block.without_shared_memory()
-        self.variant = variant or self.block.variant
-        self.tally = Tally()  # of the last part scored
-        self._folds: _DeviceFolds | None = None
-        # Kept between batches: handed back, it would be cut up by CuPy's pool, and the next would take new memory.
-        self._workspace: Workspace | None = None
-        self._wanted = self._granted = Sizes(0, 0)
+    def count(self, request: Evolve, island: int) -> int:
+        """Repeats count too, since only the device knows them."""
+        return request.plan.breeding.population_size
 
-        self._least_bytes = 4 * self.block.n_columns * places.count + self.block.least_bytes
-        if self._least_bytes > free_bytes():
-            raise _too_large(self._least_bytes)
-        self._rows = self._allocated(lambda budget: Rows.of(problem, places), self._least_bytes)
-        # All are compiled now, before a time limit starts to run.
-        self._kernel = self.block.variant.program.kernel("solve")
-        for program, name in (EFFORT_PROGRAM, "guess_effort"), (genetics.PROGRAM, "ranking"), (vote.PROGRAM, "vote"):
-            program.kernel(name)
+    def score(self, parts: Sequence[Part], call: Call) -> None:
+        asked = [(part.request.problem, self._candidates(part), part.task) for part in parts]
+        results = dict(zip(parts, self._solver.solve(asked, call.poll), strict=True))
+        for_host = {
+            part: (own if part.task.keep_decisions else replace(own, decisions=None), candidates.is_repeat)
+            for (part, own), (_, candidates, _) in zip(results.items(), asked, strict=True)
+            if isinstance(part.request, Job) or isinstance(part.request.plan.objective.metric, RowMetric)
+        }
+        given: dict[Part, Floats] = {}
+        of_jobs = []
+        for part, (own, is_repeat) in zip(for_host, to_host([*for_host.values()]), strict=True):
+            scores = own.scores()
+            if isinstance(part.request, Job):
+                of_jobs.append((part.request, scores))
+            elif part.request not in call.failures:
+                given[part] = np.zeros(len(is_repeat))
+                given[part][~is_repeat] = call.measure(part, scores.part(~is_repeat))
+        self._assess({part: own for part, own in results.items() if part in given or part not in for_host}, given)
+        for request, scores in of_jobs:  # last, since a batch that fails is scored again
+            call.scores[request].append(scores)
 
-    def score_alike(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        """Scores that are bound for the host need not fit on the card all at once."""
-        each = sum(self._score_bytes(job.task) + 24 + job.candidates.masks.shape[1] for job in jobs)
-        size = max(1, int(_RESULT_SHARE * self._budget()) // max(1, each))
-        parts = (_cut(jobs, slice(start, start + size)) for start in range(0, _longest(jobs) or 1, size))
-        scored = [DeviceScorer.score_alike(self, part, poll) for part in parts]
-        return [Scores.joined(of_job) for of_job in zip(*scored, strict=True)]
+    def evolved(self, requests: Sequence[Evolve]) -> list[DeviceEvolved]:
+        if not requests:
+            return []
+        PROGRAM.kernel("summarise").launch(len(self._searches), BLOCK_THREADS, self._table)
+        searches, evolved = [self._searches[self._numbers[request]] for request in requests], []
+        for request, search, data in zip(requests, searches, to_host([s.summary for s in searches]), strict=True):
+            *figures, n_fitted = data[: _SUMMARY.itemsize].view(_SUMMARY).item()
+            summary = Summary(data[_SUMMARY.itemsize :].view(np.uint32)[None], *figures)
+            asked = replace(request, tasks=tuple(request.tasks), parents=None, density=None)
+            evolved.append(DeviceEvolved(summary, n_fitted, asked, search.layout, search.children))
+        return evolved
 
-    def score_on_device(self, candidates: Candidates, task: Task, poll: Poll = ignore) -> Scores:
-        return self.score_alike_on_device([Job(self.problem, candidates, task)], poll)[0]
+    def _candidates(self, part: Part) -> Candidates:
+        if isinstance(part.request, Job):
+            return Candidates.of(part.job().candidates)
+        search, layout = self._searches[self._numbers[part.request]], part.request.plan.layout
+        scratch = search.scratch
+        arrays = scratch.C, scratch.gamma, scratch.epsilon, search.children.words, scratch.is_repeat
+        sizes = part.end - part.start, layout.n_words, int(layout.mask_start)
+        return Candidates(*(array[part.island, part.which] for array in arrays), *sizes)  # type: ignore[call-arg]
 
-    def score_alike_on_device(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        """All jobs share each launch."""
-        folds, needed = [job.task.folds for job in jobs], self._least_bytes + sum(map(self._job_bytes, jobs))
-        if self._folds is None or self._folds.sources != folds:
-            self._folds = None
-            self._folds = self._allocated(lambda budget: self._upload(folds), needed)
-        scores = self._allocated(
-            lambda budget: [vote.blank_scores(len(j.candidates), self.problem, j.task) for j in jobs], needed
-        )
-
-        done = 0
-        while done < _longest(jobs):
-            part = self._allocated(partial(self._open_part, _cut(jobs, slice(done, None))), needed)
-            if part.workspace.whole_matrices:
-                self._solve(part, part.batch.of_kernel_rows(self._tuning, self.block), self._folds.splits, poll)
-            self._solve(part, part.batch, self._folds.splits, poll)
-            self._hand_out(part, self._folds.slots, [each.part(slice(done, done + part.size)) for each in scores])
-            done += part.size
-            del part  # its memory is for the next
-        return scores
-
-    def _solve(self, part: _Part, batch: Batch, splits: Splits, poll: Poll) -> None:
-        workspace, block = part.workspace, self.block
-        arguments = self._rows, splits, batch, workspace, part.tally
-        n_blocks = min(workspace.n_blocks, batch.n_jobs)
-        workspace.progress.fill(0)  # an abandoned batch may have left blocks in the middle of a fit
-        part.tally[:2].fill(0)
-        self.tally, unreported = Tally(), [len(job.candidates) for job in part.work]
-        while self.tally.jobs_finished < batch.n_jobs:
-            self._kernel.launch(n_blocks, block.tier.threads, *arguments, shared_bytes=block.shared_bytes)
-            self.tally = Tally(*part.tally.tolist())
-            finished = 0 if batch.job_kind == JobKind.ROW_RUN else self.tally.jobs_finished // batch.jobs_per_candidate
-            for number, job in enumerate(part.work):  # the tally does not say whose they are
-                news = min(unreported[number], finished + sum(unreported) - len(batch.C))
-                unreported[number] -= news
-                poll(news * job.fits_per_candidate)
-
-    def _hand_out(self, part: _Part, slots: list[vote.Slots], scores: list[Scores]) -> None:
-        batch, first, first_value = part.batch, 0, 0
-        for of_task, own in zip(slots, scores, strict=True):
-            count, n_pairs = len(own.converged), self.problem.n_pairs
-            end, end_value = first + count, first_value + count * of_task.n_slots * n_pairs
-            decisions = batch.decisions[first_value:end_value].reshape(count, of_task.n_slots, n_pairs)
-            vote.judge(decisions, of_task, own)
-            own.converged[:], own.n_iter[:] = batch.converged[first:end], batch.n_iter[first:end].view(np.int64)
-            if own.decisions is not None:
-                own.decisions[:] = decisions
-            first, first_value = end, end_value
-
-    def _open_part(self, jobs: Sequence[Job], budget: int) -> _Part:
-        """The first candidates of each job, as many as the budget has room for."""
-        result_budget = int(_RESULT_SHARE * budget)
-        size = max(1, result_budget // max(1, sum(self._decision_bytes(j.task.folds) for j in jobs if j.n_fits)))
-        work = _cut(jobs, slice(size))
-        batch = Batch.of(work, self._tuning, self.block)
-        wanted = self.block.wanted(batch.n_jobs, len(batch.C))
-        if self._workspace is None or not self._wanted.covers(wanted):
-            self._release_workspace()
-            granted = self.block.plan(budget - result_budget, wanted, self._tuning.ample_cache_lines)
-            self._workspace, self._wanted, self._granted = self.block.allocate(granted), wanted, granted
-        return _Part(size, work, batch, self._workspace, cupy().zeros(len(fields(Tally)), np.uint64))
-
-    def _allocated(self, allocate: Callable[[int], Allocated], needed: int) -> Allocated:
-        """Calls `allocate(budget)` with less and less until it succeeds. `needed` is the size that a refusal names."""
-        budget = self._budget()
-        while True:
-            last_try = budget == 0 and self._workspace is None
-            try:
-                return allocate(budget)
-            except MemoryError:  # CuPy's own, or a plain one from the allocator that importing cuML gives it
-                if last_try:
-                    raise _too_large(needed) from None
-            self._release_workspace()
-            budget = budget // 2 if budget > self.block.least_bytes else 0
-
-    def _budget(self) -> int:
-        held = self.block.global_bytes(self._granted) if self._workspace else 0
-        return int(self._tuning.memory_share * (free_bytes() + held))
-
-    def _release_workspace(self) -> None:
-        if self._workspace is not None:
-            self._workspace = None
-            self._pool.free_all_blocks()
-
-    def _upload(self, of_tasks: list[Folds]) -> _DeviceFolds:
-        slots = [vote.Slots.of(self.problem, folds) for folds in of_tasks]
-        return _DeviceFolds(of_tasks, Splits.of(of_tasks, self._places), slots)
-
-    def _job_bytes(self, job: Job) -> int:
-        """Its folds, its scores, and the decision values of one candidate."""
-        candidates, task = job.candidates, job.task
-        of_folds = 8 * task.folds.n_splits * self._places.count + 28 * task.folds.n_slots
-        return of_folds + len(candidates) * self._score_bytes(task) + self._decision_bytes(task.folds)
-
-    def _score_bytes(self, task: Task) -> int:
-        """Of one candidate."""
-        counts = task.folds.n_splits * (4 * self.problem.n_classes**2 + 16 * (self.problem.targets is not None)) + 17
-        predictions = 4 * task.folds.n_slots if task.keep_predictions else 0
-        return counts + predictions + (self._decision_bytes(task.folds) if task.keep_decisions else 0)
-
-    def _decision_bytes(self, folds: Folds) -> int:
-        return 8 * folds.n_slots * self.problem.n_pairs
+    def _assess(self, results: dict[Part, Results], given: dict[Part, Floats]) -> None:
+        runs, count = [], 0
+        for part, own in results.items():
+            number, problem, folds = self._numbers[part.request], part.request.problem, part.task.folds
+            first = part.island * self._searches[number].children.size + part.start
+            sizes = part.end - part.start, folds.n_splits, int(problem.n_classes), float(folds.score_weights.sum())
+            spread = 0.0 if problem.targets is None else target_spread(problem.targets, folds)
+            runs.append(Solved(own, given.get(part), number, first, count, *sizes, spread))
+            count += part.end - part.start
+        if runs := to_device(runs):
+            PROGRAM.kernel("assess").launch(blocks_for(count, THREADS), THREADS, self._table, table(runs), len(runs))
 
 
-def _cut(jobs: Sequence[Job], which: slice) -> list[Job]:
-    return [replace(job, candidates=job.candidates[which]) for job in jobs]
+def _searches(requests: Sequence[Evolve]) -> list[Search]:
+    """On the device. What the next generation needs is allocated apart from what it does not."""
+    searches, n_islands, n_chromosomes = [], 0, 0
+    for request in requests:
+        searches.append(search := _search(request, n_islands, n_chromosomes))
+        n_islands, n_chromosomes = n_islands + search.n_islands, n_chromosomes + search.n_islands * search.children.size
+    try:
+        lasting = zip(searches, to_device([(search.layout, search.children) for search in searches]), strict=True)
+        return to_device([replace(search, layout=layout, children=children) for search, (layout, children) in lasting])
+    except MemoryError:
+        raise too_large(bytes_of(searches)) from None
 
 
-def _longest(jobs: Sequence[Job]) -> int:
-    return max((len(job.candidates) for job in jobs), default=0)
-
-
-def _too_large(needed: int) -> InputError:
-    return InputError(
-        f"this problem needs {needed / 2**20:,.1f} MiB on the GPU, which has {free_bytes() / 2**20:,.1f} MiB free; "
-        'free some of its memory, use fewer rows or a smaller population, or use the engine "cpu"'
+def _search(request: Evolve, first_island: int, first_chromosome: int) -> Search:
+    plan, earlier, n_islands = request.plan, request.parents, len(request.tasks)
+    layout, parents, keeps_scores = None, Generation(), np.zeros(n_islands, np.bool_)
+    if isinstance(earlier, DeviceEvolved):
+        layout, parents = earlier.layout if earlier.request.plan.layout is plan.layout else None, earlier.generation
+        keeps_scores[:] = [now is before for now, before in zip(request.tasks, earlier.request.tasks, strict=True)]
+    elif isinstance(earlier, Snapshot):
+        parents = Generation(earlier.population, earlier.fitness, size=earlier.fitness.shape[1])
+    size, n_words = int(plan.breeding.population_size), plan.layout.n_words
+    limits = None if request.number else initial_limits(request.densities, plan.layout)
+    return Search(
+        layout=layout or Layout.of(plan.layout),
+        breeding=Breeding.of(plan.breeding),
+        objective=Objective.of(plan.objective),
+        seeds=request.seeds,
+        initial_limits=limits,
+        keeps_scores=keeps_scores,
+        parents=parents,
+        children=Generation.blank(n_islands, size, n_words),
+        scratch=Scratch.blank(n_islands, size, parents.size),
+        summary=Blank(np.uint8, _SUMMARY.itemsize + 4 * n_words),
+        number=int(request.number),
+        n_kinds=0 if limits is None else limits.shape[1],
+        n_islands=n_islands,
+        first_island=first_island,
+        first_chromosome=first_chromosome,
     )

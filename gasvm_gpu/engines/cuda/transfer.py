@@ -1,57 +1,80 @@
-"""Scorers that work on the device, and the copies to it and back."""
+"""Copies to the device and back. Each moves all the arrays in a list of dataclasses at once, however many they are."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import is_dataclass
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gasvm_gpu.core.problem import Candidates, Problem, Scores
-from gasvm_gpu.engines.cuda.device import DeviceArray, HoldsDeviceMemory, cupy
-from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
+from gasvm_gpu.engines.cuda.device import DeviceArray, cupy
 
-Arrays = TypeVar("Arrays", Candidates, Scores)
+Tree = TypeVar("Tree")  # lists, tuples and dataclasses, one inside another
+
+_ALIGNMENT = 128  # a line of the card's cache
 
 
-class DeviceScorer(HoldsDeviceMemory, ABC):
-    """One problem's part of a `ByProblem` scorer. A breeder on the device can call it without a copy."""
+class Blank:
+    """An array that is yet to be made."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__()
-        self.problem = problem  # on the host
-
-    @abstractmethod
-    def score_on_device(self, candidates: Candidates, task: Task, poll: Poll = ignore) -> Scores:
-        """As `score`, but every array of the candidates and the scores is a contiguous CuPy array.
-
-        The task stays on the host. Kernels queued on the current stream after the return see the finished scores.
-        """
-
-    def score_alike_on_device(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        return [self.score_on_device(job.candidates, job.task, poll) for job in jobs]
-
-    def score_alike(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        uploaded = [replace(job, candidates=to_device(job.candidates)) for job in jobs]
-        return [to_host(scores) for scores in self.score_alike_on_device(uploaded, poll)]
-
-    def score(self, candidates: Candidates, task: Task, poll: Poll = ignore) -> Scores:
-        return self.score_alike([Job(self.problem, candidates, task)], poll)[0]
+    def __init__(self, dtype: type, *shape: int) -> None:
+        self.dtype, self.shape = np.dtype(dtype), shape
+        self.nbytes = self.dtype.itemsize * prod(shape)
 
 
 def upload(array: np.ndarray) -> DeviceArray:
     return cupy().asarray(np.ascontiguousarray(array))
 
 
-def to_device(arrays: Arrays) -> Arrays:
-    return _converted(arrays, upload)
+def to_device(tree: Tree) -> Tree:
+    """NumPy arrays become parts of one device array, and each `Blank` a part of another, which is all zeros."""
+    if arrays := _found(tree, np.ndarray):
+        staged = np.empty(bytes_of(arrays), np.uint8)
+        for view, array in zip(_views(staged, arrays), arrays, strict=True):
+            view[...] = array
+        tree = _replaced(tree, np.ndarray, _views(upload(staged), arrays))
+    return carved(tree, cupy().zeros(n_bytes, np.uint8)) if (n_bytes := bytes_of(tree, Blank)) else tree
 
 
-def to_host(arrays: Arrays) -> Arrays:
-    return _converted(arrays, lambda array: array.get())
+def carved(tree: Tree, memory: DeviceArray) -> Tree:
+    """Each `Blank` becomes a part of `memory`, with whatever is there."""
+    return _replaced(tree, Blank, _views(memory, _found(tree, Blank)))
 
 
-def _converted(arrays: Arrays, convert: Callable[[Any], Any]) -> Arrays:
-    values = (getattr(arrays, field.name) for field in fields(arrays))
-    converted: list[Any] = [None if value is None else convert(value) for value in values]
-    return type(arrays)(*converted)
+def to_host(tree: Tree) -> Tree:
+    """It waits for the device once, if there is anything to copy."""
+    cp = cupy()
+    if not (arrays := _found(tree, cp.ndarray)):
+        return tree
+    data = cp.concatenate([array.reshape(-1).view(np.uint8) for array in arrays]).get()
+    return _replaced(tree, cp.ndarray, map(np.copy, _views(data, arrays, alignment=1)))
+
+
+def bytes_of(tree: Any, kind: Any = np.ndarray | Blank) -> int:
+    """What `to_device` allocates."""
+    return sum(array.nbytes + -array.nbytes % _ALIGNMENT for array in _found(tree, kind))
+
+
+def _views(memory: Any, arrays: Sequence[Any], alignment: int = _ALIGNMENT) -> Iterator[Any]:
+    start = 0
+    for array in arrays:
+        yield memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+        start += array.nbytes + -array.nbytes % alignment
+
+
+def _found(tree: Any, kind: Any) -> list[Any]:
+    if isinstance(tree, kind):
+        return [tree]
+    return [leaf for branch in _branches(tree) for leaf in _found(branch, kind)]
+
+
+def _replaced(tree: Any, kind: Any, new: Iterator[Any]) -> Any:
+    if isinstance(tree, kind):
+        return next(new)
+    if not (branches := [_replaced(branch, kind, new) for branch in _branches(tree)]):
+        return tree
+    return type(tree)(branches) if isinstance(tree, list | tuple) else type(tree)(*branches)
+
+
+def _branches(tree: Any) -> Any:
+    return tree if isinstance(tree, list | tuple) else vars(tree).values() if is_dataclass(tree) else ()

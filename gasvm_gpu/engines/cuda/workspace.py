@@ -1,14 +1,16 @@
 """The shape of a solver block and its tunable sizes, the memory that it works in, and how many a budget pays for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf, prod
+from math import inf
 from typing import Self
 
 import numpy as np
 
-from gasvm_gpu.engines.cuda.device import DeviceArray, Limits, cupy
+from gasvm_gpu.engines.cuda.device import DeviceArray, Limits
 from gasvm_gpu.engines.cuda.program import Program
-from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SQUARE, DEFINES, ENTRANTS, NEWTON_COST
+from gasvm_gpu.engines.cuda.transfer import Blank, bytes_of
+from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SLOW_FLOAT64, CUDA_SQUARE, DEFINES, ENTRANTS, NEWTON_COST
 
 # As in kernels/state.cuh.
 _PROGRESS_BYTES = 128
@@ -17,7 +19,10 @@ _SCRATCH_VECTORS = 4
 FEWEST_CACHE_LINES = ENTRANTS  # a Newton round needs the rows of all its entrants at once
 _RESERVED_SHARED_BYTES = 1024  # what the driver keeps for each block
 
-_FILES = "team.cuh", "state.cuh", "kernel_rows.cuh", "smo.cuh", "basis.cuh", "newton.cuh", "fit.cuh", "solver.cu"
+_FILES = (
+    *("team.cuh", "jobs.cuh", "state.cuh", "kernel_rows.cuh"),
+    *("smo.cuh", "basis.cuh", "newton.cuh", "fit.cuh", "solver.cu"),
+)
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,8 @@ class Tuning:
 
     # These change no score.
     slice_cycles: int = 80_000_000  # the length of a launch: about 50 ms
-    jobs_per_block: int = 4  # with fewer, a candidate's class pairs are spread over blocks
-    memory_share: float = 0.7  # of what is free, for the blocks' workspace and a part's decision values
+    pieces_per_block: int = 4  # with fewer candidates for each block, a candidate's fits are spread over blocks
+    memory_share: float = 0.7  # of what is free, for the blocks' workspaces
     ample_cache_lines: int = 1024  # where memory is short, blocks are given up before their caches fall below this
 
     def tier(self, n_rows: int) -> Tier:
@@ -91,12 +96,26 @@ VARIANTS = (*(Variant(tier, True) for tier in TUNING.tiers), Variant(TUNING.tier
 
 def static_shared_bytes(tier: Tier) -> int:
     """No less than the program declares: a test holds the compiler's figure against it."""
-    return 8 * tier.threads + 64
+    return 8 * tier.threads + 512
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The twin of `Pace` in kernels/state.cuh."""
+
+    newton_square_cost: float
+    newton_cube_cost: float
+    slice_cycles: np.int64
+
+    @classmethod
+    def of(cls, tuning: Tuning, limits: Limits) -> Self:
+        factor = CUDA_SLOW_FLOAT64 if limits.float64_slowdown >= tuning.slow_float64_ratio else 1.0
+        return cls(factor * tuning.newton_square_cost, factor * tuning.newton_cube_cost, np.int64(tuning.slice_cycles))
 
 
 @dataclass(frozen=True, eq=False)
 class Workspace:
-    """The twin of `Workspace` in kernels/state.cuh, which says what each array holds."""
+    """The twin of `Workspace` in kernels/state.cuh, which says what each array holds. No size changes a score."""
 
     progress: DeviceArray
     resident: DeviceArray
@@ -111,6 +130,8 @@ class Workspace:
     directions: DeviceArray
     ridge: DeviceArray
     coupling: DeviceArray
+    max_columns: int
+    max_places: int
     max_rows: int
     cache_lines: int
     basis_capacity: int
@@ -120,25 +141,12 @@ class Workspace:
 
     @property
     def n_blocks(self) -> int:
-        return len(self.progress)
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """Of a workspace. They change no score."""
-
-    n_blocks: int
-    cache_lines: int
-    n_matrices: int = 0  # whole kernel matrices, one for each candidate, in place of a cache for each block
-
-    def covers(self, other: Self) -> bool:
-        alike = bool(self.n_matrices) == bool(other.n_matrices)
-        return alike and self.n_blocks >= other.n_blocks and self.n_matrices >= other.n_matrices
+        return self.progress.shape[0]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Fixed by the problem and the card, never by the batch or by free memory."""
+    """Its tier and variant follow from the problem and the card, never from the batch or from free memory."""
 
     tier: Tier
     limits: Limits
@@ -150,9 +158,11 @@ class Block:
     def of(cls, tuning: Tuning, limits: Limits, n_columns: int, n_places: int, largest_pair: int) -> Self:
         return cls(tuning.tier(largest_pair), limits, n_columns, n_places, largest_pair + -largest_pair % 16)
 
-    def without_shared_memory(self) -> Self:
-        """So that a small problem can check the path of those whose rows do not fit there."""
-        return replace(self, limits=replace(self.limits, shared_bytes_per_block=0))
+    @classmethod
+    def holding(cls, blocks: Sequence["Block"]) -> Self:
+        """One with room for the problems of all these, which are of one variant."""
+        sizes = (max(getattr(block, name) for block in blocks) for name in ("n_columns", "n_places", "max_rows"))
+        return cls(blocks[0].tier, blocks[0].limits, *sizes)
 
     @property
     def basis_capacity(self) -> int:
@@ -195,58 +205,46 @@ class Block:
 
     @property
     def least_bytes(self) -> int:
-        return self.global_bytes(Sizes(1, FEWEST_CACHE_LINES))
+        return bytes_of(self._workspace(1, FEWEST_CACHE_LINES))
 
-    def global_bytes(self, sizes: Sizes) -> int:
-        return sum(prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self._arrays(sizes).values())
-
-    def plan(self, budget: int, wanted: Sizes, ample_cache_lines: int) -> Sizes:
-        """What is wanted if it is within `budget` bytes; else caches that are, or the smallest workspace."""
-        if self.global_bytes(wanted) <= budget:
-            return wanted
-        fixed_bytes, ample = self.global_bytes(Sizes(1, 0)), min(self.max_rows, ample_cache_lines)
-        line_bytes = self.global_bytes(Sizes(1, 1)) - fixed_bytes
-        n_blocks = max(1, min(wanted.n_blocks, budget // (fixed_bytes + max(FEWEST_CACHE_LINES, ample) * line_bytes)))
+    def plan(self, budget: int, n_pieces: int, matrix_entries: int, ample_cache_lines: int) -> Workspace:
+        """With whole kernel matrices, if any are asked for and fit in `budget` bytes. Otherwise with the largest caches
+        that do, or else the smallest workspace."""
+        n_blocks = min(n_pieces, self.per_card)
+        if matrix_entries and bytes_of(whole := self._workspace(n_blocks, self.n_places, matrix_entries)) <= budget:
+            return whole
+        fixed_bytes, line_bytes = bytes_of(self._workspace(1, 0)), 4 * (self.n_places + 1)
+        ample = max(FEWEST_CACHE_LINES, min(self.max_rows, ample_cache_lines))
+        n_blocks = max(1, min(n_blocks, budget // (fixed_bytes + ample * line_bytes)))
         cache_lines = (budget // n_blocks - fixed_bytes) // line_bytes
-        return Sizes(n_blocks, max(FEWEST_CACHE_LINES, min(self.n_places, cache_lines)))
-
-    def wanted(self, n_jobs: int, n_candidates: int) -> Sizes:
-        """A candidate that is cut into several jobs has one kernel matrix for all."""
-        n_blocks = min(n_jobs, self.per_card)
-        if n_jobs > n_candidates:
-            return Sizes(n_blocks, self.n_places, n_candidates)
-        return Sizes(n_blocks, max(FEWEST_CACHE_LINES, self.n_places))
-
-    def allocate(self, sizes: Sizes) -> Workspace:
-        return Workspace(
-            **{name: cupy().empty(shape, dtype) for name, (shape, dtype) in self._arrays(sizes).items()},
-            max_rows=self.max_rows,
-            cache_lines=sizes.cache_lines,
-            basis_capacity=self.basis_capacity,
-            scratch_length=self.scratch_length,
-            resident_bytes=self.resident_bytes,
-            whole_matrices=sizes.n_matrices > 0,
-        )
+        return self._workspace(n_blocks, max(FEWEST_CACHE_LINES, min(self.n_places, cache_lines)))
 
     @property
     def _scratch_bytes(self) -> int:
         return 8 * _SCRATCH_VECTORS * self.scratch_length
 
-    def _arrays(self, sizes: Sizes) -> dict[str, tuple[tuple[int, int], type]]:
-        capacity, cached = self.basis_capacity, not sizes.n_matrices
-        of_block: dict[str, tuple[int, type]] = {
-            "progress": (_PROGRESS_BYTES, np.uint8),
-            "resident": (self.resident_bytes, np.uint8),
-            "gradient": (self.max_rows, np.float64),
-            "applied": (self.max_rows, np.float64),
-            "listed": (self.max_rows, np.int32),
-            "selected": (self.n_columns, np.int32),
-            "norms": (self.n_places, np.float64),
-            "line_place": (cached * sizes.cache_lines, np.int32),
-            "place_line": (cached * self.n_places, np.int32),
-            "directions": (capacity * (capacity + 1) // 2, np.float64),
-            "ridge": (capacity, np.float64),
-            "coupling": ((capacity + ENTRANTS) * ENTRANTS, np.float32),
-        }
-        arrays = {name: ((sizes.n_blocks, length), dtype) for name, (length, dtype) in of_block.items()}
-        return arrays | {"cache": ((sizes.n_matrices or sizes.n_blocks, sizes.cache_lines * self.n_places), np.float32)}
+    def _workspace(self, n_blocks: int, cache_lines: int, matrix_entries: int = 0) -> Workspace:
+        capacity, cached = self.basis_capacity, not matrix_entries
+        return Workspace(
+            progress=Blank(np.uint8, n_blocks, _PROGRESS_BYTES),
+            resident=Blank(np.uint8, n_blocks, self.resident_bytes),
+            gradient=Blank(np.float64, n_blocks, self.max_rows),
+            applied=Blank(np.float64, n_blocks, self.max_rows),
+            listed=Blank(np.int32, n_blocks, self.max_rows),
+            selected=Blank(np.int32, n_blocks, self.n_columns),
+            norms=Blank(np.float64, n_blocks, self.n_places),
+            cache=Blank(np.float32, matrix_entries or n_blocks * cache_lines * self.n_places),
+            line_place=Blank(np.int32, n_blocks, cached * cache_lines),
+            place_line=Blank(np.int32, n_blocks, cached * self.n_places),
+            directions=Blank(np.float64, n_blocks, capacity * (capacity + 1) // 2),
+            ridge=Blank(np.float64, n_blocks, capacity),
+            coupling=Blank(np.float32, n_blocks, (capacity + ENTRANTS) * ENTRANTS),
+            max_columns=self.n_columns,
+            max_places=self.n_places,
+            max_rows=self.max_rows,
+            cache_lines=cache_lines,
+            basis_capacity=capacity,
+            scratch_length=self.scratch_length,
+            resident_bytes=self.resident_bytes,
+            whole_matrices=not cached,
+        )

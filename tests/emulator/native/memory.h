@@ -4,7 +4,7 @@
 
 extern "C" char __ehdr_start, _end;  // the bounds of this library, from the linker
 
-constexpr size_t GUARD_BYTES = 1 << 16, MAX_DYNAMIC_BYTES = 256 << 10, MAX_REGIONS = 1024, N_SITES = 4096;
+constexpr size_t GUARD_BYTES = 1 << 16, MAX_DYNAMIC_BYTES = 256 << 10, MAX_REGIONS = 1 << 16, N_SITES = 4096;
 
 enum Space { PRIVATE, GLOBAL, SHARED };
 

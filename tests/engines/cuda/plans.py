@@ -1,4 +1,4 @@
-"""Plans and a cheap scorer for the tests of the device breeder."""
+"""Plans and a cheap scorer for the tests of the populations on the device."""
 
 from dataclasses import replace
 
@@ -7,9 +7,13 @@ import numpy as np
 from gasvm_gpu.core.chromosome import Field, Genes, Layout
 from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
 from gasvm_gpu.core.operators import Breeding
-from gasvm_gpu.core.problem import Folds, Problem, Scores
-from gasvm_gpu.engines.cuda.transfer import DeviceScorer, to_device, to_host
-from gasvm_gpu.engines.protocols import Plan
+from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.engines.answering import Evaluator
+from gasvm_gpu.engines.cuda.jobs import Results
+from gasvm_gpu.engines.cuda.scorer import DevicePopulations
+from gasvm_gpu.engines.cuda.transfer import to_device, to_host
+from gasvm_gpu.engines.protocols import Job, Plan, Task
+from gasvm_gpu.engines.requests import Evolve
 
 SEED = 0xFEDCBA9876543210
 ACCURACY = Objective(CountMetric(Measure.ACCURACY), 0.8, 0.2, True, 1.0)
@@ -38,36 +42,74 @@ def folds_of(n_rows=6):
     return Folds.of(np.array([np.arange(n_rows) % 2, 1 - np.arange(n_rows) % 2]), held_out)
 
 
-class MadeUpScorer:
-    """Scores that depend on every part of a candidate and cost no fit. It keeps the batches that it was given."""
+def first_of(plan, n_islands=1):
+    n_genes, labels = len(plan.layout.genes), np.array([0, 0, 0, 1, 1, 1], np.int32)
+    problem = Problem(np.zeros((6, n_genes), np.float32), labels, 2, np.arange(n_genes, dtype=np.int32))
+    return Evolve(problem, plan, [Task(folds_of()) for _ in range(n_islands)], 0)
 
-    def __init__(self, n_genes):
-        labels = np.array([0, 0, 0, 1, 1, 1], np.int32)
-        self.problem = Problem(np.zeros((6, n_genes), np.float32), labels, 2, np.arange(n_genes, dtype=np.int32))
-        self.batches = []
 
-    def score(self, jobs, poll):
-        return [self.score_one(job.candidates, job.task, poll) for job in jobs]
+class MadeUp:
+    """Scores that depend on every part of a candidate and cost no fit, as a scorer and as the device's solver."""
 
-    def score_one(self, candidates, task, poll):
-        self.batches.append(candidates)
+    def __init__(self, budget=1 << 30):
+        self.budget, self.batches = lambda: budget, []
+
+    def scores(self, job):
+        candidates, scores = job.candidates, job.blank_scores()
         code = candidates.masks @ np.arange(1, candidates.masks.shape[1] + 1) ** 2
         code += (1000 * candidates.C + 10000 * candidates.gamma).astype(np.int64)
-        scores = Scores.blank(len(code), self.problem, task.folds, task.keep_predictions, task.keep_decisions)
         scores.confusion[:] = (code[:, None] % [11, 13, 17, 19, 23, 29, 31, 37]).reshape(-1, 2, 2, 2)
         scores.converged[:] = code % 5 > 0
-        if task.keep_predictions:
+        if scores.predictions is not None:
             scores.predictions[:] = code[:, None] >> np.arange(6) & 1
-        if task.keep_decisions:
+        if scores.decisions is not None:
             scores.decisions[:] = np.sin(code[:, None, None] * np.arange(6)[:, None])
-        poll(len(code) * task.folds.n_splits)
         return scores
 
+    def score(self, jobs, poll):
+        self.batches.append(jobs)
+        poll(0)
+        return list(map(self.scores, jobs))
 
-class Wrapped(DeviceScorer):
-    def __init__(self, host):
-        super().__init__(host.problem)
-        self.host = host
+    def solve(self, asked, poll):
+        jobs = [Job(problem, unpacked(to_host(own), problem), task) for problem, own, task in asked]
+        return to_device([self.results(scores) for scores in self.score(jobs, poll)])
 
-    def score_on_device(self, candidates, task, poll):
-        return to_device(self.host.score_one(to_host(candidates), task, poll))
+    def results(self, s):
+        return Results(
+            s.decisions, ~s.converged, s.n_iter.astype(np.uint64), s.confusion, s.predictions, None, s.errors
+        )
+
+
+def unpacked(candidates, problem):
+    bits = np.unpackbits(candidates.words.view(np.uint8), axis=1, bitorder="little") > 0
+    masks = bits[:, candidates.mask_start :][:, : problem.column_gene.max() + 1]
+    return Candidates(candidates.C, candidates.gamma, masks, candidates.epsilon)
+
+
+def on_device(solver=None):
+    return Evaluator(solver or MadeUp(), DevicePopulations)
+
+
+def following(requests, answers):
+    return [replace(each, number=each.number + 1, parents=own) for each, own in zip(requests, answers, strict=True)]
+
+
+def assert_same_generation(device, host):
+    np.testing.assert_array_equal(device.snapshot().population, host.snapshot().population, strict=True)
+    assert device.snapshot().fitness.tobytes() == host.snapshot().fitness.tobytes()
+    ours, theirs = device.summary, host.summary
+    np.testing.assert_array_equal(ours.best, theirs.best, strict=True)
+    assert (ours.best_fitness, ours.best_score) == (theirs.best_fitness, theirs.best_score)
+    assert (ours.n_unconverged, device.n_fitted) == (theirs.n_unconverged, host.n_fitted)
+    np.testing.assert_allclose(ours.mean_fitness, theirs.mean_fitness, rtol=1e-13)  # added in another order
+
+
+def run_beside_host(requests, n_generations=1, device=None, host=None):
+    """Checks that the populations on the device and on the host take one course."""
+    device, host, ours, theirs = device or on_device(), host or Evaluator(MadeUp()), requests, requests
+    for _ in range(n_generations):
+        answers, expected = device.answer(ours), host.answer(theirs)
+        for pair in zip(answers, expected, strict=True):
+            assert_same_generation(*pair)
+        ours, theirs = following(ours, answers), following(theirs, expected)

@@ -39,12 +39,12 @@ def test_the_sweep_tries_each_size_of_a_tier_and_only_blocks_that_can_launch(tie
 
 
 def test_the_sweep_times_only_what_is_right_and_keeps_to_its_time(emulator, monkeypatch, capsys):
-    wrong = replace(TUNING, jobs_per_block=2)
+    wrong = replace(TUNING, pieces_per_block=2)
 
     class Spoilt(CudaScorer):
-        def score(self, candidates, task):
-            scores = super().score(candidates, task)
-            return replace(scores, predictions=1 - scores.predictions) if self._tuning is wrong else scores
+        def score(self, jobs):
+            (scores,) = super().score(jobs)
+            return [replace(scores, predictions=1 - scores.predictions) if self._tuning is wrong else scores]
 
     tunings = {"right": replace(TUNING, newton_cube_cost=0.0), "wrong": wrong}
     monkeypatch.setattr(gpu_sweep, "variants", lambda tier: tunings.items())
@@ -78,8 +78,11 @@ def test_the_benchmark_reports_both_targets(emulator, capsys):
 
 
 def test_the_benchmark_does_not_time_wrong_answers(emulator, monkeypatch):
-    score = CudaScorer.score
-    monkeypatch.setattr(CudaScorer, "score", lambda self, few, task: score(self, replace(few, C=few.C / 1e9), task))
+    def spoilt(self, asked, poll):
+        return solve(self, [(problem, replace(own, C=own.C / 1e9), task) for problem, own, task in asked], poll)
+
+    solve = CudaScorer.solve
+    monkeypatch.setattr(CudaScorer, "solve", spoilt)
     with pytest.raises(SystemExit, match="cuda predicts as SVC does on only"):
         gpu_speed.equal_work(WORKLOAD, (2,))
 

@@ -4,14 +4,14 @@ import re
 
 import pytest
 
-from gasvm_gpu.engines.cuda import breeder, genetics, scorer
+from gasvm_gpu.engines.cuda import islands, solver
 from gasvm_gpu.engines.cuda.program import KERNELS
-from gasvm_gpu.engines.cuda.workspace import TUNING, Variant, static_shared_bytes
+from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS, Variant, static_shared_bytes
 from gasvm_gpu.engines.cuml import scorer as cuml
 from tests.emulator.fixtures import skip_outside_ci
 from tests.emulator.nvrtc import ARCHITECTURES, CompileError, compile_for, is_installed
 
-PROGRAMS = tuple(dict.fromkeys((*breeder.PROGRAMS, *scorer.PROGRAMS, *cuml.PROGRAMS)))
+PROGRAMS = (islands.PROGRAM, solver.PROGRAM, *(variant.program for variant in VARIANTS), *cuml.PROGRAMS.values())
 
 CROWDED = """
 extern "C" __global__ void __launch_bounds__(1024, 1) crowded(double* values, int rounds) {
@@ -73,7 +73,7 @@ def test_only_an_explicit_multiply_add_is_fused(nvrtc):
         extern "C" __global__ void written_out(double* x) { x[0] = x[1] * x[2] + x[3]; }
         extern "C" __global__ void asked_for(double* x) { x[0] = fma(x[1], x[2], x[3]); }
     """
-    ptx = "".join(compile_for(source, 90).ptx for source in (genetics.PROGRAM.source(), planted))
+    ptx = "".join(compile_for(source, 90).ptx for source in (islands.PROGRAM.source(), planted))
     parts = re.split(r"\.entry (\w+)", ptx)[1:]
     fusible = re.compile(r"\b(fma\.\w+|mul)\.f64")  # a product that names no rounding may yet be fused
     found = {name for name, body in zip(parts[::2], parts[1::2], strict=True) if fusible.search(body)}

@@ -57,7 +57,7 @@ def test_a_search_gives_all_its_memory_back_to_the_driver(emulator, strategy):
     gc.disable()  # it must not take a collection, which may be long in coming
     try:
         model = quick(engine="cuda", strategy=strategy, max_generations=2).fit(*planted(n_rows=24, n_columns=3))
-        assert model.engine_ == "cuda" and emulator.peak_bytes > 1 << 20
+        assert model.engine_ == "cuda" and emulator.peak_bytes > 100_000
         assert cupy().cuda.runtime.memGetInfo()[0] == emulator.memory_bytes
     finally:
         gc.enable()

@@ -1,4 +1,4 @@
-// The copies on either side of a fit by cuML. REAL, float or double, is the type that the fit works in.
+// The input of a fit by cuML. REAL, float or double, is the type that the fit works in.
 
 // Some rows and columns of the table, column after column, which is the one layout that cuML takes without a copy.
 // A thread owns one chosen row, so that a warp's writes are adjacent.
@@ -13,14 +13,4 @@ extern "C" __global__ void gather(const float* matrix, int width, const int* row
     if (row >= n_rows) return;
     const float* source = matrix + (long long)rows[row] * width;
     for (long long column = 0; column < n_columns; ++column) gathered[column * n_rows + row] = source[columns[column]];
-}
-
-// One class pair's decision values, put among those of the other pairs. A thread owns one slot.
-//
-//   values     (n_slots,), or null where the pair has no model: then every slot gets `constant`
-//   decisions  (n_slots, n_pairs)
-extern "C" __global__ void store(const REAL* values, double constant, int n_slots, int pair, int n_pairs,
-                                 double* decisions) {
-    const long long slot = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-    if (slot < n_slots) decisions[slot * n_pairs + pair] = values ? values[slot] : constant;
 }

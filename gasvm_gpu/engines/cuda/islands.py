@@ -1,0 +1,179 @@
+"""An `Evolve` as the kernels take it: twins of the structs in kernels/islands.cuh, chromosome.cu and fitness.cu.
+
+An array is first a NumPy array or a `Blank`, which `to_device` replaces. A number's type decides its bytes, and a
+caller may hold -5 for -5.0: hence the conversions.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gasvm_gpu.core import chromosome, fitness, operators
+from gasvm_gpu.core.chromosome import Field
+from gasvm_gpu.core.philox import threshold
+from gasvm_gpu.engines.cuda.device import DeviceArray
+from gasvm_gpu.engines.cuda.jobs import Results
+from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, Program
+from gasvm_gpu.engines.cuda.transfer import Blank
+
+PROGRAM = Program(
+    (
+        *("philox.cuh", "sums.cuh", "jobs.cuh", "chromosome.cu", "islands.cuh"),
+        *("selection.cu", "operators.cu", "repeats.cu", "fitness.cu", "summary.cu"),
+    ),
+    (
+        ("ADDING_TRIES", operators.ADDING_TRIES),
+        ("BLOCK_THREADS", BLOCK_THREADS),
+        ("SCALED_MUTATION_FLOOR", operators.SCALED_MUTATION_FLOOR),
+        ("TOURNAMENT_SIZE", operators.TOURNAMENT_SIZE),
+        ("WHEEL_RESOLUTION", repr(operators.WHEEL_RESOLUTION)),
+        ("WORST_ERROR", repr(fitness.WORST_ERROR)),
+    ),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Genes:
+    count: int
+    prices: DeviceArray
+    sizes: DeviceArray
+    required: DeviceArray
+    variances: DeviceArray
+    max_size: int
+    required_size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    parameter_bits: int
+    C: Field
+    gamma: Field
+    epsilon: Field
+    n_fields: int
+    relative_gamma: bool
+    genes: Genes
+
+    @classmethod
+    def of(cls, layout: chromosome.Layout) -> Self:
+        genes = layout.genes
+        required = np.concatenate([np.zeros(layout.mask_start, np.bool_), genes.required])
+        twin = Genes(
+            count=len(genes),
+            prices=genes.prices.astype(np.float64),
+            sizes=genes.sizes.astype(np.int32),
+            required=layout.pack(required[None]),
+            variances=genes.variances.astype(np.float64),
+            max_size=int(min(genes.max_size, genes.sizes.sum())),
+            required_size=int(genes.sizes[genes.required].sum()),
+        )
+        C, gamma, epsilon = (
+            Field(float(field.low), float(field.high), bool(field.exponential))
+            for field in (layout.C, layout.gamma, layout.epsilon or layout.C)
+        )
+        return cls(int(layout.parameter_bits), C, gamma, epsilon, len(layout.fields), bool(layout.relative_gamma), twin)
+
+
+@dataclass(frozen=True)
+class Breeding:
+    n_elites: int
+    tournament: bool
+    uniform_crossover: bool
+    crossover_limit: np.uint64
+    parameter_mutation_limit: np.uint64
+    scaled_mutation: bool
+    mask_mutation_limit: np.uint64
+
+    @classmethod
+    def of(cls, breeding: operators.Breeding) -> Self:
+        return cls(
+            n_elites=int(breeding.n_elites),
+            tournament=bool(breeding.tournament),
+            uniform_crossover=bool(breeding.uniform_crossover),
+            crossover_limit=np.uint64(threshold(breeding.crossover_rate)),
+            parameter_mutation_limit=np.uint64(threshold(breeding.parameter_mutation_rate)),
+            scaled_mutation=breeding.mask_mutation_rate is None,
+            mask_mutation_limit=np.uint64(threshold(breeding.mask_mutation_rate or 0.0)),
+        )
+
+
+@dataclass(frozen=True)
+class Objective:
+    accuracy_weight: float
+    feature_weight: float
+    reciprocal: bool
+    cost_scale: float
+    measure: int
+    average: int
+    positive: int
+
+    @classmethod
+    def of(cls, objective: fitness.Objective) -> Self:
+        weights = float(objective.accuracy_weight), float(objective.feature_weight)
+        metric = (int(getattr(objective.metric, name, 0)) for name in ("measure", "average", "positive"))
+        return cls(*weights, bool(objective.reciprocal), float(objective.cost_scale), *metric)
+
+
+@dataclass(frozen=True, eq=False)
+class Generation:
+    words: DeviceArray | None = None
+    fitness: DeviceArray | None = None
+    score: DeviceArray | None = None
+    unconverged: DeviceArray | None = None
+    size: int = 0
+
+    @classmethod
+    def blank(cls, n_islands: int, size: int, n_words: int) -> Self:
+        fitness, score, unconverged = (Blank(dtype, n_islands, size) for dtype in (np.float64, np.float64, np.bool_))
+        return cls(Blank(np.uint32, n_islands, size, n_words), fitness, score, unconverged, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Scratch:
+    wheels: DeviceArray
+    slots: DeviceArray
+    slot_of: DeviceArray
+    is_repeat: DeviceArray
+    C: DeviceArray
+    gamma: DeviceArray
+    epsilon: DeviceArray
+    n_slots: int
+
+    @classmethod
+    def blank(cls, n_islands: int, size: int, n_parents: int) -> Self:
+        n_slots = 2 * (size + n_parents)  # the hash table is at most half full
+        each = [Blank(dtype, n_islands, size) for dtype in (np.int32, np.bool_, np.float64, np.float64, np.float64)]
+        return cls(Blank(np.uint64, n_islands, n_parents), Blank(np.int32, n_islands, n_slots), *each, n_slots)  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    layout: Layout
+    breeding: Breeding
+    objective: Objective
+    seeds: DeviceArray
+    initial_limits: DeviceArray | None
+    keeps_scores: DeviceArray
+    parents: Generation
+    children: Generation
+    scratch: Scratch
+    summary: DeviceArray
+    number: int
+    n_kinds: int
+    n_islands: int
+    first_island: int
+    first_chromosome: int
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    results: Results
+    given_scores: DeviceArray | None
+    search: int
+    first_index: int
+    first_candidate: int
+    count: int
+    n_splits: int
+    n_classes: int
+    total_weight: float
+    spread: float
