@@ -12,24 +12,15 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
-from gasvm_gpu.features.kinds import MAX_CATEGORIES, NUMBER_KINDS, Feature
+from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
 from gasvm_gpu.features.labels import WEIGHTS
 from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_role
 from gasvm_gpu.features.reading import Dataset, refuse_infinity
 from gasvm_gpu.features.roles import match_labels, read_targets, read_weights
-from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.blocks import Block, Contents, joined
+from gasvm_gpu.files.blocks import Block, joined
 from gasvm_gpu.files.cells import read_numerals, words_of
-from gasvm_gpu.files.columns import (
-    TARGET,
-    Column,
-    column_number,
-    find_column,
-    find_names,
-    numbered_name,
-    refuse_reordered,
-)
+from gasvm_gpu.files.columns import TARGET, Column, column_number, find_names, numbered_name, refuse_reordered
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import LABELS, ReadOptions, Source
 from gasvm_gpu.wording import counted, listed, quoted
@@ -43,7 +34,6 @@ WEIGHT_COLUMN = "\x1fweight"
 
 _ID = Setting("id", "")
 _FLAGS = {ID_COLUMN: _ID, LABEL_COLUMN: TARGET, GROUP_COLUMN: GROUPS, ORDER_COLUMN: ORDER_BY, WEIGHT_COLUMN: WEIGHTS}
-_FAR = 5  # in widths of the training range
 _COMPARED_COLUMNS = 30
 _COMPARED_ROWS = 200
 
@@ -150,8 +140,13 @@ def _chunks(
     places = find_names([name.strip() for name in source.needed], names if any(contents.header) else [])
     has_real_names = encoding.named and None in map(column_number, source.features)
     if None in places and not (any(contents.header) and has_real_names):
-        target = target or LABEL_COLUMN
-        names = _names_by_position(contents, first, encoding, source, target, columns, list(given.values()))
+        own = [role for role, column in given.items() if column in contents.header or str(column).isdecimal()]
+        carried = [find_role(given[role], names, contents, source, _FLAGS[role]) for role in own if given[role]]
+        layouts = _training_layouts(list(source.features), target := target or LABEL_COLUMN, columns)
+        fit = _places_by_position(contents.header, first, encoding, layouts, carried, source.name)
+        label = f", with column {fit[target] + 1} as the label" if target in fit else ""
+        source.notices.add(f"the columns are matched to those of training by position{label}")
+        names = list((dict(enumerate(contents.header)) | {place: name for name, place in fit.items()}).values())
         places = find_names(source.needed, names)
     if absent := [name for name, place in zip(source.needed, places, strict=True) if place is None]:
         known = {*source.features, target}
@@ -169,15 +164,10 @@ def _chunks(
     spectrum = {encoding.features[place].name for place in encoding.preprocessing.columns}
     are_numbers = (feature.kind in NUMBER_KINDS or feature.name in spectrum for feature in features)
     as_text = {place for place, is_number in zip(positions, are_numbers, strict=True) if not is_number}
-    watched = [feature for feature in features if 0 < len(feature.categories) < MAX_CATEGORIES or feature.strays]
     decimal, numeric = contents.decimal_mark(source), (WEIGHT_COLUMN, source.measured and LABEL_COLUMN)
     for block in chain([first], blocks):
         chunk = block.typed(positions, as_text, decimal).set_axis(source.needed, axis=1)
         refuse_infinity(chunk, source.name)
-        if block is first:
-            rows = replace(encoding, named=True).selection(as_table(chunk), selected).values
-            source.notices.extend(_drift_notices(rows, list(compress(encoding.features, selected))))
-        watched = [feature for feature in watched if not _notice_unseen(chunk[feature.name], feature, source.notices)]
         others = {WEIGHT_COLUMN: contents.weights_of(block)} if contents.weights else {}
         for role, place in kept.items():
             if place is not None:
@@ -188,72 +178,23 @@ def _chunks(
         yield chunk
 
 
-def _drift_notices(rows: pd.DataFrame, features: Sequence[Feature]) -> Iterator[str]:
-    """Columns that are empty or in another unit. `rows` has a column for each feature, in the same order."""
-    table = as_table(rows)
-    place = f"{rows.index.name} {rows.index[0]}" + (f" to {rows.index[-1]}" if len(rows) > 1 else "")
-    filled = rows.notna().any().to_numpy()
-    empty = [each.name for each, some in zip(features, filled, strict=True) if not some and not each.missing]
-    if empty:
-        yield f"no values for {listed(empty)} at {place}, though training had no gaps there; they are read as missing"
-    numeric = np.flatnonzero(table.is_numeric & filled & [each.kind == "numeric" for each in features])
-    far = []
-    medians = np.nanmedian(table.numbers(numeric), axis=0)
-    for position, median in zip(numeric.tolist(), medians.tolist(), strict=True):
-        feature = features[position]
-        if max(feature.low - median, median - feature.high) > _FAR * (feature.high - feature.low):
-            far.append(f"{quoted(feature.name)} is about {median:g} and was {feature.low:g} to {feature.high:g}")
-    if far:
-        yield f"values far from those of training at {place}: {', '.join(far[:3])}; check the unit and decimal mark"
-
-
-def _notice_unseen(column: pd.Series, feature: Feature, notices: Notices) -> bool:
-    """What `Encoding.transform` passes over in silence, since it cannot tell training rows from later ones."""
-    if not feature.categories and column.dtype.kind in "biuf":
-        return False
-    words = words_of(column)
-    odd = category_codes(words.distinct, feature.categories) < 0 if feature.categories else np.isnan(words.numbers())
-    unseen = np.flatnonzero(words.per_row(odd, False))
-    if len(unseen):
-        what = "categories not seen in training" if feature.categories else "values that are not numbers"
-        notices.add(
-            f"column {quoted(feature.name)} has {what}, read as missing, such as "
-            f"{quoted(column.iloc[unseen[0]])} at {column.index.name} {column.index[unseen[0]]}"
-        )
-    return bool(len(unseen))
-
-
-def _names_by_position(
-    contents: Contents,
-    block: Block,
-    encoding: Encoding,
-    source: Source,
-    target: str,
-    columns: Sequence[str] | None,
-    pointed: list[Column],
-) -> list[str]:
-    """A name for each column, as in training. Those that the user has `pointed` at need not have been there."""
-    header, layouts = contents.header, _training_layouts(list(source.features), target, columns)
-    own = [column for column in pointed if column in header or str(column).isdecimal()]
-    carried = [
-        find_column(column, contents.names, Message(_ID, " or ", TARGET), source.name) for column in own if column
-    ]
+def _places_by_position(
+    header: Sequence[str], block: Block, encoding: Encoding, layouts: list[list[str]], carried: list[int], file: str
+) -> dict[str, int]:
+    """The place of each training column. Those `carried`, as an id or a label, need not have been among them."""
     widths = [len(header)]
     while widths[-1] > 1 and not header[widths[-1] - 1] and not block.n_filled(widths[-1] - 1):
         widths.append(widths[-1] - 1)  # spare separators at the ends of the lines
     spans = [places for width in widths for places in (range(width), sorted(set(range(width)) - set(carried)))]
     fits = [dict(zip(layout, span, strict=True)) for span in spans for layout in layouts if len(layout) == len(span)]
     if not fits:
-        raise source.error(
-            f"has {counted(widths[-1], 'column')} and no header with the training names; give it one, "
+        raise InputError(
+            f"{file} has {counted(widths[-1], 'column')} and no header with the training names; give it one, "
             f"or give it the {len(layouts[0])} columns of the training file in their order, with or without the label"
         )
     compared = [feature for feature in encoding.features if feature.width][:_COMPARED_COLUMNS]
     strangeness = cache(lambda place, feature: _strangeness(block.text(place), feature))
-    best = min(fits, key=lambda fit: sum(strangeness(fit[feature.name], feature) for feature in compared))
-    label = f", with column {best[target] + 1} as the label" if target in best else ""
-    source.notices.add(f"the columns are matched to those of training by position{label}")
-    return list((dict(enumerate(header)) | {place: name for name, place in best.items()}).values())
+    return min(fits, key=lambda fit: sum(strangeness(fit[feature.name], feature) for feature in compared))
 
 
 def _training_layouts(features: list[str], target: str, columns: Sequence[str] | None) -> list[list[str]]:

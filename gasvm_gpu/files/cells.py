@@ -173,8 +173,7 @@ def read_numerals(cells: pa.Array | list[str]) -> tuple[NDArray[np.float64], NDA
         forms[three_decimals & is_unpadded & (sizes >= 1) & (sizes < 1000)] = Form.POINT_OR_THOUSANDS
     forms[where(Form.POINT, _THREE_DECIMALS, three_decimals)] = Form.POINT_OR_THOUSANDS
     forms[where(Form.COMMA, _THREE_DECIMALS)] = Form.COMMA_OR_THOUSANDS
-    dressed = where(Form.WORD, _DRESSED)
-    if len(dressed):
+    if len(dressed := where(Form.WORD, _DRESSED)):
         encoded = cells.take(dressed).dictionary_encode()
         read = np.array([_undressed(text) for text in encoded.dictionary.to_pylist()])
         values[dressed], forms[dressed] = read[encoded.indices.to_numpy()].T

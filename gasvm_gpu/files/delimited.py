@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.blocks import Contents, Record, Unsplit
 from gasvm_gpu.files.cells import folded
 from gasvm_gpu.files.layout import table_in
@@ -26,8 +25,7 @@ def read_delimited(source: Source) -> Contents:
     head = list(islice(lines, 12))
     head += islice(lines, min(200, _SAMPLE_CHARACTERS // max(map(len, [" ", *head]))))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None  # Excel's own hint
-    if declared:
-        head[0] = "\n"
+    head = ["\n", *head[1:]] if declared else head
     separator = source.options.separator or (declared[1] if declared else _likeliest_separator(head, source.needed))
     contents = table_in(split_lines(chain(head, lines), separator, skipped, source), source, "line")
     if not source.streaming and not contents.transposed:
@@ -36,34 +34,31 @@ def read_delimited(source: Source) -> Contents:
 
 
 def split_lines(lines: Iterable[str], separator: str, skipped: int, source: Source) -> Iterator[Record]:
-    ended = noticed = False
-    unsplit: Unsplit | None = None  # the line that the reader was spared
+    line, is_noticed, unsplit = skipped + 1, False, None
 
-    def watched() -> Iterator[str]:
-        nonlocal ended, unsplit
+    def for_reader() -> Iterator[str]:
+        nonlocal unsplit
         for text in _prepared(lines, separator):
             starts_long_row = len(text) > _LONG_LINE and line > skipped + reader.line_num
             unsplit = _unsplit(text, separator) if starts_long_row else None
             yield text if unsplit is None else "\n"
-        ended = True
+        if line <= skipped + reader.line_num:  # the last row outlasts the file
+            raise csv.Error
 
-    # Not strict, which would refuse a space after a closing quote; an open quote shows as a row that outlasts the file.
-    reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
-    line = skipped + 1
+    # Not strict, which would refuse a space after a closing quote
+    reader = csv.reader(for_reader(), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if ended:
-                raise csv.Error
-            last = skipped + reader.line_num
-            if last > line and not noticed and _holds_rows(cells, separator):
-                way_out = "if they are rows of their own, delete that quote"
+            last, n_marks = skipped + reader.line_num, len(cells) - 1
+            # Two stray quotes in a column make a cell of all that is between them, and the row keeps its length.
+            if last > line and not is_noticed and any(0 < c.count("\n") * n_marks <= c.count(separator) for c in cells):
+                is_noticed, way_out = True, "if they are rows of their own, delete that quote"
                 source.notices.add(f"lines {line} to {last} are read as one row, since a quote joins them; {way_out}")
-                noticed = True
             yield line, cells if unsplit is None else unsplit
             line = last + 1
     except csv.Error as error:
         cause = f"a quote is never closed, or a field is longer than {csv.field_size_limit():,} characters"
-        raise InputError(f"{source.name}, line {line}: {cause}; mend the line, or check ", SEPARATOR) from error
+        raise source.error(f"{cause}; mend the line, or check ", SEPARATOR, line=line) from error
 
 
 def _unsplit(text: str, separator: str) -> Unsplit | None:
@@ -77,21 +72,13 @@ def _unsplit(text: str, separator: str) -> Unsplit | None:
     return cells if len(cells) > len(text) / 50 else None
 
 
-def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Two stray quotes in one column make a cell of all that is between them, and leave the row its usual length."""
-    return any(0 < cell.count("\n") * (len(cells) - 1) <= cell.count(separator) for cell in cells)
-
-
 def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
-    if separator == " ":
-        return _spaced_lines(lines)
-    return ("\n" if line.isspace() and separator not in line else line for line in lines)
-
-
-def _spaced_lines(lines: Iterable[str]) -> Iterator[str]:
-    """NumPy writes the header as a comment. Below the first row, a comment is only that."""
+    """Among spaces, NumPy writes the header as a comment. Below the first row, a comment is only that."""
     at_top = True
     for line in lines:
+        if separator != " ":
+            yield "\n" if line.isspace() and separator not in line else line
+            continue
         text = line.replace("\t", " ").strip()
         is_comment = text.startswith("# ")
         yield (text if not is_comment else text[2:] if at_top else "") + "\n"
@@ -103,8 +90,7 @@ def _likeliest_separator(head: list[str], needed: tuple[str, ...]) -> str:
     lines = [line for line in lines if not line.startswith("#")] or lines
     if lines and [folded(lines[0].strip().strip('"'))] == [folded(name) for name in needed]:
         return "\t"  # a single column, in which a comma or a space belongs to the value
-    scores = {separator: _misfit(lines, separator) for separator in _SEPARATORS}
-    usable = {separator: score for separator, score in scores.items() if score is not None}
+    usable = {separator: score for separator in _SEPARATORS if (score := _misfit(lines, separator))}
     return min(usable, key=usable.__getitem__, default=",")
 
 

@@ -16,6 +16,7 @@ from gasvm_gpu.files.source import LABELS, TRANSPOSE, ReadOptions, Source
 from gasvm_gpu.wording import counted, listed, quoted
 
 _CLS_START = re.compile(r'(\d+[ \t]+\d+[ \t]+1\s*\n\s*"?#|#\s*numeric\s*\n)', re.IGNORECASE)
+_HEADING = re.compile(r"(?i)(sample)?[ _.]?(id|name|no|number)?")
 _MOST_LISTED = 20
 
 
@@ -26,8 +27,9 @@ def read_with_labels(source: Source) -> Contents:
     file = Source(source.options.labels, ReadOptions())
     file.is_label_file, table = True, None
     if not is_cls(file):
-        table = _label_table(file, ())
-        source.samples = tuple(filter(None, [table[0][0], *table[1].text(0).map(text_of)]))
+        (corner, *_), table = _label_table(file, ())
+        doubtful = [] if _HEADING.fullmatch(corner) else [corner]  # only the table can show that it is a sample
+        source.samples = (*doubtful, *table.text(0).map(text_of))
     contents = read_contents(source)
     block = joined(contents.blocks)
     contents = replace(contents, blocks=iter([block]))

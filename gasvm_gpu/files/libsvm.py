@@ -21,8 +21,7 @@ _Row = tuple[int, str, str]  # line, label, index:value pairs
 
 def read_libsvm(source: Source) -> Contents:
     rows = _rows(source)
-    if source.features:
-        # The file leaves out zeros, so only the model can say how many columns there are.
+    if source.features:  # the file leaves out zeros, so only the model can say how many columns there are
         numbers = [column_number(name) for name in source.features]
         indices = [place if number is None else number for place, number in enumerate(numbers, 1)]
         blocks = _blocks(rows, indices, None not in numbers, source)
@@ -32,8 +31,8 @@ def read_libsvm(source: Source) -> Contents:
     matrix = _parsed(everything, source)
     check_shape(len(everything), matrix.shape[1], source.name)
     indices = list(range(0 if (matrix.indices == 0).any() else 1, matrix.shape[1]))
-    names = (*map(numbered_name, indices), "class")
-    return Contents(names, iter([_block(everything, matrix, indices)]), target=len(indices))
+    block = _block(everything, matrix, indices)
+    return Contents((*map(numbered_name, indices), "class"), iter([block]), target=len(indices))
 
 
 def _rows(source: Source) -> Iterator[_Row]:
@@ -53,9 +52,7 @@ def _blocks(rows: Iterator[_Row], indices: list[int], numbered: bool, source: So
         matrix = _parsed(batch, source)
         if not numbered and indices[0] and (matrix.indices == 0).any():
             if count:
-                cause = (
-                    f"first has index 0 after line {batch[0][0] - 1}, and the rows above were read as counting from 1"
-                )
+                cause = f"first has index 0 after line {batch[0][0] - 1}, so the rows above counted from 1"
                 raise source.error(f"{cause}; write it with indices from 1")
             indices = [index - 1 for index in indices]
         matrix.resize(len(batch), max(indices) + 1)

@@ -17,15 +17,11 @@ def check_shape(n_rows: int, n_columns: int, what: str) -> None:
     if n_columns > MAX_COLUMNS:
         raise InputError(f"{what} has {n_columns:,} columns and the limit is {MAX_COLUMNS:,}; filter the columns first")
     if n_rows * n_columns > MAX_CELLS:
-        raise InputError(
-            f"{what} has {n_rows:,} rows by {n_columns:,} columns and the limit is {MAX_CELLS:,} cells, zeros "
-            "included; use fewer rows or columns"
-        )
+        limit = f"the limit is {MAX_CELLS:,} cells, zeros included"
+        raise InputError(f"{what} has {n_rows:,} rows by {n_columns:,} columns and {limit}; use fewer rows or columns")
 
 
 def check_bytes(n_bytes: int, what: str) -> None:
     if n_bytes > MAX_BYTES:
-        raise InputError(
-            f"{what} holds more than {MAX_BYTES / 2**30:g} GiB once decompressed, which is the limit; "
-            "use a sample of the rows"
-        )
+        limit = f"the limit of {MAX_BYTES / 2**30:g} GiB"
+        raise InputError(f"{what} holds more than {limit} once decompressed; use a sample of the rows")

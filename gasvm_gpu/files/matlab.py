@@ -64,11 +64,11 @@ def _features_name(variables: dict[str, Any], source: Source, has_objects: bool)
     def merit(name: str) -> tuple[bool, ...]:
         is_table, shape = min(matrices[name].shape) > 1 and not _is_named(name, "y"), matrices[name].shape
         fits = not target or max(variables[target].shape) in shape
-        return is_table or _is_named(name, "x"), fits, _is_named(name, "x"), _part(name) in parts
+        return is_table, fits, _is_named(name, "x"), _part(name) in parts
 
     name = max(matrices, key=lambda name: (merit(name), prod(matrices[name].shape)))
     if name.lower() != "x" and len(matrices) > 2:
-        source.notices.add(f"the features are the matrix {quoted(name)}; name another X to have it taken")
+        source.notices.add(f"of several matrices, {quoted(name)} is taken for the features")
     return name
 
 
@@ -109,7 +109,8 @@ def _vectors(name: str, value: Any) -> dict[str, list[str]]:
     if value.size == max(value.shape):
         entries = (np.ravel(entry) for entry in value.ravel())  # those of a cell array are arrays
         return {name: [text_of(entry[0]) if entry.size else "" for entry in entries]}
-    if value.ndim != 2 or value.dtype.kind not in "biuf" or not (_is_named(name, "y") or min(value.shape) <= 20):
+    are_targets = _is_named(name, "y") or re.search("(?i)target|label|output|resp|prop", name)
+    if value.ndim != 2 or value.dtype.kind not in "biuf" or not are_targets:
         return {}
     rows = value if value.shape[0] >= value.shape[1] else value.T
     for each in (value, value.T):

@@ -12,7 +12,7 @@ from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.limits import check_bytes
 from gasvm_gpu.files.source import ENCODING, Source
-from gasvm_gpu.wording import listed
+from gasvm_gpu.wording import listed, quoted
 
 # Formats of dates that pyreadstat leaves as numbers, and the unit in which each counts from 1960
 _DATE_UNITS = {r"%-?t?d": "D", r"%-?t[cC]": "ms", r"%-?tw": "606877s", r"%-?tm": "M", r"%-?tq": "3M", r"%-?th": "6M"}
@@ -34,8 +34,9 @@ def read_package_file(source: Source, package: str) -> Contents:
     target = str(names.get(int(given)) if (given := str(source.target or len(names))).isdecimal() else given).lower()
     for name, labels in about.variable_value_labels.items():
         frame[name] = _labelled(frame[name], labels, source.measured and name.lower() == target, source)
+    # Stata before 14, and SAS transport files, do not say which encoding they have.
     texts = frame.select_dtypes(exclude=["number", "datetime"])
-    is_unstated = about.file_encoding is None and not source.options.encoding  # Stata before 14, and SAS transport
+    is_unstated = not (about.file_encoding or source.options.encoding or re.search(b"<release>(?!117)", source.start))
     if is_unstated and not all(text_of(value).isascii() for name in texts for value in [name, *texts[name].unique()]):
         source.notices.add("the file does not state its encoding; if letters look wrong, name it with ", ENCODING)
     return Contents(tuple(map(text_of, frame.columns)), iter([Block.of_frame(frame)]))
@@ -45,9 +46,10 @@ def _parsed(source: Source, package: str) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     is_transport, given = source.start.startswith(b"HEADER"), source.options.encoding
-    options: dict[str, Any] = {"encoding": codecs.lookup(given).name.replace("mac-roman", "macintosh")} if given else {}
     kinds = {"SPSS": "sav" if source.start.startswith(b"$FL") else "por", "Stata": "dta", "SAS": "sas7bdat"}
-    kind = "xport" if is_transport else kinds[package]
+    kind, options = "xport" if is_transport else kinds[package], {}
+    if given and kind != "por":  # which holds its own table of characters
+        options["encoding"] = codecs.lookup(given).name.replace("mac-roman", "macintosh")  # as iconv calls it
     with source.open() as stream:
         check_bytes(size := stream.seek(0, io.SEEK_END), source.name)
         if is_transport and size % 80:  # the reader would return the rows that are left
@@ -70,24 +72,27 @@ def _labelled(column: pd.Series, labels: dict[Any, str], measured: bool, source:
     name, values = str(column.name), column.dropna()
     worded = {code: label for code, label in labels.items() if label.strip() not in ("", text_of(code))}
     named = values.isin(worded)
-    is_nominal = named.mean() >= 0.95 and values[named].nunique() > values[~named].nunique() and len(worded) > 1
-    if name in source.features:
-        is_nominal = name not in source.ranges
-    if column.dtype.kind not in "iuf" or (is_nominal and not measured):
-        return column.map(lambda code: worded.get(code, text_of(code)), na_action="ignore").astype("category")
-    scale = [*source.ranges.get(name, ()), *values[~named].unique()]
-    scale = scale or [code for code, label in worded.items() if not _NO_ANSWER.search(label)] or [0]
-    codes = [code for code in values[named].unique() if _is_missing_code(code, worded[code], min(scale), max(scale))]
-    if codes:
-        shown = listed([f"{text_of(code)} = {worded[code]}" for code in codes], 3)
-        source.notices.add(f"in column {listed([name])}, codes outside the scale are read as gaps: {shown}")
-    return column.mask(column.isin(codes))
+    is_nominal = named.mean() >= 0.95 and values[named].nunique() > values[~named].nunique()
+    if source.features:
+        is_nominal = name not in source.ranges if name in source.features else is_nominal and len(worded) > 1
+    if column.dtype.kind in "iuf":
+        answers = [code for code, label in worded.items() if not (isinstance(code, str) or _NO_ANSWER.search(label))]
+        unlabelled = [*source.ranges.get(name, ()), *values[~named].unique()]
+        scale = ([*answers, *unlabelled] if is_nominal else unlabelled or answers) or [0]
+        low, high = min(scale) - is_nominal, max(scale) + is_nominal  # "unknown" may be the next category
+        if codes := [code for code in values[named].unique() if _is_missing_code(code, worded[code], low, high)]:
+            shown = listed([f"{text_of(code)} = {worded[code]}" for code in codes], 3)
+            source.notices.add(f"in column {quoted(name)}, codes outside the scale are read as gaps: {shown}")
+        column = column.mask(column.isin(codes))
+        if measured or not is_nominal:
+            return column
+    return column.map(lambda code: worded.get(code, text_of(code)), na_action="ignore").astype("category")
 
 
 def _is_missing_code(code: float, label: str, low: float, high: float) -> bool:
     """For a labelled value, where the unlabelled ones run from `low` to `high`. "89 or older" and "None" are values."""
     distance = max(low - code, code - high)
-    if _NO_ANSWER.search(label):
+    if distance <= 0 or _NO_ANSWER.search(label):
         return distance > 0
     if re.search(rf"(?<!\d){text_of(abs(code))}(?!\d)", label) or (code == 0 and low <= 2 * (high - low)):
         return False

@@ -18,7 +18,7 @@ from gasvm_gpu.wording import counted, listed
 
 SAMPLE = "sample"  # the column that the samples' names become
 _JUDGED_ROWS = 200
-_ABOUT_A_GENE = re.compile(r"(?i)(gene|transcript|effective)?[ ._]?(chr(om)?|start|end|pos(ition)?|length)|entrez.*")
+_ABOUT_A_GENE = re.compile(r"(?i)(gene|transcript|effective)?[ ._]?(chr(om)?|start|end|strand|position|length)")
 
 
 def transposed(grid: Block, source: Source, n_leading: int | None = None) -> Contents:
@@ -60,19 +60,17 @@ def _guessed_layout(grid: Block, top: list[str], source: Source) -> tuple[int | 
     is_text = (words > 10 * numbers) & (2 * numbers.max() > len(rows))  # descriptions and detection calls
     for place in np.flatnonzero(numbers + words == 0).tolist():
         is_text[place] = not read_numerals(grid.text(place).tolist()[1:])[1].any()
-    is_other = is_text | _are_not_samples(top, source)
+    is_listed = [row is not None for row in find_samples(top, source.samples)]
+    is_other = is_text | _are_not_samples(top, is_listed, source)
     counts_rows = grid.width > 2 and (np.diff(read_numerals(grid.text(0).tolist()[1:])[0]) == 1).all()
     first = int(counts_rows and _is_axis(grid, 1, top))  # wavelengths may follow an index
-    is_other[:first] = True
-    if not top[first] or words[first] > numbers[first] or _names_rows(grid.text(first)[1:]):
-        is_other[first] = True
-    # Names that the model knows, or else words, or else numbers that are more than an index
-    leading = list(range(int(np.append(is_other, False).argmin())))
-    others = np.flatnonzero(is_other).tolist()
-    worded = [place for place in others if words[place] > numbers[place]]
-    places = [place for place in leading if place in worded] or leading[first:] or worded
-    places = places or [place for place in others if _is_axis(grid, place, top)]
-    names_place = max(places, key=lambda place: _merit(grid.text(place), source), default=None)
+    has_names = not top[first] or words[first] > numbers[first] or _names_rows(grid.text(first)[1:])
+    is_other[: first + 1] |= has_names and not (is_listed[first] and numbers[first] > words[first])
+    others, n_leading = np.flatnonzero(is_other).tolist(), int(np.append(is_other, False).argmin())
+    worded = [place for place in others if words[place] > numbers[place] and not _ABOUT_A_GENE.fullmatch(top[place])]
+    places = [place for place in range(first, n_leading) if place == first or place in worded]
+    places = places or worded or [place for place in others if _is_axis(grid, place, top)]
+    names_place = max(places, key=lambda place: _merit(grid.text(place), place in worded, source), default=None)
     if names_place is None:
         source.notices.add("the first column holds measurements, so it is a sample, and the features are numbered")
     if others := [place for place in others if place != names_place and top[place]]:
@@ -81,17 +79,18 @@ def _guessed_layout(grid: Block, top: list[str], source: Source) -> tuple[int | 
     return names_place, np.flatnonzero(~is_other).tolist(), [top[place] for place in others if not is_text[place]]
 
 
-def _are_not_samples(top: list[str], source: Source) -> list[bool]:
+def _are_not_samples(top: list[str], is_listed: list[bool], source: Source) -> list[bool]:
     """The label file says which columns are samples. One that it lacks, but that is named like them, may be a slip."""
-    is_listed = [row is not None for row in find_samples(top, list(source.samples))]
-    if sum(is_listed) < min(2, len(source.samples)) or not any(is_listed):
+    if not any(is_listed):
         return [name in source.non_samples or bool(_ABOUT_A_GENE.fullmatch(name)) for name in top]
     usual = set(compress(_patterns(top), is_listed))
     return [pattern not in usual for pattern in _patterns(top)]
 
 
-def _merit(names: pd.Series, source: Source) -> tuple[int, int]:
-    return len(set(source.features).intersection(names)), names.nunique()
+def _merit(names: pd.Series, are_words: bool, source: Source) -> tuple[int, bool, int]:
+    """Names that the model knows, or else words that mostly differ, or else whatever tells most rows apart."""
+    n_names = names.nunique()
+    return len(set(source.features).intersection(names)), are_words and 2 * n_names > len(names), n_names
 
 
 def _is_axis(grid: Block, place: int, top: list[str]) -> bool:

@@ -25,10 +25,8 @@ def read_workbook(source: Source) -> Contents:
             stream.seek(0)
             sheet = _chosen_sheet(CalamineWorkbook.from_filelike(stream), source)
         except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:
-            raise InputError(
-                f"{source.name} cannot be read as a workbook ({error}); if it is an archive, unpack it, and if it is "
-                "damaged or has a password, save it again as xlsx or CSV"
-            ) from error
+            way_out = "if it is an archive, unpack it; if it is damaged or has a password, save it again as xlsx or CSV"
+            raise source.error(f"cannot be read as a workbook ({error}); {way_out}") from error
     rows = islice(enumerate(sheet.iter_rows() if sheet.height else (), 1), source.options.skip_rows, None)
     return table_in(((row, list(map(_cell_text, values))) for row, values in rows), source, "row")
 

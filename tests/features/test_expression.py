@@ -312,6 +312,13 @@ def test_wavelengths_after_an_index_name_the_features(write, labels, index):
     assert later(trained, path)[ID_COLUMN].tolist() == SAMPLES
 
 
+def test_numbers_name_the_genes_of_a_count_table_and_a_column_id_is_no_sample(write):
+    names = [str(7157 + 3 * number) for number in range(30)]
+    about = pd.DataFrame({"Chr": "1;1", "Start": [f"{name};9" for name in names], "id": range(30)}, names)
+    path = write(pd.concat([about, IN_ROWS.set_axis(names)], axis=1).to_csv(sep="\t", index_label="Geneid"))
+    assert_clean(read(path, write(LABELS.rename(columns={"sample": "id"}).to_csv(index=False), "labels.csv")), names)
+
+
 def test_a_second_row_of_wavelengths_is_no_sample(write):
     axis = np.arange(10_000, 7000, -100)
     top = pd.DataFrame([1e7 / axis], ["Wavelength"], axis)

@@ -5,6 +5,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from gasvm_gpu import read_table
 from gasvm_gpu.errors import InputError
 from tests.features.test_matching import Trained
 from tests.features.test_reading import read
@@ -59,6 +60,17 @@ def test_codes_that_share_a_label_are_one_category():
 def test_a_labelled_number_stays_a_number_unless_it_is_outside_the_scale(save, values, labels, gaps):
     expected = [np.nan if value in gaps else value for value in values]
     np.testing.assert_array_equal(read(save(values, labels)).X["x"], expected)
+
+
+def test_among_categories_only_a_code_for_no_answer_is_a_gap(save):
+    labels = {1: "Yes", 2: "No", 3: "Unknown", 99: "Refused"}
+    assert read(save([1, 2, 3, 99], labels)).X["x"].isna().tolist() == [False, False, False, True]
+    assert read(save([1, 2, 99], labels | {99: "Other"})).X["x"].tolist() == ["Yes", "No", "Other"]
+
+
+def test_a_labelled_scale_can_be_a_regressions_target(save):
+    path = save([1, 2, 3, 9], {1: "Low", 2: "Fair", 3: "High", 9: "Refused"})
+    assert read_table(path, "x", task="regression")[1].tolist() == [1, 2, 3]
 
 
 def test_a_later_file_of_few_rows_follows_the_model(save):
