@@ -140,8 +140,8 @@ def _chunks(
     places = find_names([name.strip() for name in source.needed], names if any(contents.header) else [])
     has_real_names = encoding.named and None in map(column_number, source.features)
     if None in places and not (any(contents.header) and has_real_names):
-        own = [role for role, column in given.items() if column in contents.header or str(column).isdecimal()]
-        carried = [find_role(given[role], names, contents, source, _FLAGS[role]) for role in own if given[role]]
+        pointed = [role for role, column in given.items() if column in contents.header or str(column).isdecimal()]
+        carried = [find_role(given[role], names, contents, source, _FLAGS[role]) for role in pointed if given[role]]
         layouts = _training_layouts(list(source.features), target := target or LABEL_COLUMN, columns)
         fit = _places_by_position(contents.header, first, encoding, layouts, carried, source.name)
         label = f", with column {fit[target] + 1} as the label" if target in fit else ""

@@ -54,9 +54,9 @@ def _records(
     allowed = {place: {*values, "", "?"} for place, values in declared.items()}
     for number, line in lines:
         if _NOT_PLAIN.search(line) or len(cells := line.split(",")) != len(names) or line.isspace():
-            if not (line := _COMMENT.sub(r"\1", line).strip()):
+            if not (line := (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()):
                 continue
-            if weight := _WEIGHT.search(line):
+            if line.endswith("}") and (weight := _WEIGHT.search(line)):
                 line, weights[number] = line[: weight.start()], weight[1]
             cells = _sparse_values(line, zeros) if line.startswith("{") else _values(line, len(names))
         if len(cells) != len(names):

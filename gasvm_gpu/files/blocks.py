@@ -180,13 +180,11 @@ class Block:
             thousands = forms[row] == (Form.POINT_OR_THOUSANDS if lead > 0 else Form.COMMA_OR_THOUSANDS)
             if not lead and (thousands.any() or decimal.semicolons):
                 first = int((forms[row] >= Form.POINT_OR_THOUSANDS).argmax())
-                doubt = (
-                    f"{self.index.name} {self.index[first]}, column {positions[row] + 1}: the mark in "
-                    f"{quoted(self.text(positions[row]).iloc[first])} could stand for decimals or thousands"
-                )
+                cell, place = quoted(self.text(positions[row]).iloc[first]), f"{self.index.name} {self.index[first]}"
+                doubt = f"{place}, column {positions[row] + 1}: the mark in {cell} could mean decimals or thousands"
                 if thousands.any() or (forms[row] == Form.WHOLE).any():
-                    file = decimal.source.name
-                    raise InputError(f"{file}, {doubt}; name the decimal mark with ", _COMMA, " or ", _POINT)
+                    cause = f"{decimal.source.name}, {doubt}; name the decimal mark with "
+                    raise InputError(cause, _COMMA, " or ", _POINT)
                 decimal.source.notices.add(f"{doubt}; it is read as decimals, and ", _COMMA, " overrides that")
                 decimal.semicolons = False  # said once
             values[row, thousands] = (values[row, thousands] * 1000).round()

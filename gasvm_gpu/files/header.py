@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from itertools import accumulate, zip_longest
+from itertools import accumulate, takewhile, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,18 +25,15 @@ def find_start(rows: list[list[str]], places: list[str], source: Source) -> tupl
     first = 0 if at_top else sample.first_table_row()
     if has_header is False:
         return None, first
-    needed = set(map(folded, source.needed))
+    needed, features = set(map(folded, source.needed)), "\0".join(["", *source.features, ""])
     for place, row in enumerate(rows[: 1 if at_top else first + 5] if source.features else []):
-        if (needed <= set(map(folded, row)) or _is_run_of(row, source.features)) and (
-            sample.has_words_for_numbers(place) or not sample.repeats_categories(place)
-        ):
+        # Some of a spectrum's wavelengths, in a run, would pass for data.
+        is_named = needed <= set(map(folded, row)) or (len(row) >= 5 and "\0".join(["", *row, ""]) in features)
+        if is_named and (sample.has_words_for_numbers(place) or not sample.repeats_categories(place)):
             return place, sample.after_header(place)
-    wordy = first
-    while wordy < len(rows) and sample.could_be_names(wordy):
-        wordy += 1
-    if wordy > first:
+    if wordy := list(takewhile(sample.could_be_names, range(first, len(rows)))):
         # A row of group names above, or of units below, has fewer different cells than the names have.
-        header = first if at_top else max(range(first, wordy), key=lambda place: len(set(rows[place]) - {""}))
+        header = first if at_top else max(wordy, key=lambda place: len(set(rows[place]) - {""}))
         return header, sample.after_header(header)
     verdict = has_header or sample.is_header(first)
     if verdict is None and len(rows[first]) == sample.width:
@@ -75,10 +71,10 @@ def stacked_names(rows: list[list[str]], named: int, data: int) -> list[str]:
             upper, names = names, [low or name for name, low in zip(names, lower, strict=True)]
     names = [name or (up if is_used else "") for name, up, is_used in zip(names, upper, used, strict=False)]
     counts = Counter(names)
-    groups: Iterable[str] = accumulate(upper, lambda left, cell: cell or left)
+    groups = accumulate(upper, lambda left, cell: cell or left)
+    pairs = zip(groups, names, strict=True)
     return [
-        f"{group} {name}".strip() if name and counts[name] > 1 and group != name else name
-        for name, group in zip(names, groups, strict=True)
+        f"{group} {name}".strip() if name not in ("", group) and counts[name] > 1 else name for group, name in pairs
     ]
 
 
@@ -95,6 +91,9 @@ class _Sample:
         self.numeric: NDArray[np.bool_] = numbers > words
         self.textual: NDArray[np.bool_] = ~self.numeric & (words > 0)
 
+    def below(self, place: int, column: int) -> list[str]:
+        return [row[column] for row in self.rows[place + 1 :] if len(row) > column]
+
     def first_table_row(self) -> int:
         """Titles, export details and comments fill fewer cells than the rows of the table."""
         filled = [sum(map(bool, row)) for row in self.rows]
@@ -103,7 +102,8 @@ class _Sample:
             fits = len(row) == self.width
             is_comment = row[0].startswith(("#", "```")) and not fits
             is_sparse = filled[place] <= usual / 2 or (filled[place] <= 2 and filled[place] < usual - 1)
-            belongs = fits and (self._is_sparse_data(place) or (not row[0] and all(row[1:])))  # as an index's header
+            is_data = is_sparse and not self.is_word[place, self.numeric].any() and self.repeats_categories(place)
+            belongs = fits and (is_data or (not row[0] and all(row[1:])))  # as an index's header
             is_note = self.is_word[place].any() and is_sparse and not belongs
             # A sentence that the separator has cut into some other number of pieces than the header below it
             is_cut = not fits and len(self.rows[place + 1]) == self.width and self.has_words_for_numbers(place + 1)
@@ -122,11 +122,9 @@ class _Sample:
 
     def repeats_categories(self, place: int) -> bool:
         """Its cells occur again further down their columns, as values do and names do not."""
-        row = self.rows[place]
-        others = [other for other in self.rows[place + 1 :] if other != row]
-        columns = np.flatnonzero(self.textual & self.is_word[place])[:50]
-        repeats = sum(any(other[column : column + 1] == [row[column]] for other in others) for column in columns)
-        return repeats > len(columns) / 3
+        row, columns = self.rows[place], np.flatnonzero(self.textual & self.is_word[place])[:50]
+        n_copies = self.rows[place + 1 :].count(row)  # a header may be repeated
+        return sum(self.below(place, column).count(row[column]) > n_copies for column in columns) > len(columns) / 3
 
     def after_header(self, header: int) -> int:
         """Past the rows of units, types, questions or further names that follow it."""
@@ -147,7 +145,7 @@ class _Sample:
         if n_words > 1 or (n_words and "".join(row[self.numeric.argmax() :][:1]).startswith(("(", "["))):
             return True
         for column in np.flatnonzero(self.textual & self.is_word[place])[:50]:
-            values = Counter(other[column] for other in self.rows[place + 1 :] if len(other) > column)
+            values = Counter(self.below(place, column))
             if row[column] in values:
                 return False
             n_words += values.total() >= 10 and len(values) <= values.total() / 4  # a new word among a few categories
@@ -157,7 +155,7 @@ class _Sample:
         """For a row that has no more words than numbers above the numeric columns. None if it could be either."""
         row = self.rows[place]
         column = len(row) - 1 if folded(row[-1]) in _USUAL_NAMES else 0 if folded(row[0]) in _USUAL_NAMES else None
-        if column is not None and all(other[column : column + 1] != [row[column]] for other in self.rows[place + 1 :]):
+        if column is not None and row[column] not in self.below(place, column):
             return True
         if not self.numeric.any():
             return not self.repeats_categories(place) and not self.is_number[place].any()
@@ -167,7 +165,7 @@ class _Sample:
         if len(numbered) >= 3 and numbered == [str(number) for number in range(len(numbered))]:
             return row not in self.rows[place + 1 :] and not self.repeats_categories(place)  # as pandas numbers them
         years = [column for column, cell in enumerate(row[: self.width]) if _YEAR.fullmatch(cell)]
-        below = (cell for other in self.rows[place + 1 :] for column in years for cell in other[column : column + 1])
+        below = (cell for column in years for cell in self.below(place, column))
         if len(set(numbered)) == len(numbered) == len(years) >= 2 and not any(map(_YEAR.fullmatch, below)):
             return True
         odd_word = bool(self.is_word[place, self.numeric].any())
@@ -191,25 +189,9 @@ class _Sample:
         is_apart = min((data <= middle).mean(), (data >= middle).mean()) < 0.1
         return is_apart and sum(map(self._is_in_order, below)) <= len(below) / 10
 
-    def _is_sparse_data(self, place: int) -> bool:
-        return not self.is_word[place, self.numeric].any() and self.repeats_categories(place)
-
     def _header_follows(self, place: int, filled: list[int]) -> bool:
         """In a narrow table, details such as "Rows,150" look like data until the real header comes."""
-        return (
-            filled[place] <= 2
-            and bool(self.is_word[place].any())
-            and any(
-                filled[later] > filled[place]
-                and self.is_word[later].sum() == filled[later] == self.width
-                and self.has_words_for_numbers(later)
-                and not self.repeats_categories(later)
-                for later in range(place + 1, min(place + 10, self.body.start + 1))
-            )
-        )
-
-
-def _is_run_of(row: list[str], features: tuple[str, ...]) -> bool:
-    """Some of a spectrum's wavelengths, which would pass for data."""
-    first = features.index(row[0]) if row[0] in features else 0
-    return len(row) >= 5 and tuple(row) == features[first : first + len(row)]
+        later = range(place + 1, min(place + 10, self.body.start + 1))
+        full = (row for row in later if self.is_word[row].all() and filled[place] < filled[row] == self.width)
+        headers = (self.has_words_for_numbers(row) and not self.repeats_categories(row) for row in full)
+        return filled[place] <= 2 and self.is_word[place].any() and any(headers)

@@ -22,15 +22,14 @@ def read_parquet(source: Source) -> Contents:
     sizes = [about.row_group(group).total_byte_size for group in range(about.num_row_groups)]
     check_bytes(max(sizes, default=0) if source.streaming else sum(sizes), source.name)
     # pandas stores its index last, where it would be taken for the label.
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names, index = schema.names, (schema.pandas_metadata or {}).get("index_columns", [])
     unnamed = () if source.options.transpose else "__index_level_"  # which then names the features
-    order = [place for place, name in enumerate(schema.names) if not name.startswith(unnamed)]
-    order.sort(key=lambda place: schema.names[place] not in index)
+    order = [place for place, name in enumerate(names) if not name.startswith(unnamed)]
+    order.sort(key=lambda place: names[place] not in index)
     types = [schema.field(place).type for place in order]
     nominal = frozenset(place for place, kind in enumerate(types) if pa.types.is_dictionary(kind))
     nested = {"they hold lists or records": [place for place, kind in enumerate(types) if pa.types.is_nested(kind)]}
-    header = tuple(text_of(schema.names[place]) for place in order)
-    return Contents(header, _blocks(source, order), nominal, ignored=nested)
+    return Contents(tuple(text_of(names[place]) for place in order), _blocks(source, order), nominal, ignored=nested)
 
 
 def _blocks(source: Source, order: list[int]) -> Iterator[Block]:

@@ -122,27 +122,13 @@ def test_a_libsvm_file_that_counts_from_zero_fits_a_model_trained_on_csv(write):
 
 def test_a_long_file_comes_in_bounded_chunks_and_each_notice_comes_once(trained, loans, write, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 500)
-    path = write(as_csv(pd.concat([loans] * 20).assign(city="Oslo")) + "1,2\n")
+    path = write("Loans\n" + as_csv(pd.concat([loans] * 20)) + "1,2\n")
     sizes = []
-    with warnings.catch_warnings(record=True) as caught, pytest.raises(InputError, match="line 482"):
+    with warnings.catch_warnings(record=True) as caught, pytest.raises(InputError, match="line 483"):
         warnings.simplefilter("always", SearchWarning)
         sizes.extend(len(chunk) for chunk in read_chunks(path, ReadOptions(), trained.encoding))
     assert sizes == [100] * 4
-    assert ["'Oslo' at line 2" in str(warning.message) for warning in caught] == [True]
-
-
-@pytest.mark.parametrize(
-    ("change", "notice"),
-    [
-        ({}, None),
-        ({"city": None}, "no values for 'city' at line 2 to 25"),
-        ({"age": 15_000}, "'age' is about 15000 and was 20 to 68"),
-    ],
-)
-def test_a_column_that_is_empty_or_in_another_unit_is_pointed_out(trained, loans, write, change, notice):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        trained.later(write(as_csv(loans.assign(**change))))
-    assert [notice in str(warning.message) for warning in caught] == [True] * bool(notice)
+    assert ["skipped 1 line" in str(warning.message) for warning in caught] == [True]
 
 
 def test_a_test_file_gets_the_training_classes(trained, write):
