@@ -155,7 +155,7 @@ def _chunks(
         refuse_reordered(names, set(contents.namesakes), source.features, source.needed, source.name)
     positions = [place for place in places if place is not None]
 
-    label_place, weight_place = find_names([target or LABEL_COLUMN, trained_weights or WEIGHT_COLUMN], names)
+    label_place, weight_place = (find_names([name], names)[0] if name else None for name in (target, trained_weights))
     label_place = contents.target if label_place is None else label_place
     kept = {ID_COLUMN: contents.samples, LABEL_COLUMN: label_place, WEIGHT_COLUMN: weight_place}
     for role, column in given.items():

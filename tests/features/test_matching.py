@@ -56,6 +56,11 @@ def test_only_selected_columns_are_needed_whatever_their_order_and_case(trained,
         trained.later(path)
 
 
+def test_a_feature_is_not_taken_for_a_role_by_its_name(write):
+    trained = Trained(write("weight,label,y\n70,1,a\n80,2,b\n", "train.csv"))
+    assert list(trained.later(write("weight,label\n75,1\n"), target=None)[1]) == ["weight", "label"]
+
+
 def test_a_single_column_keeps_its_commas_and_its_gaps(trained, write):
     rows = trained.later(write('balance\n0,5\n""\n-1,5\n'), np.array([False, False, False, True]))[1]
     np.testing.assert_array_equal(rows["balance"], [0.5, np.nan, -1.5])
