@@ -1,0 +1,82 @@
+"""Keeping a run on disk, so that a stopped one goes on to the same result.
+
+The file holds a state for each key: that of a search after its last generation, or that of a finished fold.
+"""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike as OsPathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gasvm_gpu.driver.steps import State
+from gasvm_gpu.errors import InputError
+from gasvm_gpu.files.archive import Format
+from gasvm_gpu.files.atomic import PathLike
+from gasvm_gpu.files.lock import locked
+from gasvm_gpu.model.migrations import checkpoint_states
+
+OF_SEARCH, OF_EVALUATION = Format("checkpoint", 3), Format("checkpoint of an evaluation", 3)
+_WORK_PER_WRITE = 20  # at most a twentieth of the time goes to writing
+_ARRAY = "$array"  # in the header, where an array stands
+
+
+class Checkpoint:
+    """Without a `format` the states are only held, as on a cluster's worker."""
+
+    def __init__(self, path: PathLike, format: Format | None, states: Mapping[str, State]) -> None:
+        self.path, self.states = path, dict(states)
+        self._format, self._next_write, self._changed = format, 0.0, False
+
+    def keep(self, states: Mapping[str, State]) -> None:
+        self.states |= states
+        self._changed = True
+        if time.monotonic() >= self._next_write:
+            self.write()
+
+    def write(self) -> None:
+        if self._changed and self._format:
+            started, arrays = time.monotonic(), dict[str, Any]()
+            self._format.write(self.path, {"states": _without_arrays(self.states, arrays)}, arrays)
+            self._changed, self._next_write = False, time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - started)
+
+
+@contextmanager
+def opened(path: PathLike | None, format: Format) -> Iterator[Checkpoint | None]:
+    """No other run can use it meanwhile. However the block ends, the latest states are written."""
+    if path is None:
+        yield None
+        return
+    if not isinstance(path, str | OsPathLike):
+        raise InputError(f"checkpoint is {path!r}; give the path of a file")
+    with locked(path):
+        states: Mapping[str, State] = {}
+        if Path(path).exists() and Path(path).stat().st_size:
+            with format.reading(path) as (header, arrays):
+                current = header["format"] == format.version
+                states = _with_arrays(header["states"], arrays) if current else checkpoint_states(header, arrays, path)
+        checkpoint = Checkpoint(path, format, states)
+        try:
+            yield checkpoint
+        finally:
+            checkpoint.write()
+
+
+def _without_arrays(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[name := str(len(arrays))] = value
+        return {_ARRAY: name}
+    if isinstance(value, Mapping):
+        return {key: _without_arrays(item, arrays) for key, item in value.items()}
+    return [_without_arrays(item, arrays) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _with_arrays(value: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(value, dict) and _ARRAY in value:
+        return arrays[value[_ARRAY]]
+    if isinstance(value, dict):
+        return {key: _with_arrays(item, arrays) for key, item in value.items()}
+    return [_with_arrays(item, arrays) for item in value] if isinstance(value, list) else value
