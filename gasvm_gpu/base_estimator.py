@@ -14,25 +14,24 @@ from sklearn.utils import Tags
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.identity import Description
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.core.validation import CONSTRAINTS, checked
-from gasvm_gpu.engines.evaluator import Meter
+from gasvm_gpu.driver.loop import Controls, drive
+from gasvm_gpu.driver.steps import Callback
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.lock import locked
 from gasvm_gpu.model.file import from_plain, to_plain
-from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.model.migrations import take_old_model, upgraded_model
 from gasvm_gpu.model.refit import refit_model
 from gasvm_gpu.notebook import ShownWhenFitted
-from gasvm_gpu.search.loop import Controls, run_search
+from gasvm_gpu.search.flow import fit
 from gasvm_gpu.search.own_features import retuned
-from gasvm_gpu.search.strategy import Callback
 
 Column = str | int
 Estimator = TypeVar("Estimator", bound="type[GASVM]")
@@ -142,11 +141,9 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         in `SVC`, and weighs it in every score.
         """
         settings = settings_of(self)
-        controls = Controls(checkpoint=checkpoint, callback=callback, clock=Meter(settings.max_time))
+        controls = Controls(checkpoint=checkpoint, callback=callback, clock=Clock(settings.max_time))
         training = training_rows(labelled_rows(X, y, settings, groups, weights=sample_weight), settings)
-        with locked(checkpoint):
-            found = run_search(settings, training, controls)
-        return self._adopt(fit_model(settings, found, training, controls.notices, controls.clock))
+        return self._adopt(drive(fit(training, settings, controls.notices), settings, controls))
 
     def refit(
         self,

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,10 @@ class Notices:
         Folds and hold-outs meet the same thing with other counts, so only the first such notice is kept.
         """
         return Notices(self.add, self._spell, _without_counts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy on another machine has no user to show them to."""
+        return Notices, (str, self._spell, self._gist)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._kept.values())

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from gasvm_gpu.cli.options import DataFlags, ReadingFlags, SearchFlags, SplitFlags
 from gasvm_gpu.cli.settings import for_task, settings_from, with_columns_and_labels
 from gasvm_gpu.cli.status import spelt
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.costs import read_costs
 from gasvm_gpu.features.encoding import Encoding
@@ -36,13 +36,13 @@ class Inputs:
     test: Rows | None
     settings: Settings
     encoding: Encoding  # of all the rows: it describes the file, and no search may use it
-    clock: Meter  # of max_time, from the end of reading
+    clock: Clock  # of max_time, from the end of reading
 
 
 def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose: bool, notices: Notices) -> Inputs:
     settings, dataset = settings_from(flags, verbose), read_data(data, split)
     notices.extend(dataset.notices, f"{dataset.name}: ")
-    settings, clock = for_task(settings, flags, dataset.task), Meter(settings.max_time)
+    settings, clock = for_task(settings, flags, dataset.task), Clock(settings.max_time)
     settings = with_columns_and_labels(settings, flags, partial(feature_names, dataset), np.unique(dataset.y).tolist())
     if flags.feature_costs:
         settings = replace(settings, feature_costs=_costs(flags.feature_costs, dataset, notices))

@@ -40,12 +40,12 @@ def search(
 
     with importing():
         from gasvm_gpu.cli.inputs import read_inputs
+        from gasvm_gpu.driver.loop import Controls
+        from gasvm_gpu.driver.steps import Stop
         from gasvm_gpu.evaluation.holdout import search_with_holdout
         from gasvm_gpu.features.reading import describe
         from gasvm_gpu.model.file import write_model
         from gasvm_gpu.model.fitted import Origin
-        from gasvm_gpu.search.loop import Controls
-        from gasvm_gpu.search.strategy import Stop
 
     controls = Controls(told(), checkpoint, finish_on_interrupt=True)
     inputs = read_inputs(data, split, settings, not output.quiet, controls.notices)

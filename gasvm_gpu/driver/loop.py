@@ -15,10 +15,9 @@ from typing import Any
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.identity import require_same
 from gasvm_gpu.core.problem import Problem
-from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import OF_SEARCH, Checkpoint, opened
-from gasvm_gpu.driver.progress import Progress
+from gasvm_gpu.driver.progress import Progress, announce_engine
 from gasvm_gpu.driver.steps import (
     Batch,
     Callback,
@@ -51,6 +50,7 @@ class Controls:
     callback: Callback | None = None
     finish_on_interrupt: bool = False  # Ctrl-C gives the best so far, once a generation has finished
     clock: Clock | None = None  # of max_time, where that began before the run
+    title: str = ""  # of one run among many: it heads the lines of progress, and the engine is not named again
 
     def __post_init__(self) -> None:
         if not (self.callback is None or callable(self.callback)):
@@ -200,7 +200,8 @@ class Driver:
             with search.clock.paused():
                 n_candidates *= len(self._searches)
                 self._engine = engine_for(self._settings, self._controls.notices, problem, n_candidates)
-                announce(self._settings, f"engine: {self._engine.name} ({self._engine.detail})")
+                if not self._controls.title:
+                    announce_engine(self._settings, self._engine)
                 self._engine.prepare(problem)
             self._progress.restart()
         return self._engine
@@ -225,7 +226,9 @@ class Driver:
         if not step.row:
             return False
         self._interruptible = True
-        self._progress.generation(search.name, step.row, search.clock.seconds_left)
+        self._progress.generation(
+            search.name and self._controls.title + search.name, step.row, search.clock.seconds_left
+        )
         return bool(self._controls.callback and self._controls.callback(step.row))
 
     def _tend(self, family: _Family) -> None:

@@ -8,10 +8,15 @@ from datetime import timedelta
 from gasvm_gpu.core.progress import announce, status
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Generation
+from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.wording import counted
 
 _SECONDS_PER_LINE = 10.0  # of many searches, which are heard of only if they are long
 _LONGEST = timedelta(days=9999).total_seconds()
+
+
+def announce_engine(settings: Settings, engine: Engine) -> None:
+    announce(settings, f"engine: {engine.name} ({engine.detail})")
 
 
 class Progress:

@@ -2,9 +2,11 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.evaluator import Meter
+from gasvm_gpu.driver.loop import Controls, drive
+from gasvm_gpu.driver.steps import Compute, Deadline, Steps, resumed
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_points, measured_front
 from gasvm_gpu.evaluation.results import Importance, SearchResult, provenance
@@ -12,16 +14,14 @@ from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_copies
 from gasvm_gpu.features.training import training_rows
-from gasvm_gpu.files.lock import locked
-from gasvm_gpu.model.final_fit import fit_model
-from gasvm_gpu.model.migrations import as_begun
+from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.refit import refit_model
-from gasvm_gpu.search.checkpoint import read_checkpoint, seed_of
-from gasvm_gpu.search.loop import Controls, run_search
+from gasvm_gpu.search.evolution import KEY
+from gasvm_gpu.search.flow import search
 from gasvm_gpu.wording import counted
 
 # Of the time that is left at each. Measuring and writing cannot be cut short, and take the rest.
-_FIRST_FIT_SHARE, _FRONT_SHARE, _LAST_FIT_SHARE = 0.35, 0.2, 0.9
+_FIRST_FIT_SHARE, _LAST_FIT_SHARE = 0.35, 0.9
 
 
 def search_with_holdout(
@@ -37,33 +37,40 @@ def search_with_holdout(
 
     `test` takes the place of the share, and is never trained on.
     """
-    started, controls = time.monotonic(), controls or Controls()
-    notices, clock = controls.notices.part(), controls.clock or Meter(settings.max_time)
-    saved = None if controls.checkpoint is None else read_checkpoint(controls.checkpoint)
-    seed = seed_of(settings, saved)
-    settings = replace(rows.target.settled(as_begun(settings, saved)), random_state=seed)
+    controls = controls or Controls()
+    controls = replace(controls, notices=controls.notices.part())
+    return drive(_steps(settings, rows, holdout, test, controls.notices, source), settings, controls)
+
+
+def _steps(
+    settings: Settings, rows: Rows, holdout: float, test: Rows | None, notices: Notices, source: str | None
+) -> Steps[SearchResult]:
+    started, settings = time.monotonic(), rows.target.settled((yield from resumed(settings, KEY)))
+    seed = settings.random_state
     searched, held, split = _sides(rows, holdout, test, seed, notices)
     measuring = HeldOutScoring.of(settings, notices, rows, held or rows)
     check_inner_cv(searched, settings.cv)
     training = training_rows(searched, settings)
     if test and held:
         training.encoding.positions(held.table)  # a missing column is refused now, not after the search
-    with locked(controls.checkpoint):
-        found = run_search(settings, training, replace(controls, notices=notices, clock=clock))
-    first_fit = clock.part(_FIRST_FIT_SHARE if len(searched) < len(rows) else _LAST_FIT_SHARE)
+    found = yield from search(training, settings, notices)
     of_first_fit = Notices.silent()  # they wait, so that where the refit has the like, its own counts are given
-    model = measured = fit_model(settings, found, training, of_first_fit, first_fit)
+    share = _FIRST_FIT_SHARE if len(searched) < len(rows) else _LAST_FIT_SHARE
+    model = measured = yield Compute(
+        lambda clock: fit_model(settings, found, training, of_first_fit, clock.part(share))
+    )
     held_out, importance, front = None, tuple[Importance, ...](), front_points(model)
     if held:
         held_out = measuring.held_out(held, measuring.predictions(model, held))
-        importance = measuring.importance(model, held, seed, clock)
-        front = measured_front(
-            model, searched, held, measuring, held_out.predictions, clock.part(_FRONT_SHARE, least=2.0)
-        )
+        importance = yield Compute(partial(measuring.importance, model, held, seed))
+        yield Deadline((1 + search_share(len(searched))) / 2, least=2.0)
+        front = yield from measured_front(model, searched, held, measuring, held_out.predictions)
+        yield Deadline(None)
     if len(searched) < len(rows):
         training = training_rows(rows, settings)
         notices.extend(outlier_notices(rows.table, training.encoding))
-        model = refit_model(model, settings, found, training, notices, True, clock.part(_LAST_FIT_SHARE))
+        refit = partial(refit_model, model, settings, found, training, notices, True)
+        model = yield Compute(lambda clock: refit(clock.part(_LAST_FIT_SHARE)))
     notices.extend(of_first_fit)
     if held_out and held_out.metrics.warning:
         notices.add(held_out.metrics.warning)

@@ -1,7 +1,7 @@
 """Measuring a fitted model, and the points of its front, on rows that it was not trained on."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import weighted_folds
 from gasvm_gpu.core.json_types import finite
@@ -19,9 +20,8 @@ from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.core.regression_metrics import COVERAGE, Estimates, measure_estimates
 from gasvm_gpu.core.scoring import Labels, positive_class, resolve_scoring
 from gasvm_gpu.core.settings import REGRESSION, Settings
-from gasvm_gpu.engines.choice import engine_for
-from gasvm_gpu.engines.evaluator import Meter, OutOfTime
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.driver.steps import Batch, Steps, Stop, Stopped
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evaluation.fold_results import BaselineFit, FoldWinner, FrontLevel, MethodSummary, spread
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance
@@ -32,6 +32,7 @@ from gasvm_gpu.svm.vote import class_decisions
 
 MOST_ROWS = 10_000  # on either side; a fit on all rows for every point would take longer than the search
 _COST_LEVELS = 12
+_MOST_DECISIONS = 1 << 24  # held at once
 SHUFFLES = 5
 IMPORTANCE_ROWS = 1000  # more would make this dearer than the search
 _IMPORTANCE_SHARE = 0.2  # of the time that is left
@@ -99,7 +100,7 @@ class HeldOutScoring:
             pooled=self.metrics(rows, parts[0].joined(parts)).with_folds([winner.metrics for winner in winners]),
         )
 
-    def importance(self, model: FittedModel, rows: Rows, seed: int, clock: Meter) -> tuple[Importance, ...]:
+    def importance(self, model: FittedModel, rows: Rows, seed: int, clock: Clock) -> tuple[Importance, ...]:
         """The features that `clock` leaves no time for have none."""
         random, clock = np.random.default_rng(seed), clock.part(_IMPORTANCE_SHARE, least=2.0)
         if len(rows) > IMPORTANCE_ROWS:
@@ -164,27 +165,28 @@ def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
 
 
 def measured_front(
-    model: FittedModel, train: Rows, test: Rows, measuring: HeldOutScoring, winners: Any, clock: Meter | None = None
-) -> tuple[FrontPoint, ...]:
+    model: FittedModel, train: Rows, test: Rows, measuring: HeldOutScoring, winners: Any
+) -> Steps[tuple[FrontPoint, ...]]:
     """`model` was searched and fitted on `train`, and `winners` are its answers for `test`.
 
-    If `clock` runs out, the points stay unmeasured.
+    Past a deadline, the points stay unmeasured.
     """
-    points, clock = front_points(model), clock or Meter()
+    points = front_points(model)
     if model.threshold is not None:  # the other points have none
         model, winners = replace(model, threshold=None), replace(winners, predicted=(winners.decision >= 0) * 1)
     try:
         if max(len(train), len(test)) > MOST_ROWS:  # then the winner too, so that the points compare
             random = np.random.default_rng(model.found.seed)
             train, test = (rows[random.permutation(len(rows))[:MOST_ROWS]] for rows in (train, test))
-            answers = list(_answers(model, points, train, test, measuring, clock))
+            answers = yield from _answers(model, points, train, test, measuring)
         else:
-            others = iter(
-                [*_answers(model, [each for each in points if not each.winner], train, test, measuring, clock)]
-            )
+            others = iter((yield from _answers(model, [p for p in points if not p.winner], train, test, measuring)))
             answers = [winners if point.winner else next(others) for point in points]
-    except OutOfTime:
-        measuring.notices.add(Setting("max_time"), " left no time to measure the other subsets on the held-out rows")
+    except Stopped as stopped:
+        if stopped.reason == Stop.TIME:
+            measuring.notices.add(
+                Setting("max_time"), " left no time to measure the other subsets on the held-out rows"
+            )
         return points
 
     def accuracy(answer: Any) -> float | None:
@@ -199,11 +201,11 @@ def measured_front(
 
 
 def _answers(
-    model: FittedModel, points: Sequence[FrontPoint], train: Rows, test: Rows, measuring: HeldOutScoring, clock: Meter
-) -> Iterator[Any]:
+    model: FittedModel, points: Sequence[FrontPoint], train: Rows, test: Rows, measuring: HeldOutScoring
+) -> Steps[list[Any]]:
     """All points in a batch on the model's engine, with the two sides as one split."""
     if not points:
-        return
+        return []
     features, classes = model.encoding.features, model.classes
     supports = np.array(
         [[feature.name in names for feature in features] for names in (set(p.features) for p in points)]
@@ -227,14 +229,14 @@ def _answers(
     split = np.arange(len(train)), np.arange(len(train), len(labels))
     weights = None if train.weights is None else np.pad(train.weights, after)
     task = Task(weighted_folds([split], labels, classes, model.settings.class_weight, weights), keep_decisions=True)
-    with clock.paused():
-        evaluator = engine_for(model.settings, measuring.notices).evaluator(problem, None, clock)
-    for scores in evaluator.scores(candidates, task):
-        assert scores.decisions is not None
+    answers, step = [], max(1, _MOST_DECISIONS // (len(test) * problem.n_pairs))
+    for start in range(0, len(points), step):
+        (scores,) = yield Batch([Job(problem, candidates[start : start + step], task)])
         for values in scores.decisions:
             decision = scale.restored(values[:, 0]) if model.is_regression else class_decisions(values, len(classes))
             decision = np.maximum(decision, model.machine.lowest)
-            yield measuring.answered(model, decision, test)
+            answers.append(measuring.answered(model, decision, test))
+    return answers
 
 
 def front_levels(fronts: Sequence[Sequence[FrontPoint]]) -> tuple[FrontLevel, ...]:

@@ -1,13 +1,14 @@
 """The GA against a grid search and other baselines, over outer folds."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from numbers import Integral
 from os import PathLike as OsPathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,26 +21,25 @@ from gasvm_gpu.core.folds import Split, fixed_weights
 from gasvm_gpu.core.identity import choose_seed, described, digest, steering
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import REGRESSION, Settings
-from gasvm_gpu.engines.choice import engine_for
+from gasvm_gpu.driver.checkpoint import OF_EVALUATION
+from gasvm_gpu.driver.loop import Controls, drive
+from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.across_folds import compare, feature_use, stability
 from gasvm_gpu.evaluation.baselines import Rivals, named_baselines
-from gasvm_gpu.evaluation.checkpoint import FoldCheckpoint
-from gasvm_gpu.evaluation.fold import OuterFold, fold_result, run_fold
+from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold
 from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
-from gasvm_gpu.evaluation.pipelines import Steps, described_steps, split_pipeline, transformed
+from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
+from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed
 from gasvm_gpu.evaluation.results import provenance
 from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.lock import locked
-from gasvm_gpu.model.migrations import as_begun
-from gasvm_gpu.search.loop import Controls
-from gasvm_gpu.search.progress import announce_engine, fold_progress
 from gasvm_gpu.wording import counted
 
 PROTOCOLS = ("nested", "paper")
+_KEY = "evaluation"  # in the checkpoint
 _SEEDS = 2**32
 _FOLD_SEED = "the seed of the outer folds"
 
@@ -115,62 +115,53 @@ class Design:
     source: str | None = None
     with_fronts: bool = True  # the paper protocol never has them, since no rows are left to measure them on
     baselines: Mapping[str, Any] = field(default_factory=dict)  # from `named_baselines`
-    steps: Steps = ()
+    steps: PipelineSteps = ()
 
 
 def run_evaluation(
     settings: Settings, design: Design, checkpoint: PathLike | None, notices: Notices, title: str = ""
 ) -> Evaluation:
     """One evaluation among many has a `title` for its progress and its verdict, and does not name the engine."""
-    with locked(checkpoint):
-        return _evaluation(settings, design, checkpoint, notices.part(), title)
+    controls = Controls(notices.part(), checkpoint, title=title)
+    return drive(
+        _evaluation(settings, design, controls.notices, notices.part(), title), settings, controls, OF_EVALUATION
+    )
 
 
-def _evaluation(
-    settings: Settings, design: Design, checkpoint: PathLike | None, notices: Notices, title: str
-) -> Evaluation:
+def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Notices, title: str) -> Steps[Evaluation]:
+    """The folds' notices are `heard` as they come, and are added to `notices` in the folds' order."""
     started = time.monotonic()
     if design.protocol not in PROTOCOLS:
         raise InputError(f"there is no protocol {design.protocol!r}; choose from {', '.join(PROTOCOLS)}")
-    kept = None if checkpoint is None else FoldCheckpoint(checkpoint)
-    settings = design.rows.target.settled(as_begun(settings, kept))
-    fold_seed = _fold_seed(design.random_state, kept)
+    saved = yield Recall(_KEY)
+    settings = design.rows.target.settled(settings.meaning(**saved["auto"]) if saved else settings)
+    fold_seed = _fold_seed(design.random_state, saved)
     seed = fold_seed if settings.random_state is None else choose_seed(deepcopy(settings.random_state))
     times = design.rows.positions if isinstance(design.cv, TimeSeriesSplit) else design.rows.times
     identified, design = design, replace(design, rows=replace(design.rows, times=times))
     rows, tested = design.rows, design.test or design.rows
     measuring = HeldOutScoring.of(settings, notices, rows, tested)
     rounds, split = _splits(design, fold_seed, notices)
-    n_folds, limit = sum(map(len, rounds)), settings.generation_limit
-    if kept:
-        kept.begin(_identity(settings, identified, measuring, rounds, seed) | {_FOLD_SEED: fold_seed}, n_folds)
-    if not title:
-        announce_engine(settings, engine_for(settings, notices))
+    identity = cache(lambda: _identity(settings, identified, measuring, rounds, seed) | {_FOLD_SEED: fold_seed})
+    yield Recall(_KEY, identity)
+    yield Keep(_KEY, lambda: {"identity": identity(), "auto": settings.meanings})
 
-    in_folds = _with_fixed_weights(settings, measuring, rows)
-    records, results, names = [], [], dict[str, None]()
-    for index, given in enumerate(_outer_folds(design, rounds, seed)):
-        rivals = Rivals(in_folds, given, measuring)  # first, so that a faulty one shows before any search
-        baselines = {name: rivals.fit(name, baseline) for name, baseline in design.baselines.items()}
-        train, test = transformed(design.steps, given.train, given.test, given.seed)
-        fold = replace(given, train=train, test=test)
-        heading, earlier = f"{title}fold {index + 1}/{n_folds}  ", kept.finished(index, limit) if kept else None
-        if (record := earlier) is None:
-            path, with_front = (
-                kept.search_path(index) if kept else None,
-                design.with_fronts and design.protocol == "nested",
-            )
-            controls = Controls(notices.part(), path, fold_progress(settings, heading), with_front=with_front)
-            record = run_fold(in_folds, fold, measuring, design.protocol, controls)
-            if kept:
-                kept.keep(index, limit, record)
-        notices.extend(record.notices)
-        records.append(record)
-        names |= dict.fromkeys(train.feature_names)
-        result = fold_result(fold, record, measuring, given.test.ids)
-        results.append(replace(result, n_train=len(given.train), baselines=baselines))
-        caveats = " (optimistic)" * (design.protocol == "paper") + ", from the checkpoint" * bool(earlier)
-        announce(settings, heading + _outcome(results[-1]) + caveats)
+    def report(name: str, done: _Done) -> None:
+        heard.extend(done.record.notices)
+        caveats = " (optimistic)" * (design.protocol == "paper") + ", from the checkpoint" * done.recalled
+        announce(settings, f"{title}{name}  {_outcome(done.result)}{caveats}")
+
+    # Each search has its own seed. With one first population for all, the subsets would look more stable.
+    folds = [(repeat, number, *sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
+    in_folds = replace(_with_fixed_weights(settings, measuring, rows), scheduler=None)
+    each = partial(_outer_fold, in_folds, replace(design, cv=None), replace(measuring, notices=heard))
+    searches = {
+        f"fold {index + 1}/{len(folds)}": partial(each, (seed + index) % _SEEDS, *fold)
+        for index, fold in enumerate(folds)
+    }
+    done: list[_Done] = yield Together(searches, len(rows) * rows.table.n_columns, report)
+    results, records = [fold.result for fold in done], [fold.record for fold in done]
+    notices.extend(notice for record in records for notice in record.notices)
     ga = measuring.summary([fold.ga for fold in results], tested)
     notices.extend([title + ga.pooled.warning] if ga.pooled.warning else [])
 
@@ -183,7 +174,7 @@ def _evaluation(
         ga,
         measuring.summary([fold.grid for fold in results], tested),
         *compare(results),
-        feature_use(results, list(names)),
+        feature_use(results, list(dict.fromkeys(name for fold in done for name in fold.names))),
         _stability(results),
         front_levels([record.front for record in records]),
         tuple(notices),
@@ -194,6 +185,35 @@ def _evaluation(
     )
 
 
+class _Done(NamedTuple):
+    result: FoldResult
+    record: FoldRecord
+    names: tuple[str, ...]  # of the columns, after a Pipeline's steps
+    recalled: bool  # from the checkpoint
+
+
+def _outer_fold(
+    settings: Settings, design: Design, measuring: HeldOutScoring, seed: int, repeat: int, number: int, *split: Any
+) -> Steps[_Done]:
+    """Its record is kept for each generation limit that it has reached, beside its search's last state."""
+    given = OuterFold(repeat, number, seed, design.rows[split[0]], (design.test or design.rows)[split[1]])
+    measuring = replace(measuring, notices=measuring.notices.part())
+    rivals = Rivals(settings, given, measuring)  # first, so that a faulty one shows before any search
+    baselines = {name: rivals.fit(name, baseline) for name, baseline in design.baselines.items()}
+    train, test = transformed(design.steps, given.train, given.test, seed)
+    fold, key = replace(given, train=train, test=test), f"record {settings.generation_limit}"
+    if saved := (yield Recall(key)):
+        record = FoldRecord.of(saved)
+    else:
+        with_front = design.with_fronts and design.protocol == "nested"
+        record = yield from run_fold(settings, fold, measuring, design.protocol, with_front)
+        yield Keep(key, partial(asdict, record))
+    result = replace(
+        fold_result(fold, record, measuring, given.test.ids), n_train=len(given.train), baselines=baselines
+    )
+    return _Done(result, record, train.feature_names, bool(saved))
+
+
 def _with_fixed_weights(settings: Settings, measuring: HeldOutScoring, rows: Rows) -> Settings:
     if settings.class_weight is None:
         return settings
@@ -201,11 +221,11 @@ def _with_fixed_weights(settings: Settings, measuring: HeldOutScoring, rows: Row
     return replace(settings, class_weight=fixed_weights(settings.class_weight, measuring.classes, labels))
 
 
-def _fold_seed(random_state: Any, kept: FoldCheckpoint | None) -> int:
+def _fold_seed(random_state: Any, saved: State | None) -> int:
     if isinstance(random_state, Integral) and not 0 <= int(random_state) < _SEEDS:
         raise InputError(Setting("random_state", random_state), f" is out of range; give a seed from 0 to {_SEEDS - 1}")
-    if kept and _FOLD_SEED in kept.identity and not isinstance(random_state, Integral):
-        return int(kept.identity[_FOLD_SEED])
+    if saved and not isinstance(random_state, Integral):
+        return int(saved["identity"][_FOLD_SEED])
     return choose_seed(random_state)
 
 
@@ -226,15 +246,6 @@ def _splits(design: Design, seed: int, notices: Notices) -> tuple[list[list[Spli
                     "two rows each; add rows, or choose other folds"
                 )
     return rounds, words
-
-
-def _outer_folds(design: Design, rounds: list[list[Split]], seed: int) -> Iterator[OuterFold]:
-    """Each search has its own seed. With one first population for all, the subsets would look more stable."""
-    rows, tested = design.rows, design.test or design.rows
-    for repeat, splits in enumerate(rounds):
-        for index, (train, test) in enumerate(splits):
-            own_seed = (seed + repeat * len(splits) + index) % _SEEDS
-            yield OuterFold(repeat + 1, index + 1, own_seed, rows[train], tested[test])
 
 
 def _identity(

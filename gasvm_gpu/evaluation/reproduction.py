@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.driver.progress import announce_engine
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.evaluation.fold_results import OPTIMISTIC, Evaluation, FoldResult, FoldWinner
@@ -15,7 +16,6 @@ from gasvm_gpu.evaluation.paper_data import PUBLISHED, PaperSet, Published
 from gasvm_gpu.evaluation.protocols import Design, run_evaluation
 from gasvm_gpu.evaluation.results import versions
 from gasvm_gpu.features.splits import outer_splits
-from gasvm_gpu.search.progress import announce_engine
 
 STUDIED_SET, STUDIED_FOLD = "german", 4
 STUDIED_WEIGHTS = tuple(tenths / 10 for tenths in range(10, 0, -1))

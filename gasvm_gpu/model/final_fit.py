@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import DEFAULT_FOLDS
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
-from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.scaling import Scaling
@@ -60,10 +60,10 @@ def search_share(n_rows: int) -> float:
 
 
 def fit_model(
-    settings: Settings, found: Findings, training: Training, notices: Notices, clock: Meter | None = None
+    settings: Settings, found: Findings, training: Training, notices: Notices, clock: Clock | None = None
 ) -> FittedModel:
     """The settings' `cv` is for probabilities, a threshold and intervals. No `clock` is no limit."""
-    clock, target = clock or Meter(), training.target
+    clock, target = clock or Clock(), training.target
     settings = target.settled(settings)
     notices.extend(target.warnings(training.row_name))
     splits = unseen_splits(settings, found, training, notices) if target.needs_held_out(settings) else []
@@ -102,7 +102,7 @@ class _Subset:
         gamma = self.found.gamma * (before / after if before and after else 1.0)
         return replace(other, found=replace(other.found, gamma=gamma))
 
-    def fit(self, rows: Rows, clock: Meter, notices: Notices, title: str) -> SupportVectorMachine:
+    def fit(self, rows: Rows, clock: Clock, notices: Notices, title: str) -> SupportVectorMachine:
         found, target, scale = self.found, self.training.target, self.training.target.scale
         rows = rows[target.weights[rows] > 0]
         examples = self.examples if np.array_equal(rows, np.arange(len(self.examples))) else self.examples[rows]
@@ -113,7 +113,7 @@ class _Subset:
 
 
 def _held_out_values(
-    winner: _Subset, final: SupportVectorMachine, splits: Sequence[UnseenSplit], clock: Meter
+    winner: _Subset, final: SupportVectorMachine, splits: Sequence[UnseenSplit], clock: Clock
 ) -> HeldOutValues:
     """If time runs out on a large table, the splits that are done must do.
 

@@ -1,8 +1,10 @@
 """Brings model files, pickles and checkpoints of earlier formats up to today's. No other module knows of them."""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import replace
+import zlib
+from itertools import count, takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -10,12 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.identity import Description
-from gasvm_gpu.core.settings import CLASSIFICATION, GENETIC_POPULATION, Settings, declared_for, is_auto
+from gasvm_gpu.core.settings import CLASSIFICATION, Settings, declared_for, is_auto
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
+from gasvm_gpu.files.archive import Format
+from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.fitted import Findings, FittedModel, Origin
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.targets.classes import Calibration
+
+Arrays = dict[str, NDArray[Any]]
 
 # What format 1 did where there are settings now.
 _FORMAT_1_SETTINGS: dict[str, Any] = {
@@ -50,27 +56,70 @@ def upgraded_model(
     return header, arrays
 
 
-def upgraded_identity(identity: Mapping[str, Any]) -> dict[str, Any]:
-    """What a checkpoint records of its run."""
-    return _FORMAT_1_SETTINGS | {"task": CLASSIFICATION, "the pipeline": []} | dict(identity)
+def checkpoint_states(header: dict[str, Any], arrays: Arrays, path: PathLike) -> dict[str, dict[str, Any]]:
+    """The states of a checkpoint of format 1 or 2, by today's keys. An evaluation's held its searches' whole files,
+    and that of the search under way lay beside it."""
+    if "folds" not in header:
+        return {"/search": _search_state(header, arrays)}
+    states, identity = {"/evaluation": _begun(header)}, header["identity"]
+    n_folds = identity["the number of outer folds"] * identity["the number of repeats"]
+    for key, record in header["folds"].items():
+        index, limit = key.split("-")
+        answers = {method: _answers(record[method], arrays, f"{key}-{method}-") for method in ("ga", "grid")}
+        states[f"fold {int(index) + 1}/{n_folds}/record {limit}"] = {"front": []} | record | answers
+    with TemporaryDirectory() as folder:
+        for number in range(1, n_folds + 1):
+            file = Path(f"{path}.fold{number}")
+            if not file.exists() and (packed := arrays.get(f"search{number - 1}")) is not None:
+                (file := Path(folder, "search")).write_bytes(zlib.decompress(packed.tobytes()))
+            if file.exists():
+                with Format("checkpoint", 2).reading(file) as content:
+                    state = _search_state(*content)
+                seed = {"random_state": state["identity"]["random_state"]}  # the evaluation vouches for the rest
+                states[f"fold {number}/{n_folds}/search"] = state | {"identity": seed}
+    return states
 
 
-def stored_bounds(answers: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]], prefix: str) -> NDArray[Any] | None:
-    """A fold's prediction intervals in the checkpoint of an evaluation, which once kept one half-width for all."""
-    if answers.get("reach") is None:
-        return arrays.get(f"{prefix}-bounds")
-    return arrays[f"{prefix}-predicted"][:, None] + np.array([-1, 1]) * answers["reach"]
+def _begun(header: dict[str, Any]) -> dict[str, Any]:
+    """The identity of the run, and what it had for the settings that are "auto" by default now."""
+    identity = _FORMAT_1_SETTINGS | {"task": CLASSIFICATION, "the pipeline": []} | header["identity"]
+    then = ["scoring", "class_weight", "kernel", "population_size"]
+    if header["format"] == 1:
+        then += ["strategy", "scaling"]
+        if "seed" in header:  # a search weighted its folds in another way
+            del identity["folds"]
+    if "auto" in header:
+        identity["population_size"] = header["auto"]["population_size"]
+    auto = {name: identity[name] for name in then if isinstance(identity.get(name, []), str | int | None)}
+    return {"identity": identity, "auto": {name: value for name, value in auto.items() if not is_auto(value)}}
 
 
-def as_begun(settings: Settings, checkpoint: Any) -> Settings:
-    """Where "auto" is newer than a checkpoint, which has a `format` and an `identity`, it goes on as it began."""
-    if checkpoint is None:
-        return settings
-    if checkpoint.format == 1:
-        then = _FORMAT_1_SETTINGS | {"population_size": GENETIC_POPULATION}
-        settings = replace(settings, **{name: then[name] for name in then if is_auto(getattr(settings, name))})
-    defaults = {"scoring": "accuracy", "class_weight": None}
-    return settings.meaning(**{name: old for name, old in defaults.items() if checkpoint.identity.get(name, "") == old})
+def _search_state(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    """Of several kernels, that of the first goes on."""
+
+    def each(pattern: str, first: int = 0) -> list[NDArray[Any]]:
+        return list(takewhile(lambda array: array is not None, (arrays.get(pattern.format(n)) for n in count(first))))
+
+    history = header["history"]
+    population = np.array(each("island{}/population") or [arrays.get("population")])
+    fitness = np.array(each("island{}/fitness") or [arrays.get("fitness")])
+    if told := each("island{}/told"):
+        populations, champion = {"told": told}, None
+    else:
+        populations = {"population": population, "fitness": fitness, "n_scored": header.get("evaluations", 0)}
+        champion = population[0, [fitness[0].argmax()]], len(history)
+    if "champion" in arrays and not header["identity"]["resample_folds"]:
+        champion = arrays["champion"], max(history, key=lambda row: row["best_fitness"])["generation"]
+    votes = each("curve{}/places", 2)  # after those of the two filters
+    return _begun(header) | {"history": history, "votes": votes, "champion": champion, "populations": populations}
+
+
+def _answers(scalars: dict[str, Any], arrays: Arrays, prefix: str) -> dict[str, Any]:
+    """A fold's intervals had one half-width for all rows."""
+    own = {name: arrays.get(prefix + name) for name in ("support", "predicted", "decision", "probabilities")}
+    if (reach := scalars.pop("reach", None)) is not None:
+        own["bounds"] = arrays[f"{prefix}predicted"][:, None] + np.array([-reach, reach])
+    return scalars | own
 
 
 # A pickle of format 1 names these classes by their homes of that time. It names the estimator's module first, which

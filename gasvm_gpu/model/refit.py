@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.outliers import outlier_notices, outliers
 from gasvm_gpu.features.training import Training
@@ -25,7 +25,7 @@ def refit_model(
     training: Training,
     notices: Notices,
     may_keep: bool = False,
-    clock: Meter | None = None,
+    clock: Clock | None = None,
 ) -> FittedModel:
     """Scaling is learnt anew, unless that undoes what C and gamma were chosen for.
 

@@ -9,9 +9,9 @@ from datetime import timedelta
 import numpy as np
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.progress import status
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.evaluator import Meter, OutOfTime
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.model.exact import LIBSVM_MOST_ROWS, fit_by_libsvm, fit_by_our_solver
@@ -40,7 +40,7 @@ def _exact_share(labels: np.ndarray) -> float:
 
 
 def fit_winner(
-    examples: Examples, parameters: Parameters, settings: Settings, clock: Meter, notices: Notices, title: str
+    examples: Examples, parameters: Parameters, settings: Settings, clock: Clock, notices: Notices, title: str
 ) -> SupportVectorMachine:
     """There is a machine however little time `clock` has left. `title` heads the lines of progress."""
     n_threads, low_rank = thread_count(settings.n_jobs), is_low_rank(settings, examples.labels)
@@ -49,7 +49,7 @@ def fit_winner(
     started, title = time.monotonic(), f"{title} on {len(examples):,} rows"
     with status(settings, None) as show:
 
-        def poll(limit: Meter | None, doing: str) -> None:
+        def poll(limit: Clock | None, doing: str) -> None:
             if (seconds := round(time.monotonic() - started)) >= _SECONDS_PER_LINE:
                 show(f"{title}  {doing}  {timedelta(seconds=seconds)}", seconds // _SECONDS_PER_LINE)
             if limit:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.driver.steps import Stop
 from gasvm_gpu.evaluation.results import SearchResult, model_figures, selection_frequencies, weight_records
 from gasvm_gpu.report import feature_blocks, model_report, run_blocks
 from gasvm_gpu.report.content import Axis, Block, Column, Export, Facts, Highlight, Paragraph, RecordTable, Report
@@ -11,7 +12,6 @@ from gasvm_gpu.report.formats import duration, significant, whole
 from gasvm_gpu.report.front_blocks import front_section, winners_cost
 from gasvm_gpu.report.target_view import TargetView, headline
 from gasvm_gpu.report.targets import view_of
-from gasvm_gpu.search.strategy import Stop
 from gasvm_gpu.wording import counted
 
 _ENDINGS = {

@@ -1,4 +1,12 @@
-"""Which point of which curve to take, and how much of its score is the luck of having been chosen."""
+"""The rule that chooses an order, a size and hyperparameters from the islands' curves.
+
+1. A point's merit is its mean score on the held-out folds, less the price of its size.
+2. On a narrow table that price is the fitness's. On a wide one it is the same for each doubling.
+3. The defaults are the first curve, the first hyperparameters and, on a wide table, 100 features.
+4. Leaving a default costs half a standard error, and for the size a little of one for each doubling or halving.
+5. The highest merit wins.
+6. The score that is reported is this whole rule's, with each fold in turn left out of the choice.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,103 +14,73 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gasvm_gpu.core.fitness import Floats, Objective
-from gasvm_gpu.search.curve import Curve
-from gasvm_gpu.search.islands import Islands, binomial_error, is_scant
-from gasvm_gpu.search.planning import PENALTY_WIDTH
-from gasvm_gpu.search.shapes import SOUND_SHAPE, Shape
-from gasvm_gpu.search.strategy import Search
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.search.curves import Curve
+from gasvm_gpu.search.islands import Islands
+from gasvm_gpu.search.planning import NARROW
+from gasvm_gpu.search.stage import Stage
 
-# The first of each is the sound default.
-_SHAPES = (SOUND_SHAPE, Shape(1, 0.15), Shape(64, 0.25), Shape(8, 2.5))
-_SCANT_SHAPES = (Shape(4, 0.25), SOUND_SHAPE)
-SOUND_SIZE = 100  # on a wide table
-_PRICE_OF_DOUBLING = 0.004  # on a wide table
-# In standard errors, the evidence needed to leave the first curve and the first shape. On a scant table it is twice
-# that, and each doubling or halving of the sound size needs some too.
-_CURVE_CAUTION, _SHAPE_CAUTION, _SIZE_CAUTION = 0.5, 0.25, 0.3
-_MOST_SMOOTHING = 0.5  # in standard errors, so that a sharp knee stays sharp
+_PRICE_OF_DOUBLING = 0.004
+_CAUTION, _CAUTION_PER_DOUBLING, _GAIN = 0.5, 0.3, 0.25  # in standard errors
 
 
 class Choice(NamedTuple):
     curve: int
     size: int  # the positions of each
-    shape: int
+    hyperparameters: int
     merit: float
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
     islands: Islands
-    objective: Objective
-    by_doubling: bool  # on a wide table a price for each feature would forbid the hundreds that may be needed
-    scant: bool
+    by_doubling: bool  # on a wide table, a price for each feature would forbid the hundreds that may be needed
 
     @classmethod
-    def of(cls, search: Search, islands: Islands) -> Self:
-        plan, settings = search.evaluator.plan, search.settings
+    def of(cls, settings: Settings, stage: Stage, islands: Islands) -> Self:
         unpriced = settings.feature_weight == "auto" and settings.feature_costs is None
-        wide = plan.layout.genes.sizes.sum() > PENALTY_WIDTH
-        return cls(
-            islands, plan.objective, unpriced and wide and not plan.objective.reciprocal, is_scant(islands.problem)
-        )
-
-    @property
-    def shapes(self) -> Sequence[Shape]:
-        return _SCANT_SHAPES if self.scant else _SHAPES
+        return cls(islands, unpriced and stage.genes.sizes.sum() > NARROW and not stage.plan.objective.reciprocal)
 
     def choose(self, curves: Sequence[Curve]) -> Choice:
-        choices, error = [], self.error(curves)
+        error, choices = self.error(curves), []
         for number, curve in enumerate(curves):
-            merits = self._merits(curve, error) - (number > 0) * self._worth(_CURVE_CAUTION * (1 + self.scant) * error)
-            size, shape = np.unravel_index(merits.argmax(), merits.shape)
-            choices.append(Choice(number, int(size), int(shape), float(merits[size, shape])))
+            merits = self.merits(curve, error, is_default=number == 0)
+            size, hyperparameters = np.unravel_index(merits.argmax(), merits.shape)
+            choices.append(Choice(number, int(size), int(hyperparameters), float(merits.max())))
         return max(choices, key=lambda choice: choice.merit)
 
-    def best_shapes(self, curve: Curve) -> list[int]:
-        """For each size."""
-        return self._merits(curve, self.error([curve])).argmax(axis=1).tolist()
+    def merits(self, curve: Curve, error: float, is_default: bool = True) -> Floats:
+        """(sizes, hyperparameters)"""
+        scores, objective = curve.scores.mean(axis=0), curve.stage.plan.objective
+        scores = scores - _CAUTION * error * ((np.arange(scores.shape[1]) > 0) * 1 + (not is_default))
+        if not self.by_doubling:
+            return objective.fitness(scores, curve.prices[:, None])
+        doublings = np.log2(curve.sizes / NARROW)[:, None]
+        scores = scores - _CAUTION_PER_DOUBLING * error * np.abs(doublings)
+        return objective.accuracy_weight * scores - _PRICE_OF_DOUBLING * doublings
 
     def error(self, curves: Sequence[Curve]) -> float:
         """The standard error at the highest point."""
-        scores = np.concatenate([curve.scores.reshape(len(curve.scores), -1) for curve in curves], axis=1)
-        return float(self.islands.error(scores[:, scores.mean(axis=0).argmax()]))
+        scores = np.hstack([curve.scores.reshape(len(curve.scores), -1) for curve in curves])
+        return float(self.islands.error(scores[:, scores.mean(axis=0).argmax()], curves[0].stage.is_rate))
 
-    def luck(self, curves: Sequence[Curve]) -> float:
-        """By how much the choice scores better than one that is made without the fold that then scores it.
+    def has_stalled(self, curves: Sequence[Curve], n_votes: int) -> bool:
+        """The last curves are the votes. Among many columns a gain may take longer to come, so two must bring none."""
+        if n_votes < (patience := 1 + self.by_doubling):
+            return False
+        return self.choose(curves).merit <= self.choose(curves[:-patience]).merit + _GAIN * self.error(curves)
 
-        Two like rows in different folds are lucky for each other. Near chance that is half of all luck, and it escapes
-        such a test, so the figure is doubled there.
-        """
+    def selection_bias(self, curves: Sequence[Curve]) -> float:
+        """By how much the choice scores better than one that is made without the fold that then scores it."""
 
         def scores_at(choice: Choice) -> Floats:
-            return curves[choice.curve].scores[:, choice.size, choice.shape]
+            return curves[choice.curve].scores[:, choice.size, choice.hyperparameters]
 
         if len(self.islands) == 1:
             return 0.0
-        unseen = []
-        for island in range(len(self.islands)):
-            others = [replace(curve, scores=curve.scores[self.islands.others(island)]) for curve in curves]
-            unseen.append(scores_at(self.choose(others))[island])
-        score = scores_at(self.choose(curves)).mean()
-        return float(max(0.0, score - np.mean(unseen)) * np.interp(score, [0.5, 0.75], [2, 1]))
-
-    def _merits(self, curve: Curve, error: float) -> Floats:
-        """(sizes, shapes)."""
-        scores, doublings = curve.scores.mean(axis=0), np.log2(curve.sizes)[:, None]
-        padded = np.pad(scores, [(1, 1), (0, 0)], "edge")
-        pull = (padded[:-2] + padded[2:]) / 4 - scores / 2
-        # Among much noise, one island that misses the few columns swells the error, and says nothing about the knee.
-        sparse = self.by_doubling and not self.scant
-        noise = float(binomial_error(scores.max(), self.islands.n_validated)) if sparse else error
-        most = _MOST_SMOOTHING * min(error, noise)
-        scores = scores + pull.clip(-most, most)
-        scores[:, 1:] -= _SHAPE_CAUTION * (1 + self.scant) * error
-        if not self.by_doubling:
-            return self.objective.fitness(scores, curve.prices[:, None])
-        if self.scant:
-            scores -= _SIZE_CAUTION * error * np.abs(doublings - np.log2(SOUND_SIZE))
-        return self._worth(scores) - _PRICE_OF_DOUBLING * doublings
-
-    def _worth(self, score: Floats | float) -> Floats:
-        return self.objective.accuracy_weight * np.asarray(score)
+        unseen = [
+            scores_at(self.choose([replace(curve, scores=curve.scores[others]) for curve in curves]))[island]
+            for island, others in enumerate(self.islands.apart)
+        ]
+        return float(max(0.0, scores_at(self.choose(curves)).mean() - np.mean(unseen)))

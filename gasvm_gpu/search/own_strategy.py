@@ -7,14 +7,16 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gasvm_gpu.core.chromosome import Bits, Field, Population
+from gasvm_gpu.core.chromosome import Bits, Field, Layout, Population
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking, repair
 from gasvm_gpu.core.philox import Key
-from gasvm_gpu.engines.breeder import HostBreeder, Snapshot, Summary
-from gasvm_gpu.engines.protocols import Assessed, Plan
+from gasvm_gpu.driver.steps import Batch, State, Steps
+from gasvm_gpu.engines.requests import Snapshot, Summary, island_seed
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.search.shapes import Shape
+from gasvm_gpu.search.curves import Ranks
+from gasvm_gpu.search.populations import InnerFolds, Populations
+from gasvm_gpu.search.stage import USUAL, Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,59 +45,83 @@ class Strategy(Protocol):
         """For each candidate just asked for. Higher is better."""
 
 
-class OwnBreeder(HostBreeder):
-    """Its snapshot holds the fittest so far, since a strategy need not keep them among what it asks for."""
+class _Island:
+    """It holds the fittest so far, since a strategy need not keep them among what it asks for."""
 
-    def __init__(self, plan: Plan, strategy: Strategy, place: NDArray[np.integer]) -> None:
-        super().__init__(plan)
-        self._strategy, self.told = deepcopy(strategy), np.zeros(0)
-        self._fittest = Snapshot(np.zeros((0, plan.layout.n_words), np.uint32), np.zeros(0))
-        size, rng = plan.breeding.population_size, np.random.default_rng(plan.seed)
-        self._strategy.start(Space(len(place), np.argsort(place), size, rng))
+    def __init__(self, stage: Stage, strategy: Strategy, number: int, ranks: NDArray[np.integer]) -> None:
+        self._layout, self._size = stage.plan.layout, stage.plan.breeding.population_size
+        self._strategy, self._seed = deepcopy(strategy), island_seed(stage.plan.seed, number)
+        self.fittest, self.fitness = np.zeros((0, self._layout.n_words), np.uint32), np.zeros(0)
+        self.told = np.zeros(0)
+        self._strategy.start(Space(len(ranks), np.argsort(ranks), self._size, np.random.default_rng(self._seed)))
 
-    def generation(self, number: int) -> Population:
-        layout = self._plan.layout
-        masks, *parameters = self._checked(self._strategy.ask())
+    def ask(self, number: int) -> Population:
+        layout = self._layout
+        masks, *parameters = _checked(self._strategy.ask(), layout)
         fields = map(_encoded, layout.fields, parameters, [layout.parameter_bits] * len(parameters))
-        self._latest = layout.pack(repair(np.hstack([*fields, masks]), layout, Key(self._plan.seed, number)))
-        return self._latest
+        return layout.pack(repair(np.hstack([*fields, masks]), layout, Key(self._seed, number)))
 
-    def take(self, answer: Assessed) -> Summary:
-        self._strategy.tell(answer.fitness.copy())
-        self.told, fitness = np.r_[self.told, answer.fitness], np.r_[self._fittest.fitness, answer.fitness]
-        kept = ranking(fitness)[: self._plan.breeding.population_size]
-        self._fittest = Snapshot(np.concatenate([self._fittest.population, self._latest])[kept], fitness[kept])
-        return super().take(answer)
+    def tell(self, asked: Population, fitness: Floats) -> None:
+        self._strategy.tell(fitness.copy())
+        self.told, fitness = np.r_[self.told, fitness], np.r_[self.fitness, fitness]
+        kept = ranking(fitness)[: self._size]
+        self.fittest, self.fitness = np.concatenate([self.fittest, asked])[kept], fitness[kept]
+
+
+class OwnPopulations(Populations):
+    def __init__(self, stage: Stage, folds: InnerFolds, filters: Ranks, strategy: Strategy) -> None:
+        super().__init__(stage, folds, filters, guided=False)
+        self._islands = [_Island(stage, strategy, number, ranks) for number, ranks in enumerate(self._filtered)]
+
+    def advance(self, number: int) -> Steps[Summary]:
+        stage, folds, asked = self.stage, self._folds(number), [island.ask(number) for island in self._islands]
+        jobs = list(map(stage.job, map(stage.plan.layout.decode, asked), folds))
+        answers = yield Batch(jobs)
+        scores = list(map(stage.score, answers, folds))
+        fitness = [stage.fitness(own, job.candidates.masks) for own, job in zip(scores, jobs, strict=True)]
+        for island, *told in zip(self._islands, asked, fitness, strict=True):
+            island.tell(*told)
+        everyone, score, pooled = map(np.concatenate, (asked, scores, fitness))
+        self.n_scored, best = self.n_scored + len(everyone), int(pooled.argmax())
+        n_unconverged = sum(int(np.count_nonzero(~answer.converged)) for answer in answers)
+        return Summary(everyone[[best]], float(pooled[best]), float(score[best]), float(pooled.mean()), n_unconverged)
 
     def snapshot(self) -> Snapshot:
-        return self._fittest
+        size = min(len(island.fitness) for island in self._islands)
+        parts = ((island.fittest[:size], island.fitness[:size]) for island in self._islands)
+        return Snapshot(*map(np.array, zip(*parts, strict=True)))
 
-    def replay(self, told: Floats) -> None:
-        """Brings the strategy to where it was, so that it needs no way to store itself."""
-        number = 0
-        while len(self.told) < len(told):
-            fitness = told[len(self.told) :][: len(self.generation(number))]
-            if len(fitness) < len(self._latest):
-                raise InputError(Setting("strategy"), " asks for other candidates than it did before the checkpoint")
-            self.take(Assessed(fitness, fitness, np.ones(len(fitness), np.bool_)))
-            number += 1
+    def state(self) -> State:
+        return {"told": [island.told for island in self._islands]}
 
-    def _checked(self, asked: Any) -> list[NDArray[Any]]:
-        n_genes, names = len(self._plan.layout.genes), ("C", "gamma", "epsilon")[: len(self._plan.layout.fields)]
-        if not (isinstance(asked, tuple | list) and 3 <= len(asked) <= 1 + len(names)):
-            raise InputError(Setting("strategy"), f": ask must return (masks, {', '.join(names)})")
-        masks = _numbers("masks", asked[0])
-        if masks.ndim != 2 or masks.shape[1] != n_genes or not len(masks) or not np.isin(masks, (0, 1)).all():
-            wanted = f"give truth values of the shape (candidates, {n_genes})"
-            raise InputError(Setting("strategy"), f" asked for masks of the shape {masks.shape}; {wanted}")
-        checked: list[NDArray[Any]] = [masks > 0]
-        for name, given in zip(names, [*asked[1:], Shape(1, 1).epsilon], strict=False):
-            values = _numbers(name, given)
-            if values.shape not in ((), (len(masks),)) or not (values > 0).all():
-                wanted = f"give a positive number, or {len(masks)} of them"
-                raise InputError(Setting("strategy"), f" asked for {name} of the shape {values.shape}; {wanted}")
-            checked.append(np.broadcast_to(values, len(masks)))
-        return checked
+    def restore(self, state: State) -> None:
+        """Tells each copy the same fitness again, so that a strategy needs no way to store itself."""
+        for island, told in zip(self._islands, state["told"], strict=True):
+            number = 0
+            while len(rest := told[len(island.told) :]):
+                if len(rest) < len(asked := island.ask(number)):
+                    raise InputError(Setting("strategy"), " asks for other candidates than before the checkpoint")
+                island.tell(asked, rest[: len(asked)])
+                number += 1
+        self.n_scored = sum(map(len, state["told"]))
+
+
+def _checked(asked: Any, layout: Layout) -> list[NDArray[Any]]:
+    n_genes, names = len(layout.genes), ("C", "gamma", "epsilon")[: len(layout.fields)]
+    if not (isinstance(asked, tuple | list) and 3 <= len(asked) <= 1 + len(names)):
+        raise InputError(Setting("strategy"), f": ask must return (masks, {', '.join(names)})")
+    masks = _numbers("masks", asked[0])
+    if masks.ndim != 2 or masks.shape[1] != n_genes or not len(masks) or not np.isin(masks, (0, 1)).all():
+        wanted = f"give truth values of the shape (candidates, {n_genes})"
+        raise InputError(Setting("strategy"), f" asked for masks of the shape {masks.shape}; {wanted}")
+    checked: list[NDArray[Any]] = [masks > 0]
+    for name, given in zip(names, [*asked[1:], USUAL[0].epsilon], strict=False):
+        values = _numbers(name, given)
+        if values.shape not in ((), (len(masks),)) or not (values > 0).all():
+            wanted = f"give a positive number, or {len(masks)} of them"
+            raise InputError(Setting("strategy"), f" asked for {name} of the shape {values.shape}; {wanted}")
+        checked.append(np.broadcast_to(values, len(masks)))
+    return checked
 
 
 def _numbers(name: str, given: Any) -> Floats:

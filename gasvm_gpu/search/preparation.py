@@ -1,22 +1,21 @@
 """From labelled rows and the settings to what a search works on. Bad input is refused here, before any fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Schedule, weighted_folds
 from gasvm_gpu.core.identity import digest, steering
-from gasvm_gpu.core.problem import Problem
+from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.features.copies import blended_classes
-from gasvm_gpu.features.labels import WEIGHTS
 from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.scaling import Scaling
@@ -24,175 +23,139 @@ from gasvm_gpu.features.spectra import bands_of
 from gasvm_gpu.features.splits import schedule_folds
 from gasvm_gpu.features.suspects import suspect_columns
 from gasvm_gpu.features.training import Training
-from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.final_fit import require_room
-from gasvm_gpu.model.migrations import as_begun
-from gasvm_gpu.search.checkpoint import Checkpoint, read_checkpoint, seed_of
-from gasvm_gpu.search.planning import NO_GENE, GeneMap, make_plan, map_genes, settled
-from gasvm_gpu.search.sampling import Sample, Stage, sample_sizes
-from gasvm_gpu.targets.target import Scorer
-from gasvm_gpu.wording import listed
+from gasvm_gpu.model.fitted import Findings
+from gasvm_gpu.search.genes import NO_GENE, GeneMap, map_genes
+from gasvm_gpu.search.planning import make_plan, settled
+from gasvm_gpu.search.sampling import Sample, samples_for
+from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.targets.target import WEIGHTS, Scorer
 
-# After a sample. Each is made when it is needed, since it has its own copy of the rows.
-Finals = Sequence[Callable[[], Stage]]
+_LEAST_VARIANCE = 1e-6  # of a column that is constant within a sample
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    settings: Settings  # `settled`
-    stage: Stage  # of the generations
-    finals: Finals
+    settings: Settings  # seeded, and settled
+    training: Training
     gene_map: GeneMap
-    stages_with: Callable[[str], tuple[Stage, Finals]]  # from the name of a scaling
-    score_unit: float  # a score of the search times this is the user's
-    checkpoint: Checkpoint | None = None
+    scoring: Scorer
+    encoded: Floats  # (rows, columns), min-max scaled. Float32 would lose what an outlier has squeezed
+    used: NDArray[np.bool_]  # (columns,): those that have a gene
+    whole: Stage  # its problem has no matrix
+    samples: list[Sample]  # that of the generations, then those of the finals; none if the table is small
 
-    def scaled(self, scaling: str) -> Self:
-        """`prepare` gives min-max, whatever the settings."""
-        stage, finals = (self.stage, self.finals) if scaling == "minmax" else self.stages_with(scaling)
-        return replace(self, settings=replace(self.settings, scaling=scaling), stage=stage, finals=finals)
+    def stage(self, scaling: str | None = None, level: int = 0) -> Stage:
+        """By default that of the generations, with the settings' scaling or else min-max."""
+        scaling = scaling or ("minmax" if self.settings.scaling == "auto" else self.settings.scaling)
+        stage, rows, n_searched = self.whole, self.encoded, len(self.training)
+        if self.samples:
+            stage, rows = self.samples[level].stage(stage), rows[self.samples[level].rows]
+        matrix = Scaling.fit(scaling, self.encoded[:n_searched]).apply(rows).compress(self.used, axis=1)
+        problem, plan = replace(stage.problem, matrix=np.ascontiguousarray(matrix, np.float32)), stage.plan
+        variances = np.bincount(problem.column_gene, matrix[:n_searched].var(axis=0).clip(_LEAST_VARIANCE))
+        layout = replace(plan.layout, genes=replace(stage.genes, variances=variances.astype(np.float64)))
+        objective = replace(plan.objective, metric=self.scoring.metric(problem.truth))
+        return replace(stage, problem=problem, plan=replace(plan, layout=layout, objective=objective), scaling=scaling)
+
+    def with_each_kernel(self, stage: Stage) -> list[Stage]:
+        return [stage.with_kernel(kernel_of(self.settings, name)) for name in self.settings.kernel_names]
+
+    def finals(self, first: Stage) -> Iterator[Stage]:
+        """Each is made when it is needed, since it has its own copy of the rows."""
+        for level in range(1, len(self.samples)):
+            yield self.stage(first.scaling, level).with_kernel(first.problem.kernel)
+
+    def parameters_of(self, candidates: Candidates) -> dict[str, Floats]:
+        """In the user's units, and within the user's ranges, which 2 ** log2(bound) may just miss."""
+        settings, values = self.settings, {"C": candidates.C, "gamma": candidates.gamma}
+        values |= {each.name: candidates.epsilon * each.unit for each in self.training.target.parameters(settings)}
+        ranges = {name: getattr(settings, f"{name}_range") for name in values}
+        return {name: own if isinstance(ranges[name], str) else own.clip(*ranges[name]) for name, own in values.items()}
+
+    def findings(self, stage: Stage, winner: Candidates, score: float, fitness: float) -> Findings:
+        """All that a final fit needs."""
+        parameters: dict[str, Any] = {name: float(values[0]) for name, values in self.parameters_of(winner).items()}
+        return Findings(
+            **parameters,
+            support=self.gene_map.support(winner.masks[0]),
+            score=float(score * self.scoring.unit),
+            fitness=float(fitness),
+            history=pd.DataFrame(),
+            front=pd.DataFrame(),
+            engine="",
+            stop="",
+            seed=stage.plan.seed,
+            scaling=stage.scaling,
+            kernel=stage.problem.kernel.name,
+        )
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """What a resumed search must share with the one that wrote the checkpoint."""
+        training, whole = self.training, self.whole
+        folds, features = whole.schedule.first, training.encoding.features
+        names = np.array([*(feature.name for feature in features), *map(str, training.classes)])
+        scales = np.array([(feature.low, feature.high) for feature in features])
+        return steering(self.settings, whole.plan.seed) | {
+            "the number of rows": len(training),
+            "the number of columns": training.table.n_columns,
+            "data": digest(self.encoded.astype(np.float32), whole.problem.truth, names.view(np.uint32), scales),
+            "folds": digest(folds.weights, folds.slot_row, folds.first_slot),
+            "costs": digest(whole.genes.costs),
+            "scorer": f"{self.scoring.trial(training.labels).score:.9g}",
+        }
 
 
-def prepare(
-    training: Training,
-    settings: Settings,
-    notices: Notices,
-    checkpoint: PathLike | None = None,
-    scoring_rows: Rows | None = None,
-    kernel: str | None = None,
-) -> Prepared:
-    """`kernel` is one of the settings', by default the first."""
-    table, classes, labels, encoding = training.table, training.classes, training.labels, training.encoding
-    kernel = kernel or settings.kernel_names[0]
-    part = "" if kernel == settings.kernel_names[0] else kernel
-    saved = None if checkpoint is None else read_checkpoint(checkpoint, part)
-    settings = training.target.settled(as_begun(settings, saved))
-    seed = seed_of(settings, saved)
+def prepare(training: Training, settings: Settings, notices: Notices, scoring_rows: Rows | None = None) -> Prepared:
+    """`settings` have a seed."""
+    table, encoding, target = training.table, training.encoding, training.target
     require_room(training, settings)
-
-    matrix = encoding.transform(table, notices=notices).astype(np.float32)
+    encoded = encoding.transform(table, notices=notices)
     column_feature = np.repeat(np.arange(table.n_columns), [feature.width for feature in encoding.features])
-    variances = np.bincount(column_feature, matrix.var(axis=0, dtype=np.float64), table.n_columns).astype(np.float64)
-    constraints = settings.feature_costs, settings.keep_features, settings.feature_groups, settings.max_features
-    gene_map = map_genes(table, variances, *constraints, bands_of(encoding.preprocessing.columns, settings.bands))
-    given, settings = settings, settled(settings, len(gene_map.genes), scoring_rows is not None)
-    if saved:
-        recorded = (name for name in ("population_size", "scaling") if getattr(given, name) == "auto")
-        settings = replace(settings, **{name: saved.auto[name] for name in recorded})
+    variances = np.bincount(column_feature, encoded.var(axis=0), table.n_columns).astype(np.float64)
+    gene_map = map_genes(table, variances, settings, bands_of(encoding.preprocessing.columns, settings.bands))
+    settings = settled(target.settled(settings), gene_map.genes, scoring_rows is not None)
 
     if scoring_rows is None:
-        added, targets = np.zeros((0, matrix.shape[1])), training.targets
-        schedule = schedule_folds(training, settings, seed, notices)
+        labels, targets = target.labels, target.standardised
+        schedule = schedule_folds(training, settings, settings.random_state, notices)
     else:
-        added, labels, targets, weights = _scoring_rows(training, scoring_rows, notices)
-        matrix = np.concatenate([matrix, added], dtype=np.float32)
-        split = np.arange(table.n_rows), np.arange(table.n_rows, len(labels))
-        folds = weighted_folds([split], labels, classes, settings.class_weight, weights)
-        schedule = Schedule(folds, lambda number, n_folds: folds)
+        encoded, labels, targets, schedule = _with_scoring_rows(training, encoded, scoring_rows, settings, notices)
+    column_gene, scoring = gene_map.feature_gene[column_feature], target.scoring(settings)
+    used, kernel = column_gene != NO_GENE, kernel_of(settings, settings.kernel_names[0])
+    problem = Problem(
+        np.zeros((len(labels), 0), np.float32), labels, len(target.classes), column_gene[used], kernel, targets
+    )
+    plan = make_plan(settings, gene_map.genes, scoring.metric(problem.truth), target)
+    whole = Stage(problem, plan, schedule, np.arange(len(labels)), target, "")
 
-    column_gene = gene_map.feature_gene[column_feature]
-    used = column_gene != NO_GENE
-    targets = None if targets is None else training.scale.standardised(targets)
-    columns = np.ascontiguousarray(matrix[:, used])
-    problem = Problem(columns, labels, len(classes), column_gene[used], kernel_of(settings, kernel), targets)
-    scoring = training.target.scoring(settings)
-    plan = make_plan(settings, gene_map.genes, scoring.metric(problem.truth), seed, training.scale.spread)
-    whole = Stage(problem, plan, schedule)
     notices.extend([*encoding.notices, *outlier_notices(table, encoding)])
     notices.extend(
         suspect_columns(table, encoding, training.labels if targets is None else training.targets, training.groups)
     )
-
-    def stages_with(name: str) -> tuple[Stage, Finals]:
-        rows = encoding.transform(table, notices=notices)  # anew, since float32 has lost what an outlier squeezed
-        scaling = Scaling.fit(name, rows)
-        scaled = scaling.apply(np.concatenate([rows, added]) if len(added) else rows).astype(np.float32)
-        return _sampled(_with_matrix(whole, scaled[:, used], table.n_rows), settings.sample_size, scoring, notices)
-
-    stages = _sampled(whole, settings.sample_size, scoring, notices)
-    prepared = Prepared(settings, *stages, gene_map, stages_with, scoring.unit)
-    if checkpoint is not None:
-        kept = Checkpoint(
-            checkpoint, steering(given, seed) | _digests(whole, training, matrix, scoring), seed, saved, part
-        )
-        kept.require_within(settings.generation_limit)
-        prepared = replace(prepared, checkpoint=kept)
-    _suggest_weights(training, settings, notices)
-    return prepared
-
-
-def _with_matrix(stage: Stage, matrix: NDArray[np.float32], n_searched: int) -> Stage:
-    problem, layout = replace(stage.problem, matrix=np.ascontiguousarray(matrix)), stage.plan.layout
-    variances = np.bincount(problem.column_gene, matrix[:n_searched].var(axis=0, dtype=np.float64))
-    layout = replace(layout, genes=replace(layout.genes, variances=variances.astype(np.float64)))
-    return replace(stage, problem=problem, plan=replace(stage.plan, layout=layout))
-
-
-def _sampled(whole: Stage, sample_size: int | str | None, scoring: Scorer, notices: Notices) -> tuple[Stage, Finals]:
-    problem, plan, n_rows = whole.problem, whole.plan, whole.problem.n_rows
-    first, *later = (
-        Sample.draw(problem.labels, size, plan.seed) for size in sample_sizes(sample_size, n_rows, problem.n_classes)
-    )
-    if not (later and first.can_score(whole.schedule.first)):
-        return whole, []
-
-    def stage(sample: Sample) -> Stage:
-        part = sample.problem(problem)
-        objective = replace(plan.objective, metric=scoring.metric(part.truth))
-        return Stage(part, replace(plan, objective=objective), sample.schedule(whole.schedule))
-
-    most = len(later[-1].rows)
-    finalists = f"up to {most:,}" if len(later) > 1 else "all" if most == n_rows else f"{most:,}"
-    notices.add(
-        f"the generations are scored on a {'stratified' if problem.targets is None else 'random'} sample of "
-        f"{len(first.rows):,} of the {n_rows:,} rows, and the "
-        f"finalists on {finalists}; a sample size of None turns that off"
-    )
-    return stage(first), [partial(stage, sample) for sample in later]
-
-
-def _suggest_weights(training: Training, settings: Settings, notices: Notices) -> None:
-    if training.weights is not None and not 0.1 <= (mean := training.weights[training.weights > 0].mean()) <= 10:
+    if not 0.1 <= (mean := target.weights[target.weights > 0].mean()) <= 10:
         cause = f" averages {mean:.3g}, and multiplies C; divide it by that, or move "
         notices.add(WEIGHTS, cause, Setting("C_range"), " to suit")
-    if training.targets is not None:
-        return
-    names = training.classes.tolist()
-    if blended := blended_classes(training.table, training.labels):
-        notices.add(
-            f"many rows of the class {listed([names[label] for label in blended])} lie between two others, as those "
-            "from SMOTE do. Folds cannot keep them from their sources, so the search is misled and any score on "
-            "these rows is too good; give the real rows alone, with ",
-            Setting("class_weight", '"balanced"'),
-        )
+    samples = samples_for(whole, settings.sample_size, notices)
+    return Prepared(settings, training, gene_map, scoring, encoded, used, whole, samples)
 
 
-def _scoring_rows(training: Training, rows: Rows, notices: Notices) -> tuple[Floats, Any, Any, Any]:
-    """Their matrix, and the labels, targets and weights of the training rows followed by theirs.
+def _with_scoring_rows(
+    training: Training, encoded: Floats, rows: Rows, settings: Settings, notices: Notices
+) -> tuple[Floats, NDArray[np.int32], Floats | None, Schedule]:
+    """The matrix, labels and targets of the training rows followed by these, which the one split holds out.
 
     A row of a class that training lacks is wrong for every chromosome, so it is left out.
     """
-    position = {label: index for index, label in enumerate(training.classes.tolist())}
-    labels = np.array([position.get(label, -1) for label in rows.y.tolist()], np.int32)
-    targets = None if training.targets is None else np.concatenate([training.targets, rows.targets])
-    labels = labels if targets is None else np.zeros_like(labels)
+    target, own = training.target, rows.target
+    labels = pd.Index(target.classes).get_indexer(own.classes)[own.labels]
     if not (known := labels >= 0).any():
         raise InputError("the held-out rows share no class with the training rows, so they cannot score a search")
-    own = np.ones(len(labels)) if rows.weights is None else rows.weights
-    weights = None if training.weights is None else np.concatenate([training.weights, own[known]])
-    labels = np.concatenate([training.labels, labels[known]])
-    return training.encoding.transform(rows.table, notices=notices)[known], labels, targets, weights
-
-
-def _digests(whole: Stage, training: Training, matrix: NDArray[np.float32], scoring: Scorer) -> dict[str, Any]:
-    folds, features = whole.schedule.first, training.encoding.features
-    names = np.array([*(feature.name for feature in features), *map(str, training.classes)])
-    scales = np.array([(feature.low, feature.high) for feature in features])
-    return {
-        "the number of rows": training.table.n_rows,
-        "the number of columns": training.table.n_columns,
-        "data": digest(matrix, whole.problem.truth, names.view(np.uint32), scales),
-        "folds": digest(folds.weights, folds.slot_row, folds.first_slot),
-        "costs": digest(whole.plan.layout.genes.costs),
-        "scorer": f"{scoring.trial(training.labels).score:.9g}",
-    }
+    labels = np.r_[target.labels, labels[known]].astype(np.int32)
+    targets = None if own.values is None else target.scale.standardised(np.r_[target.values, own.values])
+    weights = np.r_[target.weights, own.weights[known]] if target.weighted else None
+    split = np.arange(len(training)), np.arange(len(training), len(labels))
+    folds = weighted_folds([split], labels, target.classes, settings.class_weight, weights)
+    encoded = np.concatenate([encoded, training.encoding.transform(rows.table, notices=notices)[known]])
+    return encoded, labels, targets, Schedule(folds, lambda number, n_folds: folds)

@@ -1,19 +1,15 @@
 """Large tables: the generations are scored on a stratified sample, and the finalists on ever larger ones."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.chromosome import Bits, Layout, sum_selected
-from gasvm_gpu.core.folds import Schedule
 from gasvm_gpu.core.philox import Key, Stream
-from gasvm_gpu.core.problem import Folds, Problem
-from gasvm_gpu.engines.evaluator import Engine, Evaluator, Meter
-from gasvm_gpu.engines.protocols import Plan
-from gasvm_gpu.search.strategy import Point, assessed
+from gasvm_gpu.core.problem import Folds
+from gasvm_gpu.errors import Notices
+from gasvm_gpu.search.stage import Stage
 
 AUTO_ROWS, AUTO_ROWS_PER_CLASS = 2000, 150  # a fit sees two classes, so many classes can afford more rows
 MOST_ROWS = 50_000  # here a score's standard error is at most 0.23 points, and more rows would not pay
@@ -21,20 +17,6 @@ _GROWTH = 3
 _WORTH_SAMPLING = 1.5  # a sample is drawn only from this many times its rows
 _RARE_CLASS_ROWS = 100
 _ROUNDING = 0.02  # the classes' weights in a sample differ by up to this because their counts are whole
-_SURVIVORS = 3
-# Factors for C and gamma. The good values lie along a ridge, on which one rises as the other falls.
-_STEPS = ((4.0, 1.0), (0.25, 1.0), (1.0, 2.0), (1.0, 0.5), (0.25, 2.0), (4.0, 0.5))
-_MOST_MOVES = 3
-_MOST_WORK = 6e10  # solver steps times a fit's rows: one or two minutes on two cores
-
-
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """The rows that candidates are scored on, which are all or a sample, and how."""
-
-    problem: Problem
-    plan: Plan
-    schedule: Schedule
 
 
 def sample_sizes(sample_size: int | str | None, n_rows: int, n_classes: int) -> list[int]:
@@ -71,9 +53,12 @@ class Sample:
         rows = np.sort(np.concatenate([line[:count] for line, count in zip(by_class, taken, strict=True)]))
         return cls(rows, (counts / np.maximum(taken, 1) * len(rows) / len(labels))[labels[rows]])
 
-    def problem(self, whole: Problem) -> Problem:
-        targets = None if whole.targets is None else whole.targets[self.rows]
-        return replace(whole, matrix=whole.matrix[self.rows], labels=whole.labels[self.rows], targets=targets)
+    def stage(self, whole: Stage) -> Stage:
+        problem, schedule, rows = whole.problem, whole.schedule, self.rows
+        targets = None if problem.targets is None else problem.targets[rows]
+        problem = replace(problem, matrix=problem.matrix[rows], labels=problem.labels[rows], targets=targets)
+        own = replace(schedule, first=self.folds(schedule.first), deal=lambda *deal: self.folds(schedule.deal(*deal)))
+        return replace(whole, problem=problem, schedule=own, rows=rows)
 
     def folds(self, whole: Folds) -> Folds:
         """A split whose held-out rows all lie outside the sample is left out."""
@@ -88,79 +73,23 @@ class Sample:
         own = whole.score_weights[position[whole.slot_row] >= 0]
         return replace(folds, slot_weight=own * self.weights[folds.slot_row])
 
-    def schedule(self, whole: Schedule) -> Schedule:
-        return replace(whole, first=self.folds(whole.first), deal=lambda *deal: self.folds(whole.deal(*deal)))
-
     def can_score(self, whole: Folds) -> bool:
         """Not if the splits hold out so few rows that the sample has only a handful of them."""
         return bool(np.isin(whole.slot_row, self.rows).sum() >= len(self.rows) // 20)
 
 
-def leaders(
-    finals: Sequence[Callable[[], Stage]], engine: Engine, meter: Meter, winner: Point, masks: Bits
-) -> Iterator[Point]:
-    """The leader after each batch, so that a caller who runs out of time has the latest."""
-    allowance: _Allowance | None = None
-    for make in finals:
-        stage = make()
-        layout, allowance = stage.plan.layout, allowance or _Allowance.starting_with(stage)
-        if not allowance.covers(stage, len(masks)):
-            return
-        evaluator = engine.evaluator(stage.problem, stage.plan, meter)
-        ranked = allowance.ranked(evaluator, stage, [_with_mask(layout, winner, mask) for mask in masks])
-        winner, masks = ranked[0], np.array([entrant.mask for entrant in ranked[:_SURVIVORS]])
-        yield winner
-        tried = {winner.key}
-        for _ in range(_MOST_MOVES):
-            around = {point.key: point for point in (_moved(layout, winner, *step) for step in _STEPS)}
-            fresh = [point for key, point in around.items() if key not in tried]
-            tried.update(around)
-            if not (fresh and allowance.covers(stage, len(fresh))):
-                break
-            if (best := allowance.ranked(evaluator, stage, fresh)[0]).fitness <= winner.fitness:
-                break
-            winner = best
-            yield winner
-
-
-@dataclass
-class _Allowance:
-    """Bounds the finals, which on a noisy table would outlast all the rest. It counts work, so that a seed repeats."""
-
-    work_left: float
-    steps_per_row: float = 0.0  # of an entrant in the latest batch; steps grow about as the rows do
-
-    @classmethod
-    def starting_with(cls, first: Stage) -> Self:
-        """A user who asks for a larger sample has accepted its cost."""
-        growth = max(1.0, first.problem.n_rows / (_GROWTH * AUTO_ROWS))
-        return cls(_MOST_WORK * growth**2)
-
-    def covers(self, stage: Stage, n_entrants: int) -> bool:
-        return n_entrants * self.steps_per_row * stage.problem.n_rows * _fit_rows(stage.problem) <= self.work_left
-
-    def ranked(self, evaluator: Evaluator, stage: Stage, entrants: Sequence[Point]) -> list[Point]:
-        before = evaluator.meter.n_steps
-        points = assessed(evaluator, entrants, stage.schedule.first)
-        steps = evaluator.meter.n_steps - before
-        self.work_left -= steps * _fit_rows(stage.problem)
-        self.steps_per_row = steps / (len(entrants) * stage.problem.n_rows)
-        return sorted(points, key=lambda entrant: -entrant.fitness)
-
-
-def _fit_rows(problem: Problem) -> float:
-    return problem.n_rows * min(1.0, 2 / problem.n_classes)
-
-
-def _with_mask(layout: Layout, winner: Point, mask: NDArray[np.bool_]) -> Point:
-    return replace(winner, mask=mask, gamma=winner.gamma * (_spread(layout, winner.mask) / _spread(layout, mask)))
-
-
-def _moved(layout: Layout, winner: Point, C_factor: float, gamma_factor: float) -> Point:
-    spread = _spread(layout, winner.mask)
-    gamma = layout.gamma.clip(winner.gamma * gamma_factor * spread) / spread
-    return replace(winner, C=layout.C.clip(winner.C * C_factor), gamma=gamma)
-
-
-def _spread(layout: Layout, mask: NDArray[np.bool_]) -> float:
-    return float(sum_selected(layout.genes.variances, mask[None])[0]) if layout.relative_gamma else 1.0
+def samples_for(whole: Stage, sample_size: int | str | None, notices: Notices) -> list[Sample]:
+    """That of the generations, then those of the finals. A table that needs none has none."""
+    problem = whole.problem
+    sizes = sample_sizes(sample_size, problem.n_rows, problem.n_classes)
+    samples = [Sample.draw(problem.labels, size, whole.plan.seed) for size in sizes] if len(sizes) > 1 else []
+    if not (samples and samples[0].can_score(whole.schedule.first)):
+        return []
+    most = len(samples[-1].rows)
+    finalists = f"up to {most:,}" if len(samples) > 2 else "all" if most == problem.n_rows else f"{most:,}"
+    notices.add(
+        f"the generations are scored on a {'stratified' if whole.is_rate else 'random'} sample of "
+        f"{len(samples[0].rows):,} of the {problem.n_rows:,} rows, and the finalists on {finalists}; "
+        "a sample size of None turns that off"
+    )
+    return samples

@@ -1,0 +1,90 @@
+"""The rows that candidates are scored on, and candidates that suit them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.folds import Schedule
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
+from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.targets.target import Target
+
+
+class Hyperparameters(NamedTuple):
+    """In a form that suits any subset."""
+
+    C: float
+    relative_gamma: float  # gamma times the subset's summed variance
+    epsilon: float = 0.1  # in deviations of the target
+
+
+# Every subset is validated with each of these. The first is used unless another scores clearly better.
+USUAL = (Hyperparameters(8, 0.7), Hyperparameters(1, 0.15), Hyperparameters(64, 0.25), Hyperparameters(8, 2.5))
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """All of a search's rows or a sample of them, under one scaling and one kernel."""
+
+    problem: Problem
+    plan: Plan
+    schedule: Schedule
+    rows: NDArray[np.intp]  # of the problem, as positions in `target`
+    target: Target
+    scaling: str
+
+    @property
+    def genes(self) -> Genes:
+        return self.plan.layout.genes
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether a score is a share of the rows, as those of classes are."""
+        return self.problem.n_classes > 1
+
+    def with_kernel(self, kernel: Kernel) -> "Stage":
+        return self if kernel == self.problem.kernel else replace(self, problem=replace(self.problem, kernel=kernel))
+
+    def candidates(self, masks: Bits, choices: Sequence[Hyperparameters]) -> Candidates:
+        """Each mask with each choice, mask after mask."""
+        masks, values = np.repeat(masks, len(choices), axis=0), np.tile(np.array(choices), (len(masks), 1))
+        C, gamma, epsilon = values[:, 0], values[:, 1] / self._variance(masks), values[:, 2]
+        if "gamma" not in self.problem.kernel.uses:  # what the RBF kernel tends to as gamma falls
+            C, gamma = 2 * C * gamma, 1 / self._variance(masks)
+        return self.within_ranges(Candidates(C, gamma, masks, epsilon))
+
+    def with_masks(self, one: Candidates, masks: Bits) -> Candidates:
+        """The same C, relative gamma and epsilon on other subsets."""
+        copies = replace(one[[0] * len(masks)], masks=masks)
+        gamma = copies.gamma * (self._variance(one.masks) / self._variance(masks))
+        return self.within_ranges(replace(copies, gamma=gamma))
+
+    def within_ranges(self, candidates: Candidates) -> Candidates:
+        layout = self.plan.layout
+        unit = self._variance(candidates.masks) if layout.relative_gamma else 1.0
+        gamma = np.clip(candidates.gamma, *(end / unit for end in layout.gamma.ends))
+        epsilon = np.clip(candidates.epsilon, *(layout.epsilon.ends if layout.epsilon else (0, 0)))
+        return Candidates(np.clip(candidates.C, *layout.C.ends), gamma, candidates.masks, epsilon)
+
+    def tasks(self, n_candidates: int, folds: Sequence[Folds], tol: float = Task.tol) -> list[Task]:
+        """For so many candidates on each of these folds, asked for at once."""
+        few_fits = has_few_fits(self.problem, n_candidates, folds)
+        return [Task(each, tol, few_fits=few_fits).for_metric(self.plan.objective.metric) for each in folds]
+
+    def job(self, candidates: Candidates, folds: Folds) -> Job:
+        return Job(self.problem, candidates, self.tasks(len(candidates), [folds])[0])
+
+    def score(self, scores: Scores, folds: Folds) -> Floats:
+        return self.plan.objective.metric.of(scores, self.problem, folds)
+
+    def fitness(self, score: Floats, masks: Bits) -> Floats:
+        return self.plan.objective.fitness(score, sum_selected(self.genes.prices, masks))
+
+    def _variance(self, masks: Bits) -> Floats:
+        return sum_selected(self.genes.variances, masks)

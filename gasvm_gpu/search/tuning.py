@@ -1,0 +1,85 @@
+"""The tuner: it moves C, gamma and epsilon for one subset, as long as a move gains more than its standard error."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from gasvm_gpu.core.chromosome import Bits
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.operators import ranking
+from gasvm_gpu.core.problem import Candidates
+from gasvm_gpu.driver.steps import Batch, Steps
+from gasvm_gpu.search.islands import Islands
+from gasvm_gpu.search.stage import Stage
+
+# Factors for C, gamma and epsilon. Good values lie along a ridge, on which C rises as gamma falls.
+_MOVES = np.array([*((*pair, 1) for pair in product((1, 1 / 4, 4), (1, 1 / 2.5, 2.5))), (1, 1, 1 / 4), (1, 1, 3)])
+_MOST_MOVES = 5
+_SURVIVORS = 3  # subsets that go on to the next sample
+# On a noisy table the finals would outlast all the rest. Their bound is in solver steps times a fit's rows, so that a
+# seed repeats: one or two minutes on two cores.
+_MOST_WORK, _USUAL_FIRST_FINAL = 6e10, 6000
+
+
+@dataclass(eq=False)
+class Tuner:
+    """`best` is kept up to date, so that a search whose time runs out has the latest."""
+
+    best: Candidates  # one
+    score: float = math.nan
+    fitness: float = math.nan
+    _work_left: float = math.inf
+    _steps_per_row: float = 0.0  # of a candidate in the latest batch; steps grow about as the rows do
+
+    def tune(self, stage: Stage, islands: Islands) -> Steps[None]:
+        moves = _MOVES if "gamma" in stage.problem.kernel.uses else _MOVES[_MOVES[:, 1] == 1]
+        known: dict[str, Floats] = {}
+        for _ in range(_MOST_MOVES):
+            C, gamma, epsilon = (moves * np.column_stack(self.best.parameters)).T
+            around = stage.within_ranges(Candidates(C, gamma, self.best.masks.repeat(len(C), axis=0), epsilon))
+            keys = [" ".join(f"{value:.6g}" for value in row) for row in np.column_stack(around.parameters)]
+            if fresh := {key: number for number, key in enumerate(keys) if key not in known}:
+                if not self._affords(stage, len(fresh)):
+                    return
+                scores = yield from self._scores(stage, islands, around[list(fresh.values())])
+                known |= zip(fresh, scores.T, strict=True)
+            scores = np.column_stack([known[key] for key in keys])
+            gains = scores - scores[:, :1]
+            move = int((gains.mean(axis=0) - islands.error(gains)).argmax())
+            self._adopt(stage, around, scores, move)
+            if not move:
+                return
+
+    def hold_finals(self, stages: Iterable[Stage], masks: Bits) -> Steps[None]:
+        """On ever more rows: take the fittest of these subsets, tune it, and keep the best few for the next round."""
+        for number, stage in enumerate(stages):
+            if not number:  # a user who asks for a larger sample has accepted its cost
+                self._work_left = _MOST_WORK * max(1.0, stage.problem.n_rows / _USUAL_FIRST_FINAL) ** 2
+            if not self._affords(stage, len(masks)):
+                return
+            islands, rivals = Islands.of(stage), stage.with_masks(self.best, masks)
+            scores = yield from self._scores(stage, islands, rivals)
+            ranked = ranking(stage.fitness(scores.mean(axis=0), masks))
+            self._adopt(stage, rivals, scores, int(ranked[0]))
+            masks = masks[ranked[:_SURVIVORS]]
+            yield from self.tune(stage, islands)
+
+    def _adopt(self, stage: Stage, candidates: Candidates, scores: Floats, number: int) -> None:
+        self.best, score = candidates[[number]], scores[:, [number]].mean(axis=0)
+        self.score, self.fitness = float(score[0]), float(stage.fitness(score, self.best.masks)[0])
+
+    def _scores(self, stage: Stage, islands: Islands, candidates: Candidates) -> Steps[Floats]:
+        (scores,) = yield Batch([stage.job(candidates, islands.folds)])
+        self._steps_per_row = scores.n_iter.mean() / stage.problem.n_rows
+        self._work_left -= self._work(stage, len(candidates))
+        return islands.scores(stage, scores)
+
+    def _affords(self, stage: Stage, n_candidates: int) -> bool:
+        return self._work(stage, n_candidates) <= self._work_left
+
+    def _work(self, stage: Stage, n_candidates: int) -> float:
+        problem = stage.problem
+        return n_candidates * self._steps_per_row * problem.n_rows**2 * min(1.0, 2 / problem.n_classes)
