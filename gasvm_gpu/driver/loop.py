@@ -140,7 +140,8 @@ class Driver:
                 return self._end(search, error)
             match step:
                 case Deadline():
-                    answer = self._set_deadline(search, step)
+                    answer = None
+                    self._set_deadline(search, step)
                 case Batch():
                     search.batch = step
                     return None
@@ -195,7 +196,7 @@ class Driver:
         allowed = 0.0 if self._interrupted else search.clock.seconds_until(search.share)
         return max(allowed, search.not_before - time.monotonic())
 
-    def _engine_for(self, search: _Search, problem: Problem | None, n_candidates: int) -> Engine:
+    def _engine_for(self, search: _Search, problem: Problem, n_candidates: int) -> Engine:
         if not self._engine:
             with search.clock.paused():
                 n_candidates *= len(self._searches)
@@ -234,12 +235,6 @@ class Driver:
     def _tend(self, family: _Family) -> None:
         """Start as many as there is room for. When all have ended, answer the parent."""
         step, settings = family.step, self._settings
-        if settings.scheduler is not None and not family.n_under_way and len(family.waiting) > 1:
-            from gasvm_gpu.driver.cluster import dealt_out
-
-            engine = self._engine_for(family.parent, None, 1)
-            for name, outcome in dealt_out(engine, step.searches, family.waiting, settings, self._checkpoint):
-                _note(family, name, outcome)
         # A search that shared its batches could not keep to a max_time of its own.
         room = 1 if settings.max_time else min(max(_MOST_CELLS // step.cells, 1), _MOST_SEARCHES)
         while family.waiting and family.n_under_way < room:

@@ -55,7 +55,6 @@ class Progress:
     def _line(self, row: Generation, seconds_left: float) -> str:
         elapsed, total = max(time.monotonic() - self._started, 1e-3), self._settings.generation_limit
         left = min((total - row.generation) * elapsed / self._n_generations, max(seconds_left, 0), _LONGEST)
-        return (
-            f"generation {row.generation}/{total}  best score {row.best_score:.4f}  {counted(row.n_features, 'feature')}"
-            f"  {self._n_fits / elapsed:,.0f} fits/s  {timedelta(seconds=round(left))} left"
-        )
+        best = f"best score {row.best_score:.4f}  {counted(row.n_features, 'feature')}"
+        pace = f"{self._n_fits / elapsed:,.0f} fits/s  {timedelta(seconds=round(left))} left"
+        return f"generation {row.generation}/{total}  {best}  {pace}"

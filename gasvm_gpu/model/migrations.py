@@ -98,14 +98,15 @@ def _search_state(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     """Of several kernels, that of the first goes on."""
 
     def each(pattern: str, first: int = 0) -> list[NDArray[Any]]:
-        return list(takewhile(lambda array: array is not None, (arrays.get(pattern.format(n)) for n in count(first))))
+        return [arrays[name] for name in takewhile(arrays.__contains__, map(pattern.format, count(first)))]
 
     history = header["history"]
-    population = np.array(each("island{}/population") or [arrays.get("population")])
-    fitness = np.array(each("island{}/fitness") or [arrays.get("fitness")])
-    if told := each("island{}/told"):
-        populations, champion = {"told": told}, None
-    else:
+    populations: dict[str, Any] = {"told": each("island{}/told")}  # of a user's own strategy
+    champion = None
+    if not populations["told"]:
+        population, fitness = (
+            np.array(each("island{}/" + name) or [arrays[name]]) for name in ("population", "fitness")
+        )
         populations = {"population": population, "fitness": fitness, "n_scored": header.get("evaluations", 0)}
         champion = population[0, [fitness[0].argmax()]], len(history)
     if "champion" in arrays and not header["identity"]["resample_folds"]:

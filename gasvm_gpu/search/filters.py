@@ -31,13 +31,15 @@ Filter = Callable[[Levels, Levels, NDArray[np.integer], Clock], NDArray[np.intp]
 
 
 def rank_genes(stage: Stage, filters: Sequence[Filter], islands: NDArray[np.bool_], clock: Clock) -> Ranks:
-    """(filters, islands, genes), for their price. `islands` has each one's rows; no other row has a part in its order."""
+    """(filters, islands, genes), for their price. `islands` has each one's rows; no other has a part in its order."""
     genes, ranks = stage.genes, np.empty((len(filters), len(islands), len(stage.genes)), np.int32)
     for island, own in enumerate(islands):
         rows = np.flatnonzero(own)
         contrasts, classes = stage.target[stage.rows[rows]].contrasts, stage.problem.labels[rows]
         if stage.problem.n_classes == 1:
-            classes = np.searchsorted(np.quantile(contrasts, np.arange(1, _BANDS) / _BANDS), contrasts[:, 0])
+            classes = np.digitize(contrasts[:, 0], np.quantile(contrasts, np.arange(1, _BANDS) / _BANDS)).astype(
+                np.int32
+            )
         taken = _balanced_sample(rows, classes, Key(stage.plan.seed, 0))
         table = _levels(stage.problem.matrix, rows[taken], clock), _levels(contrasts, taken, clock), classes[taken]
         for number, order in enumerate(filters):

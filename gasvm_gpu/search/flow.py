@@ -180,7 +180,7 @@ class _PlainSearch(_Search):
         if self.settings.max_time or len(self.settings.kernel_names) > 1:  # for an answer in any case, or for a kernel
             yield from self.validate_filters()
         schedule, guided = self.stage.schedule, self.settings.initial_density == "auto"
-        rows = schedule.first.weights.any(axis=0)[None]
+        rows = schedule.first.weights.max(axis=0, keepdims=True) > 0
         filters = yield Compute(partial(rank_genes, self.stage, (alone, together)[: 1 + guided], rows))
         return Populations(self.stage, lambda generation: [schedule.folds(generation)], filters, guided)
 

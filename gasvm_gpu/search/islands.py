@@ -103,8 +103,9 @@ def _from_given(folds: Folds) -> Folds:
     numbers = list(range(folds.n_splits))
     if len(numbers) <= MOST_ISLANDS or len(np.unique(folds.slot_row)) < folds.n_slots:
         return some_splits(folds, numbers[:MOST_ISLANDS])
-    ways = [numbers[island::N_ISLANDS] for island in range(N_ISLANDS)], np.array_split(numbers, N_ISLANDS)
-    merged = ([_merged(folds, group) for group in way] for way in ways)
+    in_turn = [numbers[island::N_ISLANDS] for island in range(N_ISLANDS)]
+    in_runs = [run.tolist() for run in np.array_split(numbers, N_ISLANDS)]
+    merged = ([_merged(folds, group) for group in way] for way in (in_turn, in_runs))
     best = max(merged, key=lambda islands: sum(np.count_nonzero(island.weights) for island in islands))
     usable = [island for island in best if island.weights.any()]
     return joined(usable) if usable else some_splits(folds, numbers[-MOST_ISLANDS:])

@@ -26,5 +26,5 @@ def retuned(settings: Settings, found: Findings, training: Training, notices: No
     stage = prepared.stage()
     tuner = Tuner(stage.candidates(np.ones((1, len(stage.genes)), np.bool_), USUAL[:1]))
     drive(tuner.tune(stage, Islands.of(stage)), settings, Controls(notices))
-    parameters = {name: float(values[0]) for name, values in prepared.parameters_of(tuner.best).items()}
-    return replace(found, **parameters, score=tuner.score * prepared.scoring.unit, fitness=tuner.fitness)
+    tuned = prepared.findings(stage, tuner.best, tuner.score, tuner.fitness)
+    return replace(found, **{name: getattr(tuned, name) for name in ("C", "gamma", "epsilon", "score", "fitness")})

@@ -79,9 +79,9 @@ class OwnPopulations(Populations):
         answers = yield Batch(jobs)
         scores = list(map(stage.score, answers, folds))
         fitness = [stage.fitness(own, job.candidates.masks) for own, job in zip(scores, jobs, strict=True)]
-        for island, *told in zip(self._islands, asked, fitness, strict=True):
-            island.tell(*told)
-        everyone, score, pooled = map(np.concatenate, (asked, scores, fitness))
+        for island, population, own in zip(self._islands, asked, fitness, strict=True):
+            island.tell(population, own)
+        everyone, score, pooled = np.concatenate(asked), np.concatenate(scores), np.concatenate(fitness)
         self.n_scored, best = self.n_scored + len(everyone), int(pooled.argmax())
         n_unconverged = sum(int(np.count_nonzero(~answer.converged)) for answer in answers)
         return Summary(everyone[[best]], float(pooled[best]), float(score[best]), float(pooled.mean()), n_unconverged)

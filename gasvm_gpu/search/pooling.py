@@ -19,7 +19,7 @@ def some_splits(folds: Folds, splits: Sequence[int]) -> Folds:
 def within(folds: Folds, rows: NDArray[np.bool_]) -> Folds | None:
     """The same splits among only these rows, less those that are left with an empty side. None if all are."""
     weights = folds.weights * rows
-    kept = rows[folds.slot_row] & weights.any(axis=1)[_split_of_slot(folds)]
+    kept = rows[folds.slot_row] & (weights.max(axis=1) > 0)[_split_of_slot(folds)]
     return _keeping(folds, kept, weights) if kept.any() else None
 
 
