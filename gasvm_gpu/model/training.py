@@ -8,8 +8,8 @@ from datetime import timedelta
 
 import numpy as np
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.clock import Clock, OutOfTime
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.progress import status
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.threads import thread_count

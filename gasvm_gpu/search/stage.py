@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Schedule
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, target_spread
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.targets.target import Target
@@ -81,8 +81,6 @@ class Stage:
         return Job(self.problem, candidates, self.tasks(len(candidates), [folds])[0])
 
     def score(self, scores: Scores, folds: Folds) -> Floats:
-        if scores.spread is not None:
-            scores = replace(scores, spread=np.full(len(scores.spread), target_spread(self.problem.truth, folds)))
         return self.plan.objective.metric.of(scores, self.problem, folds)
 
     def fitness(self, score: Floats, masks: Bits) -> Floats:
