@@ -6,6 +6,7 @@ import pandas as pd
 from gasvm_gpu import GASVMClassifier, GASVMRegressor
 from gasvm_gpu.base_estimator import model_of, settings_of
 from gasvm_gpu.core.problem import Scores
+from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.engines.protocols import Request
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
@@ -13,7 +14,7 @@ from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.rows import labelled_rows, users_test_rows
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model
-from gasvm_gpu.search.loop import Controls, run_search
+from gasvm_gpu.search.flow import search
 
 QUICK = {
     "population_size": 6,
@@ -62,7 +63,8 @@ def searched(model, X, y, scoring_rows=None, **controls):
     settings = settings_of(model)
     training = training_rows(labelled_rows(X, y, settings), settings)
     scoring_rows = scoring_rows and users_test_rows(training, *scoring_rows)
-    found = run_search(settings, training, Controls(**controls), scoring_rows)
+    controls = Controls(**controls)
+    found = drive(search(training, settings, controls.notices, scoring_rows), settings, controls)
     return estimator_of(fit_model(settings, found, training, Notices()))
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from gasvm_gpu.evaluation import fold as grid
+from gasvm_gpu.evaluation import grid
 from gasvm_gpu.features.splits import inner_splits
-from gasvm_gpu.search import loop
+from gasvm_gpu.search import flow
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +16,7 @@ def small_grid(monkeypatch):
 @pytest.fixture
 def searches(monkeypatch):
     """Each search as it begins: the model, its training rows and their groups."""
-    seen, prepare = [], loop.prepare
+    seen, prepare = [], flow.prepare
 
     def watched(training, settings, *more):
         folds = inner_splits(training, settings.cv, settings.random_state)
@@ -29,7 +29,7 @@ def searches(monkeypatch):
         )
         return prepare(training, settings, *more)
 
-    monkeypatch.setattr(loop, "prepare", watched)
+    monkeypatch.setattr(flow, "prepare", watched)
     return seen
 
 

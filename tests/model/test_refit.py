@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gasvm_gpu.search.loop import Controls
 
 from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.errors import Notices, SearchWarning
@@ -12,7 +13,6 @@ from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.model import refit
-from gasvm_gpu.search.loop import Controls
 from tests.tables import named, planted, quick
 
 X, Y = planted(150, 2, shift=3)

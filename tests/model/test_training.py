@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.evaluator import Meter, OutOfTime
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.model import exact, low_rank, training
 from gasvm_gpu.model.examples import Parameters
@@ -26,7 +26,7 @@ def in_miniature(monkeypatch):
 def fitted(examples, parameters=RBF, clock=None, **settings):
     heard = []
     machine = training.fit_winner(
-        examples, parameters, Settings(**settings), clock or Meter(), Notices(heard.append), "final fit"
+        examples, parameters, Settings(**settings), clock or Clock(), Notices(heard.append), "final fit"
     )
     return machine, " ".join(heard)
 
@@ -136,7 +136,7 @@ def test_with_no_time_left_there_is_still_a_model_and_a_notice(method, monkeypat
     for module in (exact, training):
         monkeypatch.setattr(module, "LIBSVM_MOST_ROWS", 100)
     examples = examples_of(1200, 2)
-    machine, notice = fitted(examples, clock=Meter(1e-9), final_fit=method)
+    machine, notice = fitted(examples, clock=Clock(1e-9), final_fit=method)
     assert "max_time cut the final fit short, so it is of low rank, with 6 vectors from 300 of the 1,200" in notice
     assert np.mean(machine.predict(examples.matrix) == examples.labels) > 0.75
 
