@@ -36,8 +36,7 @@ def read_labels(text: pd.Series, name: str, notices: Notices) -> tuple[NDArray[A
         example = f"such as {quoted(wrapped[0])}, read as {quoted(bare(wrapped[0]))}"
         n_rows = counted(words.counts[pd.Index(words.distinct).isin(wrapped)].sum(), "label")
         notices.add(f"column {quoted(name)} has {n_rows} in quotes or with a record's number, {example}")
-    respelt = list(map(_label_in, words.distinct))
-    if respelt != words.distinct:
+    if (respelt := list(map(_label_in, words.distinct))) != words.distinct:
         words = words_of(pd.Series(words.per_row(np.array(respelt, dtype=object), None)))
     labelled = words.codes >= 0
     numbers, forms = read_numerals(words.distinct)
@@ -100,20 +99,16 @@ def read_dates(text: pd.Series, what: str) -> NDArray[np.datetime64]:
     spelt = pd.Series([_SAS_TIME.sub(r"\1 ", word) for word in words.distinct])
     dates = pd.to_datetime(spelt, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
     unread = (dates.isna() | ~words.matching(DATE)).to_numpy()[words.codes]
-    if unread.any():
-        way_out = "make the column all numbers or all dates such as 2024-12-31"
-        raise InputError(
-            what, f", {_place(unread, text)}: {quoted(text[unread].iloc[0])} cannot be put in order; {way_out}"
-        )
+    for line, cell in text[unread].items():
+        cause = f"{text.index.name} {line}: {quoted(cell)} cannot be put in order"
+        raise InputError(what, f", {cause}; make the column all numbers or all dates such as 2024-12-31")
     return dates.dt.tz_localize(None).to_numpy()[words.codes]
 
 
 def _complete(text: pd.Series, what: str) -> Words:
     words = words_of(text)
     if (gaps := words.codes < 0).any():
-        raise InputError(
-            what, f" has no value in {_first_of(gaps, text.mask(gaps))}; fill them in or delete those rows"
-        )
+        raise InputError(what, f" has no value in {_first_of(gaps, text.mask(gaps))}; fill in or delete those rows")
     return words
 
 
@@ -174,8 +169,4 @@ def read_weights(cells: pd.Series, what: str) -> Floats:
 
 def _first_of(rows: NDArray[np.bool_], cells: pd.Series) -> str:
     example = "the first" if pd.isna(cell := cells[rows].iloc[0]) else f"such as {quoted(cell)}"
-    return f"{counted(int(rows.sum()), 'row')}, {example} at {_place(rows, cells)}"
-
-
-def _place(rows: NDArray[np.bool_], cells: pd.Series) -> str:
-    return f"{cells.index.name} {cells.index[rows.argmax()]}"
+    return f"{counted(int(rows.sum()), 'row')}, {example} at {cells.index.name} {cells.index[rows.argmax()]}"

@@ -57,7 +57,7 @@ class _Layout:
     def has_features_in_rows(self) -> bool:
         """A later file that is laid out so. Numbers, such as wavelengths, could be ids by chance."""
         features = set(self.source.features)
-        leading = list({cell for row in self.rows for cell in row[:2]} & features)
+        leading = list({min(found) for row in self.rows if (found := features.intersection(row[:2]))})
         if len(leading) <= max(1, len(self.rows) / 3) or any(len(features.intersection(row)) > 2 for row in self.rows):
             return False
         if are_words := bool((read_numerals(leading)[1] == Form.WORD).all()):
