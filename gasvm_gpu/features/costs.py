@@ -35,15 +35,13 @@ def _costs_in(source: Source) -> dict[str, float]:
     contents = read_contents(source)
     block = joined(contents.blocks)
     filled = [place for place in range(len(contents.header)) if block.n_filled(place)]
-    titled = [place for place in filled if "cost" in contents.header[place].casefold()]
-    cost_place = filled[1] if len(filled) == 2 and not titled else titled[0] if len(titled) == 1 else None
-    others = [place for place in filled if place != cost_place]
-    if cost_place is None or not others:
-        raise InputError(f"{source.name} is not a table of costs; give it two columns, a feature's name and its cost")
-
+    titled = [place for place in filled if "cost" in contents.header[place].casefold()] or filled[1:]
+    if len(titled) != 1 or len(filled) < 2:
+        raise source.error("is not a table of costs; give it two columns, a feature's name and its cost")
+    cost_place, name_place = titled[0], min(set(filled) - set(titled))
     cells = block.typed([cost_place], (), contents.decimal_mark(source))[cost_place]
     costs: dict[str, float] = {}
-    for (line, name), cost in zip(block.text(others[0]).items(), pd.to_numeric(cells, errors="coerce"), strict=True):
+    for (line, name), cost in zip(block.text(name_place).items(), pd.to_numeric(cells, errors="coerce"), strict=True):
         where = f"{source.name}, {block.index.name} {line}"
         if not name or name in costs:
             cause = f"{quoted(name)} has a cost already" if name else "a cost has no name"

@@ -1,6 +1,6 @@
 """Reading a later file, for prediction or as a test set, so that its columns mean what they meant in training."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain, compress
@@ -39,7 +39,7 @@ _COMPARED_ROWS = 200
 
 
 def read_chunks(
-    path: PathLike,
+    path: PathLike | Source,
     options: ReadOptions,
     encoding: Encoding,
     selected: NDArray[np.bool_] | None = None,
@@ -52,6 +52,7 @@ def read_chunks(
     groups: Column | None = None,
     order_by: Column | None = None,
     weights: Column | None = None,
+    trained_weights: str | None = None,
     measured: bool = False,
     non_samples: Sequence[str] = (),
 ) -> Iterator[pd.DataFrame]:
@@ -60,80 +61,17 @@ def read_chunks(
     `target`, `columns` and `non_samples` are the training Dataset's. They let the labels be found, and the file be laid
     out. `id_column`, or else the samples' names, come as ID_COLUMN, and `label_column`, or else `target` if the file
     has it, as LABEL_COLUMN: both as the text that they were. A chunk's `attrs["id_name"]` is the id's name in the file.
-    `groups` and `order_by` come as GROUP_COLUMN and ORDER_COLUMN, and `weights`, or else any that the format declares,
-    as WEIGHT_COLUMN. That and a `measured` target are read as features are, for `numbers_in`.
+    `groups` and `order_by` come as GROUP_COLUMN and ORDER_COLUMN, and `weights`, else `trained_weights`, else any that
+    the format declares, as WEIGHT_COLUMN. That and a `measured` target are read as features are, for `numbers_in`.
     """
-    source, notices = Source(path, options, streaming=True), notices or Notices()
-    source.measured, source.non_samples = measured, tuple(non_samples)
-    roles = dict(zip(_FLAGS, (id_column, label_column, groups, order_by, weights), strict=True))
-    for chunk in _chunks(source, encoding, selected, target, columns, roles):
-        notices.extend(source.notices, f"{source.name}: ")
-        yield chunk
-    notices.extend(source.notices, f"{source.name}: ")
-
-
-def read_test_set(
-    path: PathLike,
-    options: ReadOptions,
-    encoding: Encoding,
-    classes: NDArray[Any],
-    selected: NDArray[np.bool_] | None = None,
-    *,
-    target: str | None = None,
-    columns: Sequence[str] | None = None,
-    label_column: Column | None = None,
-    weights: Column | None = None,
-    trained_weights: str | None = None,
-) -> Dataset:
-    """A labelled file, whole, with its labels as they are in `classes`. The rest is as for `read_chunks`.
-
-    With `selected` left out, X has every training column, those that the encoding leaves out as gaps if need be.
-    One class stands for a regression. The column `trained_weights` gives the weights if the file has it.
-    """
-    source, label = Source(path, options), target or "class"
-    source.measured, roles = len(classes) == 1, {LABEL_COLUMN: label_column, WEIGHT_COLUMN: weights}
-    X = pd.concat(_chunks(source, encoding, selected, target, columns, roles, trained_weights))
-    if LABEL_COLUMN not in X:
-        raise source.error(f"has no label column {quoted(label)}; add it, as in training, or give ", LABELS)
-    text = X.pop(LABEL_COLUMN)
-    if source.measured:
-        labels, labelled = read_targets(text, f"{source.name}: the target")
-    else:
-        codes = match_labels(text, classes)
-        for line, word in text[codes == -2].items():
-            cause = f"the label {quoted(word)} is not among the training classes, {listed(classes.tolist())}"
-            raise InputError(f"{source.name}, {text.index.name} {line}: {cause}; correct it or delete those rows")
-        labels, labelled = classes[codes[codes >= 0]], codes >= 0
-    if not labelled.any():
-        raise source.error(f"has no labels in column {quoted(label)}; fill them in")
-    if n_unlabelled := int((~labelled).sum()):
-        source.notices.add(f"dropped {counted(n_unlabelled, 'row')} with no label")
-    X, row_weights = X.drop(columns=ID_COLUMN, errors="ignore")[labelled], None
-    if WEIGHT_COLUMN in X:
-        row_weights = read_weights(X.pop(WEIGHT_COLUMN), Message(f"{source.name}: ", WEIGHTS))
-    elif trained_weights:
-        source.notices.add(f"there is no column {quoted(trained_weights)}, so these rows count alike")
-    X = X.reindex(columns=source.features) if selected is None else X
-    dataset = Dataset(source.name, X, pd.Series(labels, X.index, name=target), label, tuple(columns or X.columns))
-    notices, sha256 = tuple(source.notices), source.sha256()
-    return replace(dataset, unlabelled=n_unlabelled, notices=notices, sha256=sha256, weights=row_weights)
-
-
-def _chunks(
-    source: Source,
-    encoding: Encoding,
-    selected: NDArray[np.bool_] | None,
-    target: str | None,
-    columns: Sequence[str] | None,
-    roles: Mapping[str, Column | None],
-    trained_weights: str | None = None,
-) -> Iterator[pd.DataFrame]:
+    source, notices = path if isinstance(path, Source) else Source(path, options, streaming=True), notices or Notices()
     selected = np.array([feature.width > 0 for feature in encoding.features]) if selected is None else selected
     features = list(compress(encoding.features, encoding.inputs(selected)))
-    given = {role: column for role, column in roles.items() if column is not None}
+    roles = zip(_FLAGS, (id_column, label_column, groups, order_by, weights), strict=True)
+    given = {role: column for role, column in roles if column is not None}
     source.features, source.needed = (tuple(each.name for each in some) for some in (encoding.features, features))
     source.ranges = {each.name: (each.low, each.high) for each in encoding.features if each.kind in NUMBER_KINDS}
-    source.target = given.get(LABEL_COLUMN, target)
+    source.target, source.measured, source.non_samples = given.get(LABEL_COLUMN, target), measured, tuple(non_samples)
     contents = read_with_labels(source)
     blocks = contents.blocks if source.streaming else iter([joined(contents.blocks)])
     first, names = next(blocks), contents.names
@@ -164,7 +102,7 @@ def _chunks(
     spectrum = {encoding.features[place].name for place in encoding.preprocessing.columns}
     are_numbers = (feature.kind in NUMBER_KINDS or feature.name in spectrum for feature in features)
     as_text = {place for place, is_number in zip(positions, are_numbers, strict=True) if not is_number}
-    decimal, numeric = contents.decimal_mark(source), (WEIGHT_COLUMN, source.measured and LABEL_COLUMN)
+    decimal, numeric = contents.decimal_mark(source), (WEIGHT_COLUMN, measured and LABEL_COLUMN)
     for block in chain([first], blocks):
         chunk = block.typed(positions, as_text, decimal).set_axis(source.needed, axis=1)
         refuse_infinity(chunk, source.name)
@@ -175,7 +113,51 @@ def _chunks(
         chunk = pd.concat([chunk, pd.DataFrame(others, block.index)], axis=1)
         if (id_place := kept[ID_COLUMN]) is not None:
             chunk.attrs["id_name"] = contents.header[id_place] or names[id_place] or "id"
+        notices.extend(source.notices, f"{source.name}: ")
         yield chunk
+    notices.extend(source.notices, f"{source.name}: ")
+
+
+def read_test_set(
+    path: PathLike,
+    options: ReadOptions,
+    encoding: Encoding,
+    classes: NDArray[Any],
+    selected: NDArray[np.bool_] | None = None,
+    **matching: Any,
+) -> Dataset:
+    """A labelled file, whole, with its labels as they are in `classes`. The rest is as for `read_chunks`.
+
+    With `selected` left out, X has every training column, those that the encoding leaves out as gaps if need be.
+    One class stands for a regression.
+    """
+    source, target, measured = Source(path, options), matching.get("target"), len(classes) == 1
+    chunks = read_chunks(source, options, encoding, selected, notices=Notices.silent(), measured=measured, **matching)
+    X, label = pd.concat(chunks), target or "class"
+    if LABEL_COLUMN not in X:
+        raise source.error(f"has no label column {quoted(label)}; add it, as in training, or give ", LABELS)
+    text = X.pop(LABEL_COLUMN)
+    if measured:
+        labels, labelled = read_targets(text, f"{source.name}: the target")
+    else:
+        codes = match_labels(text, classes)
+        for line, word in text[codes == -2].items():
+            cause = f"the label {quoted(word)} is not among the training classes, {listed(classes.tolist())}"
+            raise InputError(f"{source.name}, {text.index.name} {line}: {cause}; correct it or delete those rows")
+        labels, labelled = classes[codes[codes >= 0]], codes >= 0
+    if not labelled.any():
+        raise source.error(f"has no labels in column {quoted(label)}; fill them in")
+    if n_unlabelled := int((~labelled).sum()):
+        source.notices.add(f"dropped {counted(n_unlabelled, 'row')} with no label")
+    X, row_weights = X.drop(columns=ID_COLUMN, errors="ignore")[labelled], None
+    if WEIGHT_COLUMN in X:
+        row_weights = read_weights(X.pop(WEIGHT_COLUMN), Message(f"{source.name}: ", WEIGHTS))
+    elif trained_weights := matching.get("trained_weights"):
+        source.notices.add(f"there is no column {quoted(trained_weights)}, so these rows count alike")
+    X = X.reindex(columns=source.features) if selected is None else X
+    y, columns = pd.Series(labels, X.index, name=target), tuple(matching.get("columns") or X.columns)
+    dataset = Dataset(source.name, X, y, label, columns, unlabelled=n_unlabelled, weights=row_weights)
+    return replace(dataset, notices=tuple(source.notices), sha256=source.sha256())
 
 
 def _places_by_position(

@@ -30,29 +30,20 @@ def spare_name(name: str, taken: Collection[str]) -> str:
     return spare_name(name + "_", taken) if name in taken else name
 
 
-def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
-    """Each one's position. Case and spacing count only where they tell two columns apart."""
-    exact = {name: place for place, name in enumerate(names)}
-    similar: dict[str, int | None] = {}
-    if not all(name in exact for name in wanted):
-        claimed = set(wanted)
-        for place, name in enumerate(names):
-            if name not in claimed:
-                similar[folded(name)] = None if folded(name) in similar else place
-    return [exact[name] if name in exact else similar.get(folded(name)) for name in wanted]
+def find_names(wanted: Sequence[str], names: Sequence[str], plain: Callable[[str], str] = folded) -> list[int | None]:
+    """Each one's position. What `plain` takes away, such as case, counts only where it tells two names apart."""
+    exact = {name: place for place, name in enumerate(names) if name}
+    unmatched = set(wanted) - exact.keys()
+    others = exact.keys() - set(wanted) if unmatched else set()
+    spellings = {name: plain(name) for name in others}
+    counts = Counter(spellings.values()), Counter(map(plain, unmatched))
+    similar = {key: exact[name] for name, key in spellings.items() if counts[0][key] == counts[1][key] == 1}
+    return [exact[name] if name in exact else similar.get(plain(name)) for name in wanted]
 
 
 def find_samples(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
-    """Each one's position. R writes TCGA-01 as TCGA.01 and 7 as X7, and a spreadsheet 007 as 7."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", folded(name)))
-
-    exact = {name: place for place, name in enumerate(names) if name}
-    others, unmatched = exact.keys() - set(wanted), set(wanted) - exact.keys()
-    counts = Counter(map(plain, others)), Counter(map(plain, unmatched))  # a loose match must have no rival
-    similar = {plain(name): exact[name] for name in others if all(each[plain(name)] == 1 for each in counts)}
-    return [exact[name] if name in exact else similar.get(plain(name)) for name in wanted]
+    """R writes TCGA-01 as TCGA.01 and 7 as X7, and a spreadsheet 007 as 7."""
+    return find_names(wanted, names, lambda name: re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", folded(name))))
 
 
 def find_column(column: Column, names: Sequence[str], flag: Part, file: str) -> int:
@@ -108,9 +99,7 @@ def refuse_duplicates(names: Sequence[str], what: str) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         places = " and ".join([str(place) for place, name in enumerate(names, 1) if name == repeated[0]][:2])
-        raise InputError(
-            f"{what} has duplicate column names: {listed(repeated)} (columns {places}); give each column its own name"
-        )
+        raise InputError(f"{what} has duplicate column names: {listed(repeated)} (columns {places}); rename them")
 
 
 def refuse_reordered(
