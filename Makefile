@@ -1,9 +1,10 @@
-# `make demo` and `make test` set up .venv by themselves. `make gpu-check` installs nothing.
+# `make demo` and `make test` set up .venv by themselves. `make gpu-check` needs no network.
 PYTHON ?= python3
+GPU_PYTHON ?= 3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test lint gpu-check gpu-wheels
 
 demo: $(VENV)/installed
 	$(BIN)/gasvm search --example breast_cancer --seed 0
@@ -17,8 +18,14 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+# For a GPU machine with no network: the small packages that a search of a CSV file needs. Run it elsewhere, and copy .whl.
+gpu-wheels:
+	$(PYTHON) -m pip download -d .whl --only-binary=:all: --python-version $(GPU_PYTHON) \
+		--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 chardet filelock platformdirs xopen
+
 gpu-check:
-	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m bench.gpu_check
+	$(if $(wildcard .whl/*.whl),$(PYTHON) -m pip install -q --no-index --no-deps --upgrade --target .whl/site .whl/*.whl)
+	PYTHONPATH=$(CURDIR)/.whl/site:$$PYTHONPATH $(or $(wildcard $(BIN)/python),$(PYTHON)) -m bench.gpu_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -54,7 +54,7 @@ INLINE Trained seed_fold(Solver& s) {
     return {falling, (bool)__syncthreads_or(has_second)};
 }
 
-// Takes sum(beta) towards zero by moving one row: the one that the old gradient is least against.
+// Takes sum(beta) towards zero by moving one row: the one whose move costs least, by the old gradient.
 INLINE void restore_sum(Solver& s) {
     const bool rising = s.excess < 0;
     Pick chosen = {-DOUBLE_MAX, -1};
@@ -156,7 +156,7 @@ INLINE double count_free(Solver& s) {
 }
 
 // The middle of the interval left open, if the bounds sum to exactly zero. Balanced class weights do so only to within
-// rounding: one row is then a hair inside its box, and LIBSVM takes the bias from it. Each of the two sums is exact.
+// rounding: one row is then just inside its box, and LIBSVM takes the bias from it. Each of the two sums is exact.
 INLINE double bias_with_no_free_row(Solver& s, double middle, double gap) {
     const double coarse = sum_rows(s, [&](int row) { return (double)(float)s.beta[row]; });
     const double fine = sum_rows(s, [&](int row) { return s.beta[row] - (float)s.beta[row]; });
@@ -230,8 +230,8 @@ INLINE void close_fold(Solver& s) {
     }
 }
 
-// Sums over the listed support vectors, a few at a time. A held-out row's gradient would give the same value sooner, but
-// it holds the row's label, whose rounding would then tell equal rows apart.
+// Sums over the listed support vectors, a few at a time. A held-out row's gradient would give the same value sooner,
+// but it holds the row's label, whose rounding would then tell equal rows apart.
 INLINE void decide(Solver& s) {
     const Terms terms = next_terms(s, [&](int row) { return s.beta[row]; });
     if (s.missing >= 0) return;

@@ -1,7 +1,8 @@
 // The active-set Newton method, for the fits on which SMO crawls: a large C and a nearly singular K.
 //
 // A round starts from the exact gradient. It takes the Newton step on the basis, and then lets in, one at a time, the
-// worst of ENTRANTS entrants. Lane a of every warp looks after entrant a: the worst violator among the rows a,
+// worst of ENTRANTS entrants: rows outside the basis that violate optimality.
+// Lane a of every warp looks after entrant a: the worst violator among the rows a,
 // a + ENTRANTS, and so on. Until the round ends, only the gradients of the entrants and the anchor are followed.
 
 static_assert(ENTRANTS == LANES, "a lane looks after each entrant");

@@ -1,7 +1,7 @@
 // Second-order SMO (Fan, Chen and Lin, 2005) on a float32 copy of the gradient.
 //
 // A thread owns rows 4t to 4t + 3, and the same again every 4 * THREADS. During a run nobody else touches their
-// state: what the block must know about a chosen row travels with its offer. So a step has two barriers, one for
+// state: what the block must know about a chosen row is passed on in an `Offer`. So a step has two barriers, one for
 // each choice, and reads two kernel rows from global memory. Only the two coefficients that move see float64.
 
 constexpr Byte CAN_RISE = 1, CAN_FALL = 2;

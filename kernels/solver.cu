@@ -113,10 +113,10 @@ INLINE void copy_bytes(Byte* target, const Byte* source, int count) {
 
 // Cross-validates the candidates of one queue: the shape of each argument is in jobs.cuh and state.cuh.
 //
-// A block owns one piece at a time, and its own part of the workspace. Blocks share only integer counters and the kernel
-// matrices that earlier launches wrote, and never wait for each other. A launch ends after `slice_cycles`, each block
-// saving its state at its next pause, and the host launches again until every piece is finished. Where the pauses fall
-// changes no result. A launch for the fits does nothing until the matrices are full, so the host need not wait to ask.
+// A block owns one piece at a time, and its own part of the workspace. Blocks share only integer counters and the
+// kernel matrices that earlier launches wrote, and never wait for each other. A launch ends after `slice_cycles`, each
+// block saving its state at its next pause, and the host launches again until every piece is finished. Where the pauses
+// fall changes no result. A launch for the fits does nothing until the matrices are full, so the host need not ask.
 //
 // Dynamic shared memory: SCRATCH_VECTORS * scratch_length doubles, then `resident_bytes` if RESIDENT_IN_SHARED.
 extern "C" __global__ void __launch_bounds__(THREADS, THREADS_PER_MULTIPROCESSOR / THREADS)

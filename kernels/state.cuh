@@ -4,7 +4,7 @@
 // here is one of the class pair in hand, and a member is a row in the basis of the Newton phase.
 //
 // In a regression a row's side is the sign of its beta, so that zero is a bound and epsilon a part of p. Only a row at
-// zero changes sides, in `choose_sides`. SMO and Newton then know nothing of the kink.
+// zero changes sides, in `choose_sides`. SMO and Newton then never meet the corner of epsilon * |beta|.
 
 // ---- The twins of the classes of these names in gasvm_gpu/engines/cuda/workspace.py ----
 
@@ -29,7 +29,7 @@ struct Workspace {
     int* place_line;      // (places,): the inverse
     double* directions;   // (basis_capacity * (basis_capacity + 1) / 2,): Z, see basis.cuh
     double* ridge;        // (basis_capacity,): what was added to the diagonal of K for each member
-    float* coupling;      // (basis_capacity + ENTRANTS, ENTRANTS): the kernel between a round's moved rows and its entrants
+    float* coupling;      // (basis_capacity + ENTRANTS, ENTRANTS): K between a round's moved rows and entrants
     int max_columns, max_places;
     int max_rows;         // a multiple of 16
     int cache_lines;      // at least ENTRANTS

@@ -10,7 +10,8 @@ struct Summary {
 __device__ inline void copy_outcome(const Search& search, int index) {
     const Generation& children = search.children;
     const int island = index / children.size;
-    const int entry = search.scratch.slots[(long long)island * search.scratch.n_slots + search.scratch.slot_of[index]] - 1;
+    const int* slots = search.scratch.slots + (long long)island * search.scratch.n_slots;
+    const int entry = slots[search.scratch.slot_of[index]] - 1;
     const bool of_parent = entry < search.parents.size;
     const Generation& source = of_parent ? search.parents : children;
     const int first = island * source.size + (of_parent ? entry : entry - search.parents.size);

@@ -60,7 +60,9 @@ INLINE void store_quad(T* first, const Quad<T>& quad) {
 
 INLINE unsigned warp_max(unsigned value) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-    for (int reach = LANES / 2; reach > 0; reach /= 2) value = max(value, __shfl_xor_sync(ALL_LANES, value, reach));
+    for (int distance = LANES / 2; distance > 0; distance /= 2) {
+        value = max(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
     return value;
 #else
     return __reduce_max_sync(ALL_LANES, value);
@@ -87,7 +89,7 @@ INLINE int best_lane(double value) {
 template <int WIDTH, class T>
 INLINE T sum_lanes(T value) {
 #pragma unroll
-    for (int reach = WIDTH / 2; reach > 0; reach /= 2) value += __shfl_xor_sync(ALL_LANES, value, reach);
+    for (int distance = WIDTH / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
     return value;
 }
 
@@ -95,9 +97,9 @@ INLINE T sum_lanes(T value) {
 template <class T>
 INLINE T sum_lanes_before(T value) {
 #pragma unroll
-    for (int reach = 1; reach < LANES; reach *= 2) {
-        const T earlier = __shfl_up_sync(ALL_LANES, value, reach);
-        if (lane() >= reach) value += earlier;
+    for (int distance = 1; distance < LANES; distance *= 2) {
+        const T earlier = __shfl_up_sync(ALL_LANES, value, distance);
+        if (lane() >= distance) value += earlier;
     }
     const T before = __shfl_up_sync(ALL_LANES, value, 1);
     return lane() ? before : T(0);

@@ -51,7 +51,8 @@ __device__ inline void sum_errors(const Job& job, long long candidate) {
     const double* predicted = job.results.decisions + candidate * splits.n_slots;
     for (int split = threadIdx.x / WARP_LANES; split < splits.n_splits; split += blockDim.x / WARP_LANES) {
         double squared = 0, absolute = 0;
-        for (int slot = splits.first_slot[split] + warp_lane(); slot < splits.first_slot[split + 1]; slot += WARP_LANES) {
+        const int end = splits.first_slot[split + 1];
+        for (int slot = splits.first_slot[split] + warp_lane(); slot < end; slot += WARP_LANES) {
             const double size = fabs(predicted[slot] + job.rows.linear[splits.slot_place[slot]]);
             const double weighted = splits.slot_weight[slot] * size;
             squared = fma(weighted, size, squared);

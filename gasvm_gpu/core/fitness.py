@@ -57,7 +57,7 @@ class CountMetric:
 
     def of_counts(self, confusion: NDArray[np.integer] | Floats) -> Floats:
         """Counts or summed weights, (candidates, true class, predicted class), to (candidates,)."""
-        hits = np.diagonal(confusion, axis1=1, axis2=2).astype(np.float64)
+        hits = confusion.diagonal(0, 1, 2).astype(np.float64)
         actual, predicted = _added(confusion.swapaxes(1, 2)), _added(confusion)
         total = _added(actual)
         match self.measure:
@@ -157,8 +157,8 @@ class Objective:
 
 
 def _added(per_class: np.ndarray) -> Floats:
-    return np.cumsum(per_class, axis=1, dtype=np.float64)[:, -1]
+    return np.add.accumulate(per_class, axis=1, dtype=np.float64)[:, -1]
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
-    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+    return np.divide(above, below, out=np.zeros(above.shape), where=below > 0)

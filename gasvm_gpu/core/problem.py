@@ -107,9 +107,9 @@ class Candidates:
         return [self.C, self.gamma, self.epsilon]
 
     def longest_first(self) -> NDArray[np.int64]:
-        """So that nobody is left alone with a long fit. Free rows make a fit long, and C and gamma make rows free."""
-        reach = np.minimum(self.gamma * self.masks.sum(axis=1), 16.0)
-        return np.argsort(-self.C * reach**2, kind="stable").astype(np.int64)
+        """So that no worker ends alone with a long fit. Free rows make a fit long, and C and gamma make them."""
+        sharpness = np.minimum(self.gamma * self.masks.sum(axis=1), 16.0)  # beyond this K is near the identity
+        return np.argsort(-self.C * sharpness**2, kind="stable").astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)

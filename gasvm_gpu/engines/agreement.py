@@ -112,7 +112,7 @@ def _trial(engine: Engine) -> Trial:
         Layout(8, Field(0, 10, True), Field(-1, 3, True), False, genes),
         operators.Breeding(12, 1, 0.7, False, False, 0.7, 0.02, 0.02),
         Objective(CountMetric(Measure.ACCURACY), 0.8, 0.2, True, 1.0),
-        key.seed,
+        seed=0,
     )
     first = Evolve(problem, plan, [Task(folds)], 0)
     parents = _answer(engine, first)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -88,12 +89,13 @@ class Call:
         if not isinstance(metric, RowMetric):
             return metric.of(scores, request.problem, folds)
         for start in range(0, count, _BETWEEN_POLLS):
+            if request in self.failures:
+                break
             which = slice(start, start + _BETWEEN_POLLS)
             try:
                 score[which] = metric.of(scores.part(which), request.problem, folds)
             except Exception as error:
-                self.failures.setdefault(request, error)
-                break
+                self.failures[request] = error
             self.poll(0)
         return score
 
@@ -126,19 +128,26 @@ class HostPopulations:
         return len(self._of[request].unscored[island])
 
     def score(self, parts: Sequence[Part], call: Call) -> None:
-        jobs = [part.job() if isinstance(part.request, Job) else self._decoded(part) for part in parts]
-        for part, job, scores in zip(parts, jobs, self._scorer.score(jobs, call.poll), strict=True):
+        """The islands of one search are decoded and recorded together."""
+        jobs, decoded = {part: part.job() for part in parts if isinstance(part.request, Job)}, []
+        for request, group in groupby((part for part in parts if part not in jobs), lambda part: part.request):
+            generation, own = self._of[request], list(group)
+            numbers = np.concatenate([generation.unscored[part.island][part.which] for part in own])
+            candidates, end = generation.candidates(numbers), 0
+            decoded.append((generation, own, numbers, candidates))
+            for part in own:
+                start, end = end, end + part.end - part.start
+                jobs[part] = Job(request.problem, candidates[start:end], part.task)
+        scores = dict(zip(jobs, self._scorer.score([*jobs.values()], call.poll), strict=True))
+        for generation, own, numbers, candidates in decoded:
+            score = np.concatenate([call.measure(part, scores[part]) for part in own])
+            generation.record(numbers, candidates, score, np.concatenate([scores[part].converged for part in own]))
+        for part in parts:
             if isinstance(part.request, Job):
-                call.scores[part.request].append(scores)
-            elif part.request not in call.failures:
-                score = call.measure(part, scores)
-                self._of[part.request].record(part.island, part.which, job.candidates, score, scores.converged)
+                call.scores[part.request].append(scores[part])
 
     def evolved(self, requests: Sequence[Evolve]) -> Sequence[Evolved]:
         return [self._of[request].evolved() for request in requests]
-
-    def _decoded(self, part: Part) -> Job:
-        return Job(part.request.problem, self._of[part.request].candidates(part.island, part.which), part.task)
 
 
 @dataclass(frozen=True)

@@ -89,14 +89,14 @@ class Generation:
         # For each island, the numbers of the chromosomes that need a fit.
         self.unscored = [np.flatnonzero(own) + island * size for island, own in enumerate(is_new)]
 
-    def candidates(self, island: int, which: slice) -> Candidates:
+    def candidates(self, numbers: NDArray[np.intp]) -> Candidates:
         layout = self.request.plan.layout
-        return layout.decode(self._population.reshape(-1, layout.n_words)[self.unscored[island][which]])
+        return layout.decode(self._population.reshape(-1, layout.n_words)[numbers])
 
     def record(
-        self, island: int, which: slice, candidates: Candidates, score: Floats, converged: NDArray[np.bool_]
+        self, numbers: NDArray[np.intp], candidates: Candidates, score: Floats, converged: NDArray[np.bool_]
     ) -> None:
-        plan, outcomes, numbers = self.request.plan, self._outcomes, self.unscored[island][which]
+        plan, outcomes = self.request.plan, self._outcomes
         cost = sum_selected(plan.layout.genes.prices, candidates.masks)
         outcomes["fitness"][numbers] = plan.objective.fitness(score, cost)
         outcomes["score"][numbers], outcomes["converged"][numbers] = score, converged

@@ -106,4 +106,5 @@ def test_a_populations_scores_weigh_the_held_out_rows(engine, metric, expected):
     (scores,) = engine.answer([Job(problem, plan.layout.decode(generation.population[0]), task)])
     y, answers = (problem.targets, scores.decisions) if regression else (problem.labels, scores.predictions)
     right = [expected(y[folds.slot_row], each, sample_weight=folds.slot_weight) for each in answers]
-    assert_allclose(generation.fitness[0], right, atol=1e-12)
+    # Unless decision values are kept, `cpu` reads them off its gradient. Only counts are the same to the bit.
+    assert_allclose(generation.fitness[0], right, atol=1e-6 if regression and engine.name == "cpu" else 1e-12)

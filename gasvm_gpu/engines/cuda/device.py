@@ -114,7 +114,7 @@ def n_that_fit(n_bytes: int, most: int) -> int:
     """
     if most * n_bytes <= free_bytes():
         return most
-    held = []
+    held = list[DeviceArray]()
     with suppress(MemoryError):
         while len(held) < most:
             held.append(cupy().empty(n_bytes, "u1"))

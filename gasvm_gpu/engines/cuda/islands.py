@@ -1,7 +1,6 @@
 """An `Evolve` as the kernels take it: twins of the structs in kernels/islands.cuh, chromosome.cu and fitness.cu.
 
-An array is first a NumPy array or a `Blank`, which `to_device` replaces. A number's type decides its bytes, and a
-caller may hold -5 for -5.0: hence the conversions.
+They are made as those of jobs.py are. A caller may hold -5 for -5.0: hence the conversions.
 """
 
 from dataclasses import dataclass
@@ -116,10 +115,10 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class Generation:
-    words: DeviceArray | None = None
-    fitness: DeviceArray | None = None
-    score: DeviceArray | None = None
-    unconverged: DeviceArray | None = None
+    words: DeviceArray = None
+    fitness: DeviceArray = None
+    score: DeviceArray = None
+    unconverged: DeviceArray = None
     size: int = 0
 
     @classmethod
@@ -142,8 +141,10 @@ class Scratch:
     @classmethod
     def blank(cls, n_islands: int, size: int, n_parents: int) -> Self:
         n_slots = 2 * (size + n_parents)  # the hash table is at most half full
-        each = [Blank(dtype, n_islands, size) for dtype in (np.int32, np.bool_, np.float64, np.float64, np.float64)]
-        return cls(Blank(np.uint64, n_islands, n_parents), Blank(np.int32, n_islands, n_slots), *each, n_slots)  # type: ignore[call-arg]
+        wheels, slots = Blank(np.uint64, n_islands, n_parents), Blank(np.int32, n_islands, n_slots)
+        slot_of, is_repeat = Blank(np.int32, n_islands, size), Blank(np.bool_, n_islands, size)
+        C, gamma, epsilon = (Blank(np.float64, n_islands, size) for _ in range(3))
+        return cls(wheels, slots, slot_of, is_repeat, C, gamma, epsilon, n_slots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +153,7 @@ class Search:
     breeding: Breeding
     objective: Objective
     seeds: DeviceArray
-    initial_limits: DeviceArray | None
+    initial_limits: DeviceArray
     keeps_scores: DeviceArray
     parents: Generation
     children: Generation
@@ -168,7 +169,7 @@ class Search:
 @dataclass(frozen=True, eq=False)
 class Solved:
     results: Results
-    given_scores: DeviceArray | None
+    given_scores: DeviceArray
     search: int
     first_index: int
     first_candidate: int

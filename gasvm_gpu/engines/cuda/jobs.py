@@ -1,6 +1,7 @@
 """A `Job` as the kernels take it. Each class is the twin of a struct in kernels/jobs.cuh, which has the shapes.
 
-An array is first a NumPy array or a `Blank`, which `to_device` replaces. A number's type decides its bytes.
+An array is first a NumPy array or a `Blank`, which `to_device` replaces. None is a null pointer.
+A number's type decides its bytes.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from gasvm_gpu.engines.cuda.transfer import Blank
 from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 from gasvm_gpu.svm.vote import class_pairs
+
+_ZERO = np.int64(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +77,17 @@ class Rows:
         # A regression's row takes the side of its coefficient's sign, so each side has half of the box.
         boxes = (dual.lower[0], 0.0, 0.0, dual.upper[1]) if regression else (*dual.lower, *dual.upper)
         pairs = class_pairs(len(places.run_start) - 1)
-        numbers = problem.column_gene, places.spread(problem.labels[None]), places.run_start, pairs
-        arrays = places.spread(problem.matrix.T), *(np.array(each, np.int32) for each in numbers)
-        sizes = problem.matrix.shape[1], places.count, int(problem.n_classes), len(pairs)
-        form = KERNEL_NAMES.index(kernel.name), int(kernel.degree), float(kernel.coef0)
-        return cls(*arrays, places.spread(dual.linear), *sizes, regression, *boxes, *form)  # type: ignore[call-arg]
+        return cls(
+            places.spread(problem.matrix.T),
+            problem.column_gene.astype(np.int32),
+            places.spread(problem.labels[None]).astype(np.int32),
+            places.run_start.astype(np.int32),
+            np.array(pairs, np.int32),
+            places.spread(dual.linear),
+            *(problem.matrix.shape[1], places.count, int(problem.n_classes), len(pairs), regression),
+            *boxes,
+            *(KERNEL_NAMES.index(kernel.name), int(kernel.degree), float(kernel.coef0)),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +111,7 @@ class Candidates:
     gamma: DeviceArray
     epsilon: DeviceArray
     words: DeviceArray
-    is_repeat: DeviceArray | None
+    is_repeat: DeviceArray
     count: int
     n_words: int
     mask_start: int
@@ -118,13 +127,13 @@ class Candidates:
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    decisions: DeviceArray | None
+    decisions: DeviceArray
     unconverged: DeviceArray
     n_iter: DeviceArray
     confusion: DeviceArray
-    predictions: DeviceArray | None
-    weighted_confusion: DeviceArray | None
-    errors: DeviceArray | None
+    predictions: DeviceArray
+    weighted_confusion: DeviceArray
+    errors: DeviceArray
 
     @classmethod
     def blank(cls, count: int, problem: Problem, task: Task) -> Self:
@@ -153,7 +162,7 @@ class Cut:
     by_split: bool
     n_fillings: int = 0
     n_filled: int = 0
-    origin: np.int64 = np.int64(0)  # noqa: RUF009
+    origin: np.int64 = _ZERO
 
 
 @dataclass(frozen=True, eq=False)

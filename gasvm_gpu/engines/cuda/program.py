@@ -102,13 +102,16 @@ def _record(value: Any) -> np.dtype:
     return np.dtype(np.int32 if isinstance(value, int) and not isinstance(value, bool) else type(value))
 
 
-def _values(value: Any, array_type: type) -> Any:
-    if isinstance(value, int | float | np.generic):
-        return value
-    if value is None:
-        return 0
-    if is_dataclass(value):
-        return tuple([_values(member, array_type) for member in vars(value).values()])
-    if not (isinstance(value, array_type) and value.flags.c_contiguous):  # type: ignore[attr-defined]
-        raise TypeError("a kernel cannot read a host array, and ignores strides")
-    return value.data.ptr  # type: ignore[attr-defined]
+def _values(struct: Any, array_type: Any) -> tuple[Any, ...]:
+    """Its members as NumPy takes a record, with an address for each array."""
+    values = []
+    for value in vars(struct).values():
+        if isinstance(value, array_type) and value.flags.c_contiguous:
+            values.append(value.data.ptr)
+        elif value is None or isinstance(value, (int, float, np.generic)):
+            values.append(0 if value is None else value)
+        elif is_dataclass(value):
+            values.append(_values(value, array_type))
+        else:
+            raise TypeError("a kernel cannot read a host array, and ignores strides")
+    return tuple(values)

@@ -88,10 +88,10 @@ class DevicePopulations:
             scores = own.scores()
             if isinstance(part.request, Job):
                 of_jobs.append((part.request, scores))
-            elif part.request not in call.failures:
+            else:
                 given[part] = np.zeros(len(is_repeat))
                 given[part][~is_repeat] = call.measure(part, scores.part(~is_repeat))
-        self._assess({part: own for part, own in results.items() if part in given or part not in for_host}, given)
+        self._assess({part: own for part, own in results.items() if isinstance(part.request, Evolve)}, given)
         for request, scores in of_jobs:  # last, since a batch that fails is scored again
             call.scores[request].append(scores)
 
@@ -113,8 +113,8 @@ class DevicePopulations:
         search, layout = self._searches[self._numbers[part.request]], part.request.plan.layout
         scratch = search.scratch
         arrays = scratch.C, scratch.gamma, scratch.epsilon, search.children.words, scratch.is_repeat
-        sizes = part.end - part.start, layout.n_words, int(layout.mask_start)
-        return Candidates(*(array[part.island, part.which] for array in arrays), *sizes)  # type: ignore[call-arg]
+        C, gamma, epsilon, words, is_repeat = (array[part.island, part.which] for array in arrays)
+        return Candidates(C, gamma, epsilon, words, is_repeat, len(C), layout.n_words, int(layout.mask_start))
 
     def _assess(self, results: dict[Part, Results], given: dict[Part, Floats]) -> None:
         runs, count = [], 0

@@ -142,7 +142,7 @@ class CumlScorer(HoldsDeviceMemory):
                 f"the GPU ran out of memory with {in_flight} of cuML's fits in flight, of up to {needed >> 20:,} MiB "
                 "each; free some of its memory, lower n_jobs, or search on fewer rows"
             ) from error
-        return replace(job.scores_of(decisions), converged=converged.all(axis=1), n_iter=n_iter.sum(axis=1))
+        return replace(job.scores_of(decisions), converged=np.all(converged, axis=1), n_iter=n_iter.sum(axis=1))
 
 
 def _solve(fit: _Fit, task: Task) -> tuple[bool, int]:

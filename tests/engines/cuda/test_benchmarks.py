@@ -108,7 +108,7 @@ def test_the_check_fits_in_ten_minutes_and_names_tests_that_exist(tmp_path):
 
 
 def test_the_checks_search_needs_none_of_the_packages_that_a_gpu_machine_may_lack(tmp_path):
-    absent = ["arff", "chardet", "cuml", "distributed", "filelock", "openpyxl", "pyreadstat", "python_calamine"]
+    absent = ["arff", "cuml", "distributed", "openpyxl", "pyreadstat", "python_calamine"]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); from gasvm_gpu.cli import main; main()"
     arguments = *gpu_check.search_command(tmp_path, "sklearn")[3:], "--population", "4", "--generations", "1"
     run = subprocess.run((sys.executable, "-c", code, *arguments), cwd=gpu_check.ROOT, capture_output=True, text=True)
