@@ -142,7 +142,8 @@ class _Sample:
         if self.is_number[place].any():
             return self._is_axis(place)
         row, n_words = self.rows[place], int(self.is_word[place, self.numeric].sum())
-        if n_words > 1 or (n_words and "".join(row[self.numeric.argmax() :][:1]).startswith(("(", "["))):
+        is_unit = "".join(row[self.numeric.argmax() :][:1]).startswith(("(", "[")) or set(row) == {"", "-"}
+        if n_words > 1 or (n_words and is_unit):
             return True
         for column in np.flatnonzero(self.textual & self.is_word[place])[:50]:
             values = Counter(self.below(place, column))

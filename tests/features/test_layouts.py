@@ -87,6 +87,7 @@ LAYOUTS = {
         "2 lines",
     ),
     "questions, units and types": (with_line(PLAIN, 1, "Age?,Dose?,Score?,Back?\ny,mg,,\nint,num,num,str"), "3 lines"),
+    "a dash for no unit": (with_line(PLAIN, 1, ",-,,"), "1 line of"),
     "merged cells": ("age,Measured,,class\n,dose,score,\n" + ROWS, "1 line of"),
     "merged cells, filled in": ("age,Measured,Measured,class\nage,dose,score,class\n" + ROWS, "1 line"),
     "merged cells at the left": ("Measured,,,class\nage,dose,score,\n" + ROWS, "1 line"),
