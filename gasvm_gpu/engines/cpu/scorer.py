@@ -15,7 +15,7 @@ from gasvm_gpu.engines.cpu.allocation import Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
 from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
 _RUNS_PER_THREAD = 16  # at least, so that the threads end together
@@ -110,8 +110,9 @@ class CpuScorer:
             n_genes=candidates.masks.shape[1],
             masks=np.array(candidates.masks, np.uint8, order="C"),
             tol=task.tol,
+            seeded_tol=min(task.tol, Task.tol),
             max_iter=limit if task.max_iter is None else task.max_iter,
-            may_seed=task.max_iter is None and not loose and not task.keep_decisions,
+            may_seed=task.max_iter is None and not task.keep_decisions,
             least_known=np.inf if task.keep_decisions else max(0.1 * task.tol, _LEAST_KNOWN),
             splits_at_once=at_once,
             confusion=scores.confusion,

@@ -229,6 +229,7 @@ class Work(Struct):
     n_genes: int
     masks: Bytes
     tol: float
+    seeded_tol: float  # for a fit that starts from the split before
     max_iter: int
     may_seed: int  # whether a split may start from the one before
     least_known: float  # the size from which a decision value may be read off the gradient

@@ -53,7 +53,7 @@ def record_pair(work: Work, space: Workspace, split: int, saved: int, first: int
         for held in range(first_held[own], first_held[own + 1]):
             row = first_row + selection.position[splits.held_row[held]] - start
             value = fit.bias - fit.linear[row] - fit.gradient[row]
-            n_held, n_close = n_held + 1, n_close + (abs(value) < CLOSE_CALL * work.tol)
+            n_held, n_close = n_held + 1, n_close + (abs(value) < CLOSE_CALL * work.seeded_tol)
             if n_classes == 2 and abs(value) < work.least_known and not is_set(fit.stop):
                 value = _dot(fit.beta, kernel_row(space.kernel, row), ZERO, fit.n_rows) + fit.bias
             known[held * n_classes + other] = value

@@ -55,16 +55,20 @@ def _solve_pair(
 ) -> None:
     table, kernel, fit, basis, selection = work.table, space.kernel, space.fit, space.basis, space.selection
     open_pair(kernel, selection, first, second)
-    split, may_seed, converged = first_split, work.may_seed & (on_C_path ^ 1), False
+    split, may_seed, seeding, converged = (
+        first_split,
+        work.may_seed & (on_C_path ^ 1),
+        work.tol <= work.seeded_tol,
+        False,
+    )
     while split < end_split:
         # A seeded fit remembers the held-out labels, which the fold before trained on, by as much as it misses the
         # optimum. So it must converge, and it is made again from cold if misses that small could change its counts.
-        seeded, too_close = may_seed & converged, False
+        seeded, too_close = may_seed & seeding & converged, False
+        tol = work.seeded_tol if seeded else work.tol
         if not seeded:
             start_cold(selection, kernel, fit, basis)
-            fit.spare_variance = (
-                0.0 if on_C_path else DRIFT * work.tol * DRIFT * work.tol
-            )  # raising C would multiply it
+            fit.spare_variance = 0.0 if on_C_path else DRIFT * tol * DRIFT * tol  # raising C would multiply it
         weights = offset(selection.weights, split * selection.n_positions)
         trained = seed_fold(table, selection, kernel, fit, basis, work.point_C[first_point], weights)
         for point in range(first_point, end_point):
@@ -72,8 +76,8 @@ def _solve_pair(
             if trained:
                 if point > first_point:
                     raise_C(fit, C / work.point_C[point - 1])
-                n_steps = solve_fold(kernel, fit, basis, space.round, work.tol, work.max_iter)
-                converged = fit.highest - fit.lowest < work.tol
+                n_steps = solve_fold(kernel, fit, basis, space.round, tol, work.max_iter)
+                converged = fit.highest - fit.lowest < tol
                 if fit.n_free == 0:
                     excess = sum_of_bounds(table, work.splits, selection, fit, C, split, first, second)
                     fit.bias = bias_with_no_free_row(fit, excess)
@@ -87,6 +91,9 @@ def _solve_pair(
             else:
                 saved = (point - first_point) * work.splits_at_once + split - first_split
                 too_close = record_pair(work, space, split, saved, first, second)
+        # A loose fit that needed Newton's method was long. The next folds are then quicker seeded, though they converge.
+        if not (seeded or seeding) and basis.size > 0 and fit.n_bound > fit.n_free:
+            seeding, fit.spare_variance = True, 0.0
         if seeded and too_close:
             may_seed = 0
         else:
