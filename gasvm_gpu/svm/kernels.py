@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,20 +11,33 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
-def _rbf(rows: Floats, others: Floats, gamma: float) -> Floats:
-    """exp(-gamma |x - z|^2). One product gives 2 x . z - |x|^2 - |z|^2, so that only exp passes over the result."""
+def _exponents(rows: Floats, others: Floats, gamma: float) -> Floats:
+    """-gamma |x - z|^2, as 2 x . z - |x|^2 - |z|^2 from one product. Rounding may lift it above 0."""
     left = np.column_stack([rows, np.square(rows).sum(axis=1), np.ones(len(rows))])
     right = np.column_stack([2 * others, -np.ones(len(others)), -np.square(others).sum(axis=1)])
-    exponents = gamma * left @ right.T
-    if gamma * right[:, -1].min(initial=0) < -1e6:  # only then can rounding lift an exponent well above 0
+    return gamma * left @ right.T
+
+
+def _rbf(rows: Floats, others: Floats, gamma: float) -> Floats:
+    """exp(-gamma |x - z|^2)"""
+    exponents = _exponents(rows, others, gamma)
+    if gamma * np.square(others).sum(axis=1).max(initial=0) > 1e6:  # only then is it worth a pass over the matrix
         np.minimum(exponents, 0, out=exponents)
     return np.exp(exponents, out=exponents)
+
+
+def _laplace(rows: Floats, others: Floats, gamma: float) -> Floats:
+    """exp(-sqrt(gamma) |x - z|), with the Euclidean distance, so that gamma has the RBF kernel's scale."""
+    values = _exponents(rows, others, -gamma)
+    np.sqrt(np.abs(values, out=values), out=values)
+    return np.exp(np.negative(values, out=values), out=values)
 
 
 class _Formula(NamedTuple):
     matrix: Callable[..., Floats]  # of two sets of rows, and then the parameters that it uses
     uses: tuple[str, ...]
     shift_invariant: bool  # moving all rows by one vector leaves the fitted machine's answers the same
+    in_libsvm: bool = True
 
 
 _KERNELS = {
@@ -32,6 +46,7 @@ _KERNELS = {
     "poly": _Formula(
         lambda x, z, gamma, degree, coef0: (gamma * (x @ z.T) + coef0) ** degree, ("gamma", "degree", "coef0"), False
     ),
+    "laplace": _Formula(_laplace, ("gamma",), True, in_libsvm=False),
 }
 KERNEL_NAMES = tuple(_KERNELS)
 
@@ -40,7 +55,7 @@ KERNEL_NAMES = tuple(_KERNELS)
 class Kernel:
     """All of a kernel but gamma, which is searched."""
 
-    name: Literal["rbf", "linear", "poly"] = "rbf"
+    name: Literal["rbf", "linear", "poly", "laplace"] = "rbf"
     degree: int = 3
     coef0: float = 0.0
 
@@ -53,11 +68,13 @@ class Kernel:
     def shift_invariant(self) -> bool:
         return _KERNELS[self.name].shift_invariant
 
+    @property
+    def in_libsvm(self) -> bool:
+        return _KERNELS[self.name].in_libsvm
+
     def matrix(self, rows: Floats, others: Floats, gamma: float) -> Floats:
         given = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
         return _KERNELS[self.name].matrix(rows, others, *(given[name] for name in self.uses))
-
-    quick_matrix = matrix
 
     def diagonal(self, rows: Floats, gamma: float) -> Floats:
         blocks = np.array_split(rows, len(rows) // 32 + 1)
@@ -65,5 +82,9 @@ class Kernel:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """For the SVC and SVR of scikit-learn and of cuML."""
+        """For an SVC or SVR, if the kernel is `in_libsvm`."""
         return {"kernel": self.name, "degree": int(self.degree), "coef0": float(self.coef0)}
+
+    def sklearn_keywords(self, gamma: float) -> dict[str, Any]:
+        """Any kernel, for scikit-learn. One that LIBSVM lacks takes the whole matrix's memory."""
+        return self.keywords | {"gamma": gamma} if self.in_libsvm else {"kernel": partial(self.matrix, gamma=gamma)}

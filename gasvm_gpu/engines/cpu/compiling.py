@@ -2,23 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, njit, types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    intrinsic,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    typeof_impl,
-    unbox,
-)
+from numba import extending, from_dtype, njit, types
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 
 from gasvm_gpu.engines.cpu.structs import Struct
 
@@ -64,26 +53,26 @@ def _numba_type(kind: Any) -> Any:
     return {int: types.int64, float: types.float64}.get(kind) or StructPointer(kind)
 
 
-@register_model(StructPointer)
-class _StructModel(models.PrimitiveModel):
+@extending.register_model(StructPointer)
+class _StructModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: StructPointer) -> None:
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
-@typeof_impl.register(Struct)
+@extending.typeof_impl.register(Struct)
 def _type_of(value: Struct, context: Any) -> StructPointer:
     return pointer_to(type(value))
 
 
-@unbox(StructPointer)
+@extending.unbox(StructPointer)
 def _unbox(kind: StructPointer, value: Any, context: Any) -> Any:
     address = context.pyapi.object_getattr_string(value, "address")
     pointer = context.builder.inttoptr(context.pyapi.long_as_longlong(address), _WORD.as_pointer())
     context.pyapi.decref(address)
-    return NativeValue(pointer, is_error=context.pyapi.c_api_error())
+    return extending.NativeValue(pointer, is_error=context.pyapi.c_api_error())
 
 
-@infer_getattr
+@extending.infer_getattr
 class _FieldTyping(AttributeTemplate):
     key = StructPointer
 
@@ -96,7 +85,7 @@ def _field(context: Any, builder: Any, struct: StructPointer, value: Any, name: 
     return builder.bitcast(word, context.get_value_type(struct.fields[name]).as_pointer())
 
 
-@lower_getattr_generic(StructPointer)
+@extending.lower_getattr_generic(StructPointer)
 def _get_field(context: Any, builder: Any, struct: StructPointer, value: Any, name: str) -> Any:
     loaded = builder.load(_field(context, builder, struct, value, name))
     if not isinstance(struct.fields[name], types.Number):  # pointers never change, so loops need not load them again
@@ -104,7 +93,7 @@ def _get_field(context: Any, builder: Any, struct: StructPointer, value: Any, na
     return loaded
 
 
-@lower_setattr_generic(StructPointer)
+@extending.lower_setattr_generic(StructPointer)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     struct, given = signature.args
     assert isinstance(struct.fields[name], types.Number), name
@@ -112,22 +101,47 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
     builder.store(value, _field(context, builder, struct, args[0], name))
 
 
-@intrinsic
-def offset(typing: Any, pointer: Any, index: Any) -> Any:
-    return pointer(pointer, types.intp), lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+class Call(NamedTuple):
+    """One use of a `primitive`."""
+
+    context: Any
+    builder: Any  # LLVM's
+    signature: Any
 
 
-@intrinsic
-def fetch_and_add(typing: Any, counter: Any, count: Any) -> Any:
+def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Declare a function that emits LLVM instructions, from a `Call` and the arguments that compiled code gives it.
+
+    `result` gives its type from theirs.
+    """
+
+    def declare(emit: Callable[..., Any]) -> Callable[..., Any]:
+        class _Typing(AbstractTemplate):
+            key = emit
+
+            def generic(self, given: Any, keywords: Any) -> Any:
+                kinds = list(map(types.unliteral, given))
+                return result(*kinds)(*kinds)
+
+        infer_global(emit, types.Function(_Typing))
+        extending.lower_builtin(emit, types.VarArg(types.Any))(lambda *call: emit(Call(*call[:3]), *call[3]))
+        return emit
+
+    return declare
+
+
+@primitive(lambda pointer, index: pointer)
+def offset(call: Call, pointer: Any, index: Any) -> Any:
+    return call.builder.gep(pointer, [index])
+
+
+@primitive(lambda counter, count: types.int64)
+def fetch_and_add(call: Call, counter: Any, count: Any) -> Any:
     """Add to a counter that threads share, and return what it held."""
-    return types.int64(counter, types.int64), lambda _, builder, __, args: builder.atomic_rmw("add", *args, "seq_cst")
+    return call.builder.atomic_rmw("add", counter, count, "seq_cst")
 
 
-@intrinsic
-def is_set(typing: Any, flag: Any) -> Any:
+@primitive(lambda flag: types.boolean)
+def is_set(call: Call, flag: Any) -> Any:
     """Read a flag that another thread may raise at any time."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.icmp_signed("!=", builder.load_atomic(args[0], "monotonic", 8), _WORD(0))
-
-    return types.boolean(flag), generate
+    return call.builder.icmp_signed("!=", call.builder.load_atomic(flag, "monotonic", 8), _WORD(0))

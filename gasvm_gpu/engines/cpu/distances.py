@@ -33,70 +33,49 @@ def select_points(kernel: Kernel, table: Table, selection: Selection) -> None:
 @inlined
 def _fill_matrix(kernel: Kernel) -> None:
     """From the diagonal down, four rows of a vector at a time. The rest is its mirror image."""
-    n_positions, distances = kernel.n_positions, kernel.distances
+    size, distances = kernel.n_positions, kernel.distances
     for first in range(0, kernel.n_selected, _BLOCK):
-        n_columns, block = min(_BLOCK, kernel.n_selected - first), offset(kernel.points, first * n_positions)
-        for t in range(0, 0 if is_set(kernel.stop) else n_positions, FLOATS):
-            for position in range(t, n_positions, 4):
-                sums, own, others = (
-                    offset(distances, position * n_positions + t),
-                    offset(block, position),
-                    offset(block, t),
-                )
+        n_columns, block = min(_BLOCK, kernel.n_selected - first), offset(kernel.points, first * size)
+        for t in range(0, 0 if is_set(kernel.stop) else size, FLOATS):
+            for position in range(t, size, 4):
+                sums, own, others = offset(distances, position * size + t), offset(block, position), offset(block, t)
                 a = b = c = d = filled(sums, 0.0)
                 if first > 0:
-                    a, b, c, d = (
-                        load(sums, 0),
-                        load(sums, n_positions),
-                        load(sums, 2 * n_positions),
-                        load(sums, 3 * n_positions),
-                    )
+                    a, b, c, d = load(sums, 0), load(sums, size), load(sums, 2 * size), load(sums, 3 * size)
                 for _ in range(n_columns):
                     x = load(others, 0)
                     gap_a, gap_b, gap_c, gap_d = x - own[0], x - own[1], x - own[2], x - own[3]
                     a, b, c, d = a - gap_a * gap_a, b - gap_b * gap_b, c - gap_c * gap_c, d - gap_d * gap_d
-                    own, others = offset(own, n_positions), offset(others, n_positions)
+                    own, others = offset(own, size), offset(others, size)
                 store(sums, 0, a)
-                store(sums, n_positions, b)
-                store(sums, 2 * n_positions, c)
-                store(sums, 3 * n_positions, d)
+                store(sums, size, b)
+                store(sums, 2 * size, c)
+                store(sums, 3 * size, d)
     for lane in range(FLOATS):
-        kernel.below[lane] = lane * n_positions
-    for t in range(FLOATS, n_positions, FLOATS):
+        kernel.below[lane] = lane * size
+    for t in range(FLOATS, size, FLOATS):
         for position in range(t):
-            copy_chosen(
-                offset(distances, position * n_positions + t),
-                offset(distances, t * n_positions + position),
-                kernel.below,
-            )
+            copy_chosen(offset(distances, position * size + t), offset(distances, t * size + position), kernel.below)
 
 
 @inlined
 def distances_from(kernel: Kernel, position: int, start: int, count: int, scratch: Floats) -> Floats:
     """To the `count` positions from `start`, rounded up to whole vectors: in the matrix, or put in `scratch`."""
-    points, n_columns, n_positions, t = kernel.points, kernel.n_selected, kernel.n_positions, 0
+    points, n_columns, size = kernel.points, kernel.n_selected, kernel.n_positions
     if kernel.has_distances:
-        return offset(kernel.distances, position * n_positions + start)
-    while t + FLOATS < count:  # four sums at once hide the latency of each, even if the last ones are repeats
+        return offset(kernel.distances, position * size + start)
+    for t in range(0, count, 4 * FLOATS):  # four sums at once hide the latency of each, even if some are repeats
         last = (count - 1 - t) & -FLOATS
-        at_c, at_d = min(2 * FLOATS, last), min(3 * FLOATS, last)
+        at_b, at_c, at_d = min(FLOATS, last), min(2 * FLOATS, last), min(3 * FLOATS, last)
         a = b = c = d = filled(points, 0.0)
         own, others = offset(points, position), offset(points, start + t)
         for _ in range(n_columns):
-            gap_a, gap_b = load(others, 0) - own[0], load(others, FLOATS) - own[0]
+            gap_a, gap_b = load(others, 0) - own[0], load(others, at_b) - own[0]
             gap_c, gap_d = load(others, at_c) - own[0], load(others, at_d) - own[0]
             a, b, c, d = a - gap_a * gap_a, b - gap_b * gap_b, c - gap_c * gap_c, d - gap_d * gap_d
-            own, others = offset(own, n_positions), offset(others, n_positions)
+            own, others = offset(own, size), offset(others, size)
         store(scratch, t, a)
-        store(scratch, t + FLOATS, b)
+        store(scratch, t + at_b, b)
         store(scratch, t + at_c, c)
         store(scratch, t + at_d, d)
-        t += 4 * FLOATS
-    if t < count:
-        a = filled(points, 0.0)
-        for column in range(n_columns):
-            values = offset(points, column * n_positions)
-            gap_a = load(values, start + t) - values[position]
-            a = a - gap_a * gap_a
-        store(scratch, t, a)
     return scratch

@@ -208,7 +208,7 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
             if newton_steps > fast_solver.STALL * n_rows or basis.size == basis.capacity:
                 clear_basis(basis)
         else:
-            run = n_rows // 2 + 1 if newton_steps == 0 else fast_solver.LONG_RUN * n_rows
+            run = n_rows if newton_steps == 0 else fast_solver.LONG_RUN * n_rows
             gap_before = fit.highest - fit.lowest
             taken = smo_run(kernel, fit, tol, min(run, max_iter - n_steps))
         n_steps += taken

@@ -7,12 +7,12 @@ import numpy as np
 
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
 from gasvm_gpu.engines.cpu.distances import distances_from, select_points
-from gasvm_gpu.engines.cpu.simd import filled, load, load_widened, low_bits_as_exponent, maximum, store
+from gasvm_gpu.engines.cpu.simd import filled, load, load_widened, low_bits_as_exponent, maximum, square_root, store
 from gasvm_gpu.engines.cpu.state import Kernel, Selection, Table
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS, Floats
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 
-_RBF, _POLY = map(KERNEL_NAMES.index, ("rbf", "poly"))
+_RBF, _POLY, _LAPLACE = map(KERNEL_NAMES.index, ("rbf", "poly", "laplace"))
 _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds a float32 to an integer, and leaves that as a biased exponent
 _LEAST_EXPONENT = -40.0
 # (2^z - 1) / z on [-1/2, 1/2], interpolated at the Chebyshev points: within a rounding of float32.
@@ -54,10 +54,8 @@ def open_pair(kernel: Kernel, selection: Selection, first: int, second: int) -> 
         return
     kernel.pair = first * selection.n_classes + second
     kernel.first_position, kernel.n_first = selection.class_start[first], selection.class_size[first]
-    kernel.second_position, kernel.n_second = (
-        selection.class_start[second],
-        selection.class_size[second] * (first != second),
-    )
+    kernel.second_position = selection.class_start[second]
+    kernel.n_second = selection.class_size[second] * (first != second)
     n_rows = kernel.n_first + kernel.n_second
     kernel.stride = padded(n_rows) + FLOATS  # the second class's last vector may reach past the padding
     kernel.n_lines = min(n_rows, kernel.cache_size // kernel.stride)
@@ -124,10 +122,13 @@ def compute_entries(kernel: Kernel, position: int, start: int, count: int, entri
     distances, rate = distances_from(kernel, position, start, count, entries), kernel.rate
     if kernel.kind == _RBF:  # apart from the sums, or its constants would crowd them out of AVX2's registers
         for t in range(0, count, FLOATS):
-            store(entries, t, _rbf_entry(rate * load(distances, t)))
-        return
-    for t in range(0, count, FLOATS):
-        store(entries, t, 0.5 * load(distances, t))
+            store(entries, t, _exp2_minus_one(rate * load(distances, t)))
+    elif kernel.kind == _LAPLACE:
+        for t in range(0, count, FLOATS):
+            store(entries, t, _exp2_minus_one(-square_root(rate * load(distances, t) * (-1.0 / math.log(2.0)))))
+    else:
+        for t in range(0, count, FLOATS):
+            store(entries, t, 0.5 * load(distances, t))
     if kernel.kind == _POLY:
         _raise_entries(kernel, position, start, count, entries)
 
@@ -149,8 +150,8 @@ def _raise_entries(kernel: Kernel, position: int, start: int, count: int, entrie
 
 
 @inlined
-def _rbf_entry(x: Any) -> Any:
-    """From minus the scaled squared distance: 2^x - 1, accurate relative to the result."""
+def _exp2_minus_one(x: Any) -> Any:
+    """2^x - 1 for x up to 0, accurate relative to the result."""
     x = maximum(x, _LEAST_EXPONENT)
     rounded = x + _ROUNDER
     z, power = x - (rounded - _ROUNDER), low_bits_as_exponent(rounded)

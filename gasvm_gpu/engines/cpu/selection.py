@@ -55,10 +55,8 @@ def _link_equal_rows(table: Table, splits: Splits, selection: Selection) -> None
     if table.regression or selection.n_columns > _MOST_COLUMNS:
         return
     for column in range(selection.n_columns):
-        values, factor = (
-            offset(table.columns, selection.columns[column] * table.column_length),
-            math.sqrt(column + math.e),
-        )
+        values = offset(table.columns, selection.columns[column] * table.column_length)
+        factor = math.sqrt(column + math.e)
         for t in range(0, table.column_length, FLOATS):
             store(hashes, t, load(hashes, t) + factor * load(values, t))
     for t in range(0, splits.bucket_mask + _PROBES, FLOATS):

@@ -11,8 +11,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
+from gasvm_gpu.engines.cpu.compiling import Call, primitive
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS
 
 BARRED = -1 << 24  # as bits of a float32: the sign, and an exponent that is at least 127
@@ -41,12 +42,16 @@ def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT32, len(lanes)), list(lanes)))
 
 
-def _spread(context: Any, builder: Any, value: Any, source: Any, target: Vector) -> Any:
-    if isinstance(source, Vector):
+def _spread(call: Call, argument: int, value: Any, target: Vector) -> Any:
+    """The call's argument of this number, as a vector."""
+    if isinstance(source := call.signature.args[argument], Vector):
         return value
-    empty = ir.Constant(context.get_value_type(target), None)
-    first = builder.insert_element(empty, context.cast(builder, value, source, target.dtype), _INT32(0))
-    return _shuffle(builder, first, [0] * target.lanes)
+    empty, number = ir.Constant(_llvm(call, target), None), call.context.cast(call.builder, value, source, target.dtype)
+    return _shuffle(call.builder, call.builder.insert_element(empty, number, _INT32(0)), [0] * target.lanes)
+
+
+def _llvm(call: Call, kind: Any) -> Any:
+    return call.context.get_value_type(kind)
 
 
 def _lane_by_lane(function: Any, arity: int, instruction: Instruction) -> None:
@@ -59,8 +64,8 @@ def _lane_by_lane(function: Any, arity: int, instruction: Instruction) -> None:
             return vectors.pop()(*map(types.unliteral, kinds)) if len(vectors) == 1 else None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(args, signature.args, strict=True)
-        return instruction(builder, *(_spread(context, builder, *pair, signature.return_type) for pair in pairs))
+        call = Call(context, builder, signature)
+        return instruction(builder, *(_spread(call, *each, signature.return_type) for each in enumerate(args)))
 
     for pattern in range(1, 2**arity):
         lower_builtin(function, *(Vector if pattern >> i & 1 else types.Number for i in range(arity)))(generate)
@@ -114,80 +119,57 @@ def _address(builder: Any, pointer: Any, index: Any, vector_type: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), vector_type.as_pointer())
 
 
-@intrinsic
-def load(typing: Any, pointer: Any, index: Any) -> Any:
-    kind = Vector(pointer.dtype)
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(builder, args[0], args[1], context.get_value_type(kind)), align=4)
-
-    return kind(pointer, types.intp), generate
+@primitive(lambda pointer, index: Vector(pointer.dtype))
+def load(call: Call, pointer: Any, index: Any) -> Any:
+    return call.builder.load(_address(call.builder, pointer, index, _llvm(call, call.signature.return_type)), align=4)
 
 
-@intrinsic
-def load_widened(typing: Any, pointer: Any, index: Any) -> Any:
+@primitive(lambda pointer, index: Vector(types.float64))
+def load_widened(call: Call, pointer: Any, index: Any) -> Any:
     """Eight float32 as float64."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        narrow = builder.load(_address(builder, args[0], args[1], ir.VectorType(ir.FloatType(), DOUBLES)), align=4)
-        return builder.fpext(narrow, ir.VectorType(ir.DoubleType(), DOUBLES))
-
-    return Vector(types.float64)(pointer, types.intp), generate
+    narrow = call.builder.load(_address(call.builder, pointer, index, ir.VectorType(ir.FloatType(), DOUBLES)), align=4)
+    return call.builder.fpext(narrow, _llvm(call, call.signature.return_type))
 
 
-@intrinsic
-def store(typing: Any, pointer: Any, index: Any, value: Any) -> Any:
+@primitive(lambda pointer, index, value: types.void)
+def store(call: Call, pointer: Any, index: Any, value: Any) -> None:
     """Eight 64-bit numbers are narrowed if `pointer` holds 32-bit ones."""
-    kind = value if isinstance(value, Vector) else Vector(pointer.dtype)
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        vector = _spread(context, builder, args[2], value, kind)
-        if kind.dtype != pointer.dtype:
-            narrow = builder.fptrunc if kind.dtype == types.float64 else builder.trunc
-            vector = narrow(vector, ir.VectorType(context.get_value_type(pointer.dtype), DOUBLES))
-        builder.store(vector, _address(builder, args[0], args[1], vector.type), align=4)
-
-    return types.void(pointer, types.intp, value), generate
+    builder, dtype, given = call.builder, call.signature.args[0].dtype, call.signature.args[2]
+    vector = _spread(call, 2, value, Vector(dtype))
+    if isinstance(given, Vector) and given.dtype != dtype:
+        narrow = builder.fptrunc if given.dtype == types.float64 else builder.trunc
+        vector = narrow(vector, ir.VectorType(_llvm(call, dtype), DOUBLES))
+    builder.store(vector, _address(builder, pointer, index, vector.type), align=4)
 
 
-@intrinsic
-def copy_chosen(typing: Any, target: Any, source: Any, indices: Any) -> Any:
+@primitive(lambda target, source, indices: types.void)
+def copy_chosen(call: Call, target: Any, source: Any, indices: Any) -> None:
     """target[k] = source[indices[k]] for a vector's worth of float32, one by one: a gather is often slower."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        for lane in map(_INT32, range(FLOATS)):
-            index = builder.load(builder.gep(args[2], [lane]))
-            builder.store(builder.load(builder.gep(args[1], [index])), builder.gep(args[0], [lane]))
-
-    return types.void(target, source, indices), generate
+    builder = call.builder
+    for lane in map(_INT32, range(FLOATS)):
+        index = builder.load(builder.gep(indices, [lane]))
+        builder.store(builder.load(builder.gep(source, [index])), builder.gep(target, [lane]))
 
 
-@intrinsic
-def filled(typing: Any, pointer: Any, value: Any) -> Any:
+@primitive(lambda pointer, value: Vector(pointer.dtype))
+def filled(call: Call, pointer: Any, value: Any) -> Any:
     """A vector of the kind that `pointer` holds, with `value` in every lane."""
-    kind = Vector(pointer.dtype)
-    return kind(pointer, value), lambda context, builder, _, args: _spread(context, builder, args[1], value, kind)
+    return _spread(call, 1, value, call.signature.return_type)
 
 
-@intrinsic
-def lane_numbers(typing: Any) -> Any:
-    """0 to 7 in float64."""
-    kind = Vector(types.float64)
-    return kind(), lambda context, *_: ir.Constant(context.get_value_type(kind), [float(i) for i in range(DOUBLES)])
+@primitive(lambda: Vector(types.float64))
+def lane_numbers(call: Call) -> Any:
+    return ir.Constant(_llvm(call, call.signature.return_type), [float(lane) for lane in range(DOUBLES)])
 
 
 def _reduction(instruction: Instruction) -> Any:
-    def reduce(typing: Any, vector: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            value, lanes = args[0], vector.lanes
-            while lanes := lanes // 2:
-                halves = range(lanes), range(lanes, 2 * lanes)
-                value = instruction(builder, *(_shuffle(builder, value, half) for half in halves))
-            return builder.extract_element(value, _INT32(0))
+    def reduce(call: Call, vector: Any) -> Any:
+        while lanes := vector.type.count // 2:
+            halves = range(lanes), range(lanes, 2 * lanes)
+            vector = instruction(call.builder, *(_shuffle(call.builder, vector, half) for half in halves))
+        return call.builder.extract_element(vector, _INT32(0))
 
-        return vector.dtype(vector), generate
-
-    return intrinsic(reduce)
+    return primitive(lambda vector: vector.dtype)(reduce)
 
 
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
@@ -195,106 +177,89 @@ largest = _reduction(_maximum)
 positive_largest = _reduction(_positive_maximum)
 
 
-@intrinsic
-def totals(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+@primitive(lambda *vectors: types.UniTuple(types.float64, 4))
+def totals(call: Call, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The `total` of four vectors of float64, to the bit, with half the shuffles."""
+    builder = call.builder
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def halves_added(first: Any, second: Any, width: int) -> Any:
-            low = [lane for lane in range(2 * DOUBLES) if not lane & width]
-            lanes = (ir.Constant(ir.VectorType(_INT32, DOUBLES), [lane + up for lane in low]) for up in (0, width))
-            return builder.fadd(*(builder.shuffle_vector(first, second, each) for each in lanes))
+    def halves_added(first: Any, second: Any, width: int) -> Any:
+        low = [lane for lane in range(2 * DOUBLES) if not lane & width]
+        lanes = (ir.Constant(ir.VectorType(_INT32, DOUBLES), [lane + up for lane in low]) for up in (0, width))
+        return builder.fadd(*(builder.shuffle_vector(first, second, each) for each in lanes))
 
-        pairs = halves_added(halves_added(args[0], args[1], 4), halves_added(args[2], args[3], 4), 2)
-        sums = builder.fadd(pairs, _shuffle(builder, pairs, [lane ^ 1 for lane in range(DOUBLES)]))
-        parts = [builder.extract_element(sums, _INT32(lane)) for lane in range(0, DOUBLES, 2)]
-        return context.make_tuple(builder, signature.return_type, parts)
-
-    return types.UniTuple(types.float64, 4)(a, b, c, d), generate
+    pairs = halves_added(halves_added(a, b, 4), halves_added(c, d, 4), 2)
+    sums = builder.fadd(pairs, _shuffle(builder, pairs, [lane ^ 1 for lane in range(DOUBLES)]))
+    parts = [builder.extract_element(sums, _INT32(lane)) for lane in range(0, DOUBLES, 2)]
+    return call.context.make_tuple(builder, call.signature.return_type, parts)
 
 
-@intrinsic
-def differing(typing: Any, a: Any, b: Any) -> Any:
+@primitive(lambda a, b: types.int64)
+def differing(call: Call, a: Any, b: Any) -> Any:
     """An integer with a bit set for each lane in which the vectors differ."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered("!=", *args), ir.IntType(a.lanes)), ir.IntType(64))
-
-    return types.int64(a, b), generate
+    lanes = call.builder.bitcast(call.builder.fcmp_ordered("!=", a, b), ir.IntType(a.type.count))
+    return call.builder.zext(lanes, ir.IntType(64))
 
 
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(1))
+@primitive(lambda bits: types.int64)
+def lowest_bit(call: Call, bits: Any) -> Any:
+    return call.builder.cttz(bits, ir.IntType(1)(1))
 
 
-@intrinsic
-def tagged(typing: Any, vector: Any, start: Any, tag_mask: Any) -> Any:
-    """The vector with `start + lane` written over the last bits of each value; `start` is a multiple of the lanes.
+def _row_numbers(call: Call, argument: int, start: Any) -> Any:
+    """`start + lane`, in eight int64."""
+    first = _spread(call, argument, start, Vector(types.int64))
+    return call.builder.add(first, ir.Constant(first.type, list(range(DOUBLES))))
 
-    One `maximum` then finds a nearly largest value and its position together. `tag_mask` is 2^bits - 1.
+
+def _with_last_bits(call: Call, vector: Any, tags: Any, tag_mask: Any) -> Any:
+    builder, mask = call.builder, _spread(call, 2, tag_mask, Vector(types.int32 if tags.type == _BITS else types.int64))
+    kept = builder.and_(builder.bitcast(vector, tags.type), builder.not_(mask))
+    return builder.bitcast(builder.or_(kept, tags), vector.type)
+
+
+@primitive(lambda vector, start, tag_mask: vector)
+def tagged(call: Call, vector: Any, start: Any, tag_mask: Any) -> Any:
+    """The float64 with `start + lane` written over the last bits of each. `tag_mask` is 2^bits - 1.
+
+    One `maximum` then finds a nearly largest value and its position together.
     """
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        integers = Vector(types.int32 if vector.lanes == FLOATS else types.int64)
-        bits_type = context.get_value_type(integers)
-        first, mask = (_spread(context, builder, number, types.int64, integers) for number in args[1:])
-        kept = builder.and_(builder.bitcast(args[0], bits_type), builder.not_(mask))
-        tags = builder.add(first, ir.Constant(bits_type, list(range(vector.lanes))))
-        return builder.bitcast(builder.or_(kept, tags), args[0].type)
-
-    return vector(vector, types.int64, types.int64), generate
+    return _with_last_bits(call, vector, _row_numbers(call, 1, start), tag_mask)
 
 
-@intrinsic
-def tag_of(typing: Any, value: Any, tag_mask: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.and_(builder.zext(builder.bitcast(args[0], ir.IntType(value.bitwidth)), ir.IntType(64)), args[1])
-
-    return types.int64(value, types.int64), generate
-
-
-@intrinsic
-def low_bits_as_exponent(typing: Any, vector: Any) -> Any:
-    """The float32 whose exponent field is the last bits of each value."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.bitcast(args[0], _BITS), _bits(23)), args[0].type)
-
-    return vector(vector), generate
-
-
-@intrinsic
-def rough_inverse_root(typing: Any, vector: Any) -> Any:
-    """In proportion to 1 / sqrt(|x|) of float32, within 5%, by halving and negating the exponent. It is finite at 0."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        halved = builder.lshr(builder.bitcast(args[0], _BITS), _bits(1))
-        return builder.bitcast(builder.and_(builder.not_(halved), _bits(0x3FFFFFFF)), args[0].type)
-
-    return vector(vector), generate
-
-
-@intrinsic
-def marks(typing: Any, high: Any, low: Any, start: Any) -> Any:
+@primitive(lambda high, low, start: Vector(types.int64))
+def marks(call: Call, high: Any, low: Any, start: Any) -> Any:
     """For `marked`, from two vectors of float64: `start + lane`, with BARRED added unless `high` is above `low`."""
-    kind = Vector(types.int64)
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        wide, first = context.get_value_type(kind), _spread(context, builder, args[2], types.int64, kind)
-        bars = _greater(builder, args[0], args[1], ir.Constant(wide, None), ir.Constant(wide, [BARRED] * DOUBLES))
-        return builder.or_(builder.add(first, ir.Constant(wide, list(range(DOUBLES)))), bars)
-
-    return kind(high, low, types.int64), generate
+    rows = _row_numbers(call, 2, start)
+    return _greater(call.builder, high, low, rows, call.builder.or_(rows, ir.Constant(rows.type, [BARRED] * DOUBLES)))
 
 
-@intrinsic
-def marked(typing: Any, vector: Any, own_marks: Any, tag_mask: Any) -> Any:
-    """As `tagged`, and in the same instruction a barred lane becomes a value that never wins a `maximum`."""
+@primitive(lambda vector, marks, tag_mask: vector)
+def marked(call: Call, vector: Any, own_marks: Any, tag_mask: Any) -> Any:
+    """As `tagged`, for float32. In the same instruction a barred lane becomes a value that never wins a `maximum`."""
+    return _with_last_bits(call, vector, own_marks, tag_mask)
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        mask = _spread(context, builder, args[2], types.int64, own_marks)
-        kept = builder.and_(builder.bitcast(args[0], _BITS), builder.not_(mask))
-        return builder.bitcast(builder.or_(kept, args[1]), args[0].type)
 
-    return vector(vector, own_marks, types.int64), generate
+@primitive(lambda value, tag_mask: types.int64)
+def tag_of(call: Call, value: Any, tag_mask: Any) -> Any:
+    bits = call.builder.bitcast(value, ir.IntType(call.signature.args[0].bitwidth))
+    return call.builder.and_(call.builder.zext(bits, ir.IntType(64)), tag_mask)
+
+
+@primitive(lambda vector: vector)
+def low_bits_as_exponent(call: Call, vector: Any) -> Any:
+    """The float32 whose exponent field is the last bits of each value."""
+    return call.builder.bitcast(call.builder.shl(call.builder.bitcast(vector, _BITS), _bits(23)), vector.type)
+
+
+@primitive(lambda vector: vector)
+def rough_inverse_root(call: Call, vector: Any) -> Any:
+    """In proportion to 1 / sqrt(|x|) of float32, within 5%, by halving and negating the exponent. It is finite at 0."""
+    halved = call.builder.lshr(call.builder.bitcast(vector, _BITS), _bits(1))
+    return call.builder.bitcast(call.builder.and_(call.builder.not_(halved), _bits(0x3FFFFFFF)), vector.type)
+
+
+@primitive(lambda vector: vector)
+def square_root(call: Call, vector: Any) -> Any:
+    """Of float32."""
+    kind = ir.FunctionType(vector.type, [vector.type])
+    return call.builder.call(call.builder.module.declare_intrinsic(f"llvm.sqrt.v{FLOATS}f32", fnty=kind), [vector])

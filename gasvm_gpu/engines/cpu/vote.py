@@ -45,11 +45,8 @@ def record_pair(work: Work, space: Workspace, split: int, saved: int, first: int
     fits.bias[(saved * n_classes + first) * n_classes + second] = fit.bias
     for side in range(2):
         own, other = (second, first) if side else (first, second)
-        first_row, start, size = (
-            side * selection.class_size[first],
-            selection.class_start[own],
-            selection.class_size[own],
-        )
+        start, size = selection.class_start[own], selection.class_size[own]
+        first_row = side * selection.class_size[first]
         for held in range(first_held[own], first_held[own + 1]):
             row = first_row + selection.position[splits.held_row[held]] - start
             value = fit.bias - fit.linear[row] - fit.gradient[row]
@@ -127,9 +124,7 @@ def _decision(work: Work, space: Workspace, saved: int, own: int, known: Doubles
     value = fits.bias[(saved * n_classes + first) * n_classes + second]
     for side in range(2):
         label, other = (second, first) if side else (first, second)
-        beta, start = (
-            offset(fits.beta, (saved * n_classes + other) * selection.n_positions),
-            selection.class_start[label],
-        )
+        beta = offset(fits.beta, (saved * n_classes + other) * selection.n_positions)
+        start = selection.class_start[label]
         value += _dot(beta, fits.kernel_row, start, start + selection.class_size[label])
     return value

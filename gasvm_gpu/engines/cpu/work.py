@@ -6,6 +6,7 @@ from gasvm_gpu.engines.cpu.kernel_rows import open_kernel, open_pair
 from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
 from gasvm_gpu.engines.cpu.smo import DRIFT
 from gasvm_gpu.engines.cpu.state import Work, Workspace
+from gasvm_gpu.engines.cpu.structs import Longs
 from gasvm_gpu.engines.cpu.vote import record_errors, record_pair, vote
 
 
@@ -32,7 +33,7 @@ def solve_queue(work: Work, space: Workspace) -> None:
                 end = min(start + work.splits_at_once, end_split)
                 for first in range(table.n_classes):
                     for second in range(first + 1 - table.regression, table.n_classes):
-                        _solve_pair(work, space, first_point, end_point, start, end, path[4], first, second)
+                        _solve_pair(work, space, path, start, end, first, second)
                 for point in range(first_point, end_point):
                     if work.point_candidate[point] >= 0:
                         for split in range(start, start if table.regression else end):
@@ -42,26 +43,14 @@ def solve_queue(work: Work, space: Workspace) -> None:
 
 
 @pasted
-def _solve_pair(
-    work: Work,
-    space: Workspace,
-    first_point: int,
-    end_point: int,
-    first_split: int,
-    end_split: int,
-    on_C_path: int,
-    first: int,
-    second: int,
-) -> None:
+def _solve_pair(work: Work, space: Workspace, path: Longs, start: int, end: int, first: int, second: int) -> None:
+    """On the splits from `start` to `end`."""
+    first_point, end_point, on_C_path = path[0], path[1], path[4]
     table, kernel, fit, basis, selection = work.table, space.kernel, space.fit, space.basis, space.selection
     open_pair(kernel, selection, first, second)
-    split, may_seed, seeding, converged = (
-        first_split,
-        work.may_seed & (on_C_path ^ 1),
-        work.tol <= work.seeded_tol,
-        False,
-    )
-    while split < end_split:
+    split, may_seed, converged = start, work.may_seed & (on_C_path ^ 1), False
+    seeding = work.tol <= work.seeded_tol
+    while split < end:
         # A seeded fit remembers the held-out labels, which the fold before trained on, by as much as it misses the
         # optimum. So it must converge, and it is made again from cold if misses that small could change its counts.
         seeded, too_close = may_seed & seeding & converged, False
@@ -89,9 +78,9 @@ def _solve_pair(
             if table.regression:
                 record_errors(work, space, candidate, split)
             else:
-                saved = (point - first_point) * work.splits_at_once + split - first_split
+                saved = (point - first_point) * work.splits_at_once + split - start
                 too_close = record_pair(work, space, split, saved, first, second)
-        # A loose fit that needed Newton's method was long. The next folds are then quicker seeded, though they converge.
+        # A loose fit that needed Newton's method was long. The next folds are quicker seeded, though they converge.
         if not (seeded or seeding) and basis.size > 0 and fit.n_bound > fit.n_free:
             seeding, fit.spare_variance = True, 0.0
         if seeded and too_close:

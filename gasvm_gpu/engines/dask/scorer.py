@@ -44,7 +44,7 @@ class _Flight:
 
 
 class DaskScorer:
-    def __init__(self, *_: Problem, cluster: dask_cluster.Cluster, request: EngineRequest, engine_name: str) -> None:
+    def __init__(self, cluster: dask_cluster.Cluster, request: EngineRequest, engine_name: str) -> None:
         self._cluster, self._request, self._engine_name, self._token = cluster, request, engine_name, uuid4().hex
         # By worker, each under its own key: Dask deletes the spare copies of a result that several workers hold.
         self._residents: dict[str, distributed.Future] = {}
@@ -68,8 +68,6 @@ class DaskScorer:
                         getattr(scores[at], name)[own] = values
         self._rate = sum(len(job.candidates) for job in jobs) / n_workers / (time.perf_counter() - started)
         return scores
-
-    score_alike = score
 
     def _least_in_a_part(self) -> int:
         threads = self._request.n_threads(max(self._cluster.roll.threads.values(), default=1))
