@@ -3,18 +3,33 @@
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
-from gasvm_gpu.core.problem import Scores, summed_errors
+from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import for_each
+from gasvm_gpu.svm.kernels import Floats, Kernel
 from gasvm_gpu.svm.vote import class_pairs
 
 _CACHE_MIB = 200  # scikit-learn's default
+
+
+def unfitted_svm(kernel: Kernel, gamma: float, epsilon: float | None, **settings: Any) -> SVC | SVR:
+    """An SVR if there is an epsilon."""
+    settings |= kernel.sklearn_keywords(gamma)
+    model = SVC(decision_function_shape="ovo", **settings) if epsilon is None else SVR(epsilon=epsilon, **settings)
+    model.random_state = 0  # nothing is random, but a fit would draw from NumPy's global generator
+    return model
+
+
+def sign_of(model: SVC | SVR) -> float:
+    """From its values to ours. With more than two classes SVC keeps LIBSVM's sign, which favours a pair's first."""
+    return -1.0 if len(model.intercept_) > 1 else 1.0
 
 
 class SklearnScorer:
@@ -31,61 +46,25 @@ class SklearnScorer:
         return scores
 
     def _score_one(self, job: Job, index: int, scores: Scores) -> None:
-        problem, candidates, folds, targets = job.problem, job.candidates, job.task.folds, job.problem.targets
-        matrix = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
-        predicted = np.empty(folds.n_slots)
-        for split, weights in enumerate(folds.weights):
-            slots = folds.slots(split)
-            train, test = np.flatnonzero(weights), folds.slot_row[slots]
-            present = np.unique(problem.labels[train])
-            model = None
-            if len(present) > (targets is None):
-                y = problem.labels if targets is None else targets
-                model = self._model(job, index).fit(matrix[train], y[train], sample_weight=weights[train])
-                scores.converged[index] &= model.fit_status_ == 0
-                scores.n_iter[index] += np.sum(model.n_iter_)
-            untrained = present[0] if len(present) else 0
-            predictions = model.predict(matrix[test]) if model else np.full(len(test), untrained)
-            if targets is None:
-                np.add.at(scores.confusion[index, split], (problem.labels[test], predictions), 1)
-            predicted[slots] = predictions
-            if scores.predictions is not None:
-                scores.predictions[index, slots] = predictions
-            if scores.decisions is not None:
-                scores.decisions[index, slots] = (
-                    _pair_decisions(model, matrix[test], present, problem.n_classes)
-                    if targets is None
-                    else predictions[:, None]
-                )
-        if scores.errors is not None and targets is not None:
-            scores.errors[index] = summed_errors(predicted, targets, folds)
-
-    def _model(self, job: Job, index: int) -> SVC | SVR:
-        candidates, task = job.candidates, job.task
-        settings = job.problem.kernel.keywords | {
-            "C": candidates.C[index],
-            "gamma": candidates.gamma[index],
-            "tol": task.tol,
-            "cache_size": self._cache_mib,
-            "max_iter": STEP_LIMIT if task.max_iter is None else task.max_iter,
-        }
-        model = (
-            SVC(decision_function_shape="ovo", **settings)
-            if job.problem.targets is None
-            else SVR(epsilon=candidates.epsilon[index], **settings)
-        )
-        model.random_state = 0  # nothing is random, but a fit would draw from NumPy's global generator
-        return model
-
-
-def _pair_decisions(
-    svc: SVC | None, rows: NDArray[np.float64], present: NDArray[np.int32], n_classes: int
-) -> NDArray[np.float64]:
-    pairs = np.array(class_pairs(n_classes))
-    trained = np.isin(pairs, present)
-    decisions = np.tile(np.where(trained[:, 0], -1.0, 1.0), (len(rows), 1))
-    if svc:
-        values = svc.decision_function(rows)
-        # With more than two classes SVC keeps LIBSVM's sign, which favours a pair's first class.
-        decisions[:, trained.all(axis=1)] = values[:, None] if values.ndim == 1 else -values
-    return decisions
+        problem, task, one = job.problem, job.task, job.candidates[index : index + 1]
+        matrix = problem.matrix[:, one.masks[0, problem.column_gene]].astype(np.float64)
+        pairs, decisions = np.array(class_pairs(problem.n_classes) or [(0, 0)]), []
+        epsilon, max_iter = None if problem.targets is None else one.epsilon[0], task.max_iter or STEP_LIMIT
+        settings = {"C": one.C[0], "tol": task.tol, "cache_size": self._cache_mib, "max_iter": max_iter}
+        n_iter, converged = 0, True
+        for split, weights in enumerate(task.folds.weights):
+            train, test = np.flatnonzero(weights), matrix[task.folds.slot_row[task.folds.slots(split)]]
+            present = np.isin(pairs, problem.labels[train])
+            trained, constants = present.all(axis=1), np.where(present[:, 0], -1.0, 1.0) * (epsilon is None)
+            decisions.append(np.tile(constants, (len(test), 1)))
+            if trained.any():
+                model = unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
+                model.fit(matrix[train], problem.truth[train], weights[train])
+                n_iter, converged = n_iter + np.sum(model.n_iter_), converged and model.fit_status_ == 0
+                if len(test):
+                    values: Floats = model.decision_function(test) if epsilon is None else model.predict(test)
+                    decisions[-1][:, trained] = sign_of(model) * values.reshape(len(test), -1)
+        for name, values in vars(replace(job, candidates=one).scores_of(np.concatenate(decisions)[None])).items():
+            if values is not None:
+                getattr(scores, name)[index] = values[0]
+        scores.n_iter[index], scores.converged[index] = n_iter, converged

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.protocols import Job, Task
+from gasvm_gpu.engines.sklearn import sign_of, unfitted_svm
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.model.examples import Examples, Parameters, Solution
 from gasvm_gpu.model.machine import SupportVectorMachine
@@ -22,15 +22,16 @@ def fit_by_libsvm(examples: Examples, parameters: Parameters) -> SupportVectorMa
     if len(examples) > LIBSVM_MOST_ROWS:
         return None
     n_classes = len(examples.members)
-    settings = parameters.kernel.keywords | {"C": parameters.C, "gamma": parameters.gamma, "cache_size": 400}
-    settings["max_iter"] = _LIBSVM_MOST_WORK // (len(examples) * max(1, n_classes - 1))
-    model = SVC(**settings) if examples.targets is None else SVR(epsilon=parameters.epsilon, **settings)
-    model.random_state = 0  # nothing is random, but a fit would draw from NumPy's global generator
+    max_iter = _LIBSVM_MOST_WORK // (len(examples) * max(1, n_classes - 1))
+    epsilon = None if examples.targets is None else parameters.epsilon
+    model = unfitted_svm(
+        parameters.kernel, parameters.gamma, epsilon, C=parameters.C, cache_size=400, max_iter=max_iter
+    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(examples.matrix, examples.labels if examples.targets is None else examples.targets, examples.weights)
     if model.fit_status_:
         return None
-    sign = -1.0 if n_classes > 2 else 1.0  # with more classes SVC's values favour a pair's first
+    sign = sign_of(model)
     n_vectors = np.bincount(examples.labels[model.support_], minlength=n_classes).astype(np.int64)
     arrays = examples.matrix[model.support_], n_vectors, sign * model.dual_coef_, sign * model.intercept_
     return SupportVectorMachine(parameters.gamma, *arrays, parameters.kernel)

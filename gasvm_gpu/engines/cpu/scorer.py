@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -112,7 +113,7 @@ class CpuScorer:
             tol=task.tol,
             seeded_tol=min(task.tol, Task.tol),
             max_iter=limit if task.max_iter is None else task.max_iter,
-            may_seed=task.max_iter is None and not task.keep_decisions,
+            may_seed=replace(task, tol=0.0).allows_seeding,
             least_known=np.inf if task.keep_decisions else max(0.1 * task.tol, _LEAST_KNOWN),
             splits_at_once=at_once,
             confusion=scores.confusion,

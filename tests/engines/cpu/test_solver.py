@@ -9,15 +9,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.problem import Folds, Scores
+from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cpu import allocation
 from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import pulls
 from tests.engines.reference import (
     CANDIDATES,
@@ -254,3 +257,19 @@ def test_what_is_prepared_for_a_problem_goes_with_it():
     del case
     gc.collect()
     assert not scorer._known
+
+
+@pytest.mark.parametrize("engine", ["cpu", "sklearn"])
+@pytest.mark.parametrize("class_sizes", [(45, 38), (21, 18, 23), None], ids=str)
+def test_the_laplace_kernel_gives_the_values_of_its_precomputed_matrix(engine, class_sizes):
+    kernel, candidate = Kernel("laplace"), with_epsilon(candidates_of((8, 1.7, ALL)))
+    case = coarse(Case.of(*class_sizes), 5).with_kernel(kernel) if class_sizes else Regression.of(60, kernel)
+    problem, task = case.problem, case.task()
+    (scores,) = choose_engine(engine, 1).scorer().score([Job(problem, candidate, task)])
+    K = np.exp(-np.sqrt(1.7) * cdist(problem.matrix, problem.matrix))
+    train, test = task.folds.weights[1] > 0, task.folds.slot_row[task.folds.slots(1)]
+    svm = SVC(decision_function_shape="ovo") if class_sizes else SVR(epsilon=0.1)
+    svm.set_params(kernel="precomputed", C=8, tol=1e-6).fit(K[train][:, train], problem.truth[train])
+    values = (svm.decision_function if class_sizes else svm.predict)(K[test][:, train])
+    expected = values[:, None] if values.ndim == 1 else -values
+    assert_allclose(scores.decisions[0, task.folds.slots(1)], expected, atol=1e-4)
