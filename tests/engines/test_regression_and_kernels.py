@@ -72,7 +72,7 @@ def test_errors_do_not_depend_on_the_batch(scorer_of, keep_decisions):
     scorer, task = scorer_of(case), case.task(keep_decisions=keep_decisions)
     together = scorer.score(TUBES, task)
     assert_same(together, Scores.joined(scorer.score(TUBES[index : index + 1], task) for index in range(len(TUBES))))
-    assert_allclose(together.errors, scorer.score(TUBES, case.task()).errors, rtol=task.tol)
+    assert_allclose(together.errors, scorer.score(TUBES, case.task()).errors, atol=15 * task.tol)  # 15 slots each
 
 
 def test_a_regression_with_a_budget_knows_nothing_of_its_held_out_targets(scorer_of):
