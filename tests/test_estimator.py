@@ -199,6 +199,17 @@ def test_set_output_gives_named_columns_with_their_types_and_index():
     assert list(model.set_params(keep_features=[3, 0]).fit_transform(X, y)) == ["x0", "x3"]
 
 
+def test_polars_output_keeps_the_columns_types():
+    polars = pytest.importorskip("polars")
+    colours, counts = polars.Series(["red", "blue", None] * 16), polars.Series([1, None, 2, 7] * 12, dtype=polars.Int16)
+    frame, kept = polars.from_pandas(FRAME).with_columns(colour=colours, count=counts), ["a", "colour", "count"]
+    model = quick(keep_features=kept, max_features=3).set_output(transform="polars")
+    assert (chosen := model.fit_transform(frame, y)).equals(frame[kept]) and chosen.schema == frame[kept].schema
+    assert model.transform(frame.to_pandas()).dtypes == [polars.Float64, polars.String, polars.Float64]
+    assert model.set_output(transform="pandas").transform(frame).equals(frame[kept].to_pandas())
+    assert isinstance(model.set_output(transform="default").transform(frame), np.ndarray)
+
+
 def test_a_frame_needs_only_the_selected_columns_in_any_order(fitted):
     few = FRAME[fitted.get_feature_names_out()[::-1]].assign(extra="unseen")
     assert np.array_equal(fitted.decision_function(few), fitted.decision_function(X))

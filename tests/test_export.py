@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.svm import SVC
 from gasvm_gpu import GASVMRegressor, save, to_onnx
 from gasvm_gpu.cli import run
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.features.scaling import SCALINGS
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 from tests.tables import QUICK, planted, quick
@@ -144,6 +146,13 @@ def test_what_cannot_be_exported_is_refused_with_the_way_out(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(InputError, match=r'pip install "\.\[onnx\]"'):
         to_onnx(quick())
+
+
+def test_a_model_over_two_gigabytes_is_refused_before_anything_is_copied():
+    model = quick(**small()).fit(*planted(n_columns=2))._model
+    vectors = np.broadcast_to(0.0, (10**9, model.machine.vectors.shape[1]))  # takes no memory
+    with pytest.raises(InputError, match="an ONNX file holds 2 GB; fit it on fewer"):
+        to_onnx(estimator_of(replace(model, machine=replace(model.machine, vectors=vectors))))
 
 
 @pytest.mark.parametrize("regression", [False, True])

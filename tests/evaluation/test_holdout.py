@@ -6,8 +6,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
-from gasvm_gpu.errors import InputError
+from gasvm_gpu.engines.evaluator import Meter, OutOfTime
+from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.estimator import estimator_of
+from gasvm_gpu.evaluation.measuring import SHUFFLES, HeldOutScoring
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.model import training
 from tests.evaluation.fixtures import searches, timeless  # noqa: F401
 from tests.tables import found_by, named, planted, quick, with_holdout
@@ -92,3 +95,18 @@ def test_a_bad_hold_out_is_refused_before_the_search(arguments, message, searche
     with pytest.raises(InputError, match=message):
         with_holdout(quick(), X, y, **arguments)
     assert not searches
+
+
+def test_importance_stops_when_time_runs_out_and_keeps_what_it_has(monkeypatch):
+    model, notices, polls = with_holdout(quick(keep_features=[0, 1, 2]), X, y).model, Notices.silent(), []
+
+    def poll(clock):
+        polls.append(clock)
+        if len(polls) > 1 + SHUFFLES:
+            raise OutOfTime
+
+    monkeypatch.setattr(Meter, "poll", poll)
+    rows = labelled_rows(X, y, model.settings)
+    found = HeldOutScoring.of(model.settings, notices, rows).importance(model, rows, 0, Meter(100))
+    assert [each.name for each in found if each.mean is not None] == ["x0"] and len(found) == len(model.selected)
+    assert polls[0].max_time < 100 and "no time to measure the importance" in next(iter(notices))
