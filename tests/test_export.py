@@ -149,7 +149,7 @@ def test_what_cannot_be_exported_is_refused_with_the_way_out(monkeypatch):
 
 
 def test_a_model_over_two_gigabytes_is_refused_before_anything_is_copied():
-    model = quick(**small()).fit(*planted(n_columns=2))._model
+    model = quick().fit(*planted(n_columns=2))._model
     vectors = np.broadcast_to(0.0, (10**9, model.machine.vectors.shape[1]))  # takes no memory
     with pytest.raises(InputError, match="an ONNX file holds 2 GB; fit it on fewer"):
         to_onnx(estimator_of(replace(model, machine=replace(model.machine, vectors=vectors))))
