@@ -185,27 +185,19 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """The selected columns, as they came but for `preprocess`, which a later step could not redo from them."""
-        selection = self._selection(X)
-        if not isinstance(selection, pd.DataFrame):
-            return selection
-        if _get_output_config("transform", self)["dense"] == "polars":  # scikit-learn would go through one NumPy array
-            import polars
-
-            if isinstance(X, polars.DataFrame) and not self._fitted().encoding.preprocessing.steps:
-                return X.select(selection.columns.tolist())
-            return polars.from_pandas(selection.rename(columns=str))
-        return selection if isinstance(X, pd.DataFrame) else selection.to_numpy()
-
-    def _selection(self, X: Any) -> Any:
         encoding, table = self._fitted().encoding, as_table(X)
+        output = _get_output_config("transform", self)["dense"]  # a frame loses its types in one NumPy array
         if encoding.preprocessing.steps:
-            return encoding.selection(table, self.support_).values
-        positions = encoding.positions(table, self.support_)
-        if isinstance(X, pd.DataFrame):
-            return X.iloc[:, positions]
-        if sparse.issparse(X):
-            return X.tocsr()[:, positions]
-        return table.values.iloc[:, positions] if isinstance(table.values, pd.DataFrame) else table.values[:, positions]
+            values = encoding.selection(table, self.support_).values
+        else:
+            positions = encoding.positions(table, self.support_)
+            if sparse.issparse(X):
+                return X.tocsr()[:, positions]
+            if output == "polars" and type(X).__module__.startswith("polars"):
+                return X[:, positions]
+            given = X if isinstance(X, pd.DataFrame) else table.values
+            values = given.iloc[:, positions] if isinstance(given, pd.DataFrame) else given[:, positions]
+        return values if isinstance(X, pd.DataFrame) or output != "default" else np.asarray(values)
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         return self._fitted().found.support

@@ -8,7 +8,7 @@ import typer
 from gasvm_gpu.cli.options import DataFlags, JsonFlag, SplitFlags
 from gasvm_gpu.cli.outputs import print_json
 from gasvm_gpu.cli.status import FAILED_CHECK, tell, told
-from gasvm_gpu.core.settings import ENGINE_NAMES
+from gasvm_gpu.core.settings import CLASSIFICATION, ENGINE_NAMES
 from gasvm_gpu.errors import EngineUnavailableError, InputError
 
 SVC_SECONDS = 60.0  # the loop begins no chromosome after this
@@ -37,7 +37,7 @@ def bench(
     if not names:
         raise InputError("--engines names none; give some, as in --engines cpu,cuda")
     dataset = read_data(data, SplitFlags())
-    if dataset.task == "regression":
+    if dataset.task != CLASSIFICATION:
         raise InputError(f"bench times classifiers, and the target of {dataset.name} is a measurement; choose another")
     notices = told()
     notices.extend(dataset.notices, f"{dataset.name}: ")

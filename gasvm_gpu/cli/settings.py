@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from gasvm_gpu.cli.options import SearchFlags
-from gasvm_gpu.core.settings import DECLARED, PAPER, REGRESSION, Settings, Syntax, declared_for
+from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
 from gasvm_gpu.core.validation import OutOfRangeError, checked, typable
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.features.encoding import category_codes
@@ -40,8 +40,8 @@ def for_task(settings: Settings, flags: SearchFlags, task: str) -> Settings:
     for name, _, flag, typed in _given(flags):
         if name not in own and typed is not False:
             raise InputError(f"{flag} is for {DECLARED[name].task}, and this is a {task}; leave it out, or see --task")
-    scoring = own["scoring"].default if task == REGRESSION and flags.scoring is None else settings.scoring
-    return replace(settings, task=task, scoring=scoring)
+    as_set = task == CLASSIFICATION or flags.scoring is not None  # a preset's scoring is for classes
+    return replace(settings, task=task, scoring=settings.scoring if as_set else own["scoring"].default)
 
 
 def with_columns_and_labels(

@@ -12,7 +12,6 @@ from sklearn.metrics import auc, roc_curve
 from gasvm_gpu.core.base_metrics import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.intervals import Interval, auc_interval, rate_interval, wilson_interval
-from gasvm_gpu.core.json_types import finite as finite
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.core.scoring import Labels, Scoring
@@ -23,7 +22,7 @@ Label = str | int | float | bool
 OUTCOMES = ("tp", "tn", "fp", "fn")
 _BIN_ROWS, _MOST_BINS = 15, 10
 _NO_VOTES = -1.0  # below the decision value of any class that was trained on
-_DECISION_DIGITS = 4  # the solver stops within 1e-3, so later digits of a decision value are noise
+_RESOLUTION = 1e-4  # of a decision value: the solver stops within 1e-3, so differences far below that are noise
 _NEARLY_ALL = 0.95
 
 
@@ -61,9 +60,13 @@ class Predictions(Answers):
         return np.ones(len(self.truth)) if self.weights is None or not self.weights.any() else self.weights
 
     @property
+    def resolution(self) -> float:
+        """The least difference in decision values that ranks two rows. A vote shrinks its margins about tenfold."""
+        return 0.0 if not self.from_svm else _RESOLUTION if self.decision.ndim == 1 else _RESOLUTION / 10
+
+    @property
     def ranking(self) -> Floats:
-        """The decision values, as far as they may put rows in order."""
-        return self.decision.round(_DECISION_DIGITS) if self.from_svm else self.decision
+        return np.round(self.decision / step) * step if (step := self.resolution) else self.decision
 
     def class_rankings(self) -> Floats:
         """(classes, rows): larger for rows that are more like the class."""
@@ -303,6 +306,7 @@ def _against_the_rest(predictions: Predictions, index: int, ranking: Floats) -> 
     tp, tn, fp, fn = np.bincount(outcome, predictions.counts, minlength=4).tolist()
     if tp + fn and tn + fp:
         *rates, cuts = roc_curve(is_own, ranking, sample_weight=predictions.weights)
+        cuts -= predictions.resolution / 2  # so that they hold for values that are not rounded
         roc = Roc(rates[0], rates[1], cuts if index or predictions.decision.ndim == 2 else -cuts)
     return ClassMetrics(
         predictions.classes.tolist()[index],

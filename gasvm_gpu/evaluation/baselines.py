@@ -1,16 +1,14 @@
 """Other models on the same outer folds: the usual ones, tuned inside each fold, and the user's own."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +16,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import Split, class_weights
+from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.metrics import Predictions
 from gasvm_gpu.core.regression_metrics import Estimates
 from gasvm_gpu.core.settings import REGRESSION, Settings
@@ -36,43 +34,33 @@ Grid = Mapping[str, Sequence[Any]]  # of equal scores the first wins, so simpler
 
 _BASELINES = Setting("baselines")
 _WIDE = 300  # columns; past this, a tree that tries a third of them at each split takes too long
+USUAL = ("linear", "forest", "boosting")
 
 
-def _linear(n_rows: int, n_columns: int, measured: bool) -> tuple[Any, Grid]:
-    from sklearn.linear_model import LogisticRegression, Ridge
+def _usual(name: str, n_rows: int, n_columns: int, classifies: bool) -> tuple[Callable[..., Any], Grid]:
+    """What makes the model from a point of its grid, and the grid."""
+    from sklearn import ensemble, linear_model
 
-    if measured:
-        return Ridge(), {"alpha": [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001]}
-    model, Cs = LogisticRegression(max_iter=1000), [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]
-    return model, {"alpha": [1 / C for C in Cs]} if hasattr(model, "alpha") else {"C": Cs}  # from scikit-learn 1.10
+    def logistic(C: float) -> Any:
+        model = linear_model.LogisticRegression(max_iter=1000)
+        return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})  # scikit-learn 1.10's name
 
-
-def _forest(n_rows: int, n_columns: int, measured: bool) -> tuple[Any, Grid]:
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
-    tried: list[Any] = ["sqrt", 0.33] if 9 < n_columns <= _WIDE else ["sqrt"]
-    if measured and n_columns <= _WIDE:
-        tried = [0.33, 1.0]
-    model = RandomForestRegressor() if measured else RandomForestClassifier()
-    return model, {"max_features": tried, "min_samples_leaf": [5, 1]}
-
-
-def _boosting(n_rows: int, n_columns: int, measured: bool) -> tuple[Any, Grid]:
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-    model = (HistGradientBoostingRegressor if measured else HistGradientBoostingClassifier)(
+    if name == "linear" and classifies:
+        return logistic, {"C": [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]}
+    if name == "linear":
+        return linear_model.Ridge, {"alpha": [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001]}
+    if name == "forest":
+        shares = ["sqrt", 0.33] if classifies else [0.33, 1.0]
+        tried = ["sqrt"] if n_columns > _WIDE or (classifies and n_columns <= 9) else shares
+        forest = ensemble.RandomForestClassifier if classifies else ensemble.RandomForestRegressor
+        return forest, {"max_features": tried, "min_samples_leaf": [5, 1]}
+    boosting = partial(
+        ensemble.HistGradientBoostingClassifier if classifies else ensemble.HistGradientBoostingRegressor,
         min_samples_leaf=int(np.clip(n_rows // 20, 2, 20)),
         max_features=min(1.0, _WIDE / n_columns),
         early_stopping=False,  # its own split would part groups
     )
-    return model, {"learning_rate": [0.03, 0.1], "max_depth": [2, 6]}
-
-
-USUAL: dict[str, Callable[[int, int, bool], tuple[Any, Grid]]] = {
-    "linear": _linear,
-    "forest": _forest,
-    "boosting": _boosting,
-}
+    return boosting, {"learning_rate": [0.03, 0.1], "max_depth": [2, 6]}
 
 
 def named_baselines(given: Any) -> dict[str, Any]:
@@ -88,10 +76,8 @@ def named_baselines(given: Any) -> dict[str, Any]:
             raise InputError(_BASELINES, f" cannot call one {name!r}; give it a name other than 'ga' and 'grid'")
         if isinstance(baseline, str):
             if baseline not in USUAL:
-                raise InputError(_BASELINES, f": no {quoted(baseline)}; {suggestion(baseline, [*USUAL], 'usual ones')}")
-        elif isinstance(baseline, type) or not all(
-            hasattr(baseline, each) for each in ("fit", "predict", "get_params")
-        ):
+                raise InputError(_BASELINES, f": no {quoted(baseline)}; {suggestion(baseline, USUAL, 'usual ones')}")
+        elif isinstance(baseline, type) or not {"fit", "predict", "get_params"} <= set(dir(baseline)):
             raise InputError(_BASELINES, f": {quoted(name)} is no estimator; give an instance with fit and predict")
     return dict(given or {})
 
@@ -105,36 +91,30 @@ class Rivals:
     measuring: HeldOutScoring
 
     def fit(self, name: str, baseline: Any) -> BaselineFit:
-        weights = self.fold.train.weights
-        with self._naming(name):
-            if isinstance(baseline, str):
-                n_rows, n_columns = self._encoded[0].shape
-                return self._usual(*USUAL[baseline](n_rows, n_columns, self.settings.task == REGRESSION))
-            if weights is not None and not has_fit_parameter(baseline, "sample_weight"):
-                self.measuring.notices.add(f"the baseline {quoted(name)} takes no weights, so only its scores do")
-                weights = None
-            try:
-                return self._fitted(baseline, self.fold.train.table.values, self.fold.test.table.values, weights)
-            except (ValueError, TypeError):
-                features = self._training.encoding.features
-                if self.fold.train.table.is_numeric.all() and not any(feature.missing for feature in features):
-                    raise
-            fitted = self._fitted(baseline, *self._encoded, weights)
-            self.measuring.notices.add(
-                f"the baseline {quoted(name)} fails on the table's text or gaps, so it gets the columns imputed, "
-                "encoded and standardised"
-            )
-            return fitted
-
-    @contextmanager
-    def _naming(self, name: str) -> Iterator[None]:
         try:
-            yield
+            return self._tuned(baseline) if isinstance(baseline, str) else self._as_given(name, baseline)
         except InputError:
             raise
         except (ValueError, TypeError) as error:
             where = f"the baseline {quoted(name)} failed in fold {self.fold.number}"
             raise InputError(f"{where}: {type(error).__name__}: {error}") from error
+
+    def _as_given(self, name: str, baseline: Any) -> BaselineFit:
+        train, weights, notices = self.fold.train, self.fold.train.weights, self.measuring.notices
+        if weights is not None and not has_fit_parameter(baseline, "sample_weight"):
+            notices.add(f"the baseline {quoted(name)} takes no weights, so only its scores do")
+            weights = None
+        try:
+            return self._fitted(baseline, train.table.values, self.fold.test.table.values, weights)
+        except (ValueError, TypeError):
+            if train.table.is_numeric.all() and not any(each.missing for each in self._training.encoding.features):
+                raise
+        fitted = self._fitted(baseline, *self._encoded, weights)
+        notices.add(
+            f"the baseline {quoted(name)} fails on the table's text or gaps, so it gets the columns imputed, encoded "
+            "and standardised"
+        )
+        return fitted
 
     @cached_property
     def _training(self) -> Training:
@@ -157,12 +137,11 @@ class Rivals:
         splits = inner_splits(rows, self.settings.cv, self.fold.seed)
         return [(train, test) for train, test in splits if len(pd.unique(rows.y[train])) > 1] or splits
 
-    def _usual(self, estimator: Any, grid: Grid) -> BaselineFit:
+    def _tuned(self, name: str) -> BaselineFit:
         """With the search's score and weights."""
-        training, points = self._training, list(ParameterGrid(grid))
-        weights = class_weights(self.settings.class_weight, training.classes, training.labels)[training.labels]
-        weights = weights if training.weights is None else weights * training.weights
-        rivals = [clone(estimator).set_params(**point) for point in points]
+        make, grid = _usual(name, *self._encoded[0].shape, self.settings.task != REGRESSION)
+        points, weights = list(ParameterGrid(grid)), self._training.target.fit_weights(self.settings)
+        rivals = [make(**point) for point in points]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             answers = [self._out_of_fold(rival, self._encoded[0], weights) for rival in rivals]
             scores = [each.score(self.measuring.scoring) for each in answers]

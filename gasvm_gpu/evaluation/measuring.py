@@ -115,10 +115,8 @@ class HeldOutScoring:
             value = self.answered(model, model.machine.decision_function(shuffled), rows).score(self.scoring)
             return np.nan if value is None else value
 
-        falls, edges = (
-            np.full((len(model.selected), SHUFFLES), np.nan),
-            np.cumsum([0, *(f.width for f in model.selected)]),
-        )
+        falls = np.full((len(model.selected), SHUFFLES), np.nan)
+        edges = np.cumsum([0, *(feature.width for feature in model.selected)])
         try:
             intact = score(slice(0), shuffles[0])
             for index, ends in enumerate(pairwise(edges)):

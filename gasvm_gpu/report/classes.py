@@ -22,7 +22,7 @@ from gasvm_gpu.report import content
 from gasvm_gpu.report.content import Axis, Block, Column, Export, Paragraph, Plot, Record, RecordTable, Series
 from gasvm_gpu.report.formats import MISSING, decimal, name, percent, whole
 from gasvm_gpu.report.tally import Columns, Mask, Tally
-from gasvm_gpu.report.target_view import Measure, TargetView
+from gasvm_gpu.report.target_view import OWN_COLUMNS, Measure, TargetView
 from gasvm_gpu.wording import counted, listed, quoted
 
 _UNKNOWN = -2  # from match_labels
@@ -178,6 +178,8 @@ class ClassView(TargetView):
                     f"The decision threshold of {whose} was set for a {rate} of at least {100 * minimum:g}%, on "
                     "out-of-fold values of its training rows."
                 )
+        if any(settings[key] for key in ("probability", "min_sensitivity", "min_specificity")):
+            yield OWN_COLUMNS
 
     def interval_sentence(self, pooled: str, counting: str) -> str:
         rates = f"Rates{pooled} got 95% score intervals (Wilson, 1927){counting}"

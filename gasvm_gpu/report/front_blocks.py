@@ -96,8 +96,8 @@ def _why_it_won(points: Sequence[FrontPoint]) -> str:
 
     if beaten("validated_score"):
         return (
-            " It won though a line above validates as well, since one line may be luck: the curve is smoothed, few rows"
-            " need clear evidence for few features, and after a sample more rows decide."
+            " It won though a line above validates as well, since one line may be luck: on a wide table few features"
+            " need clear evidence, and after a sample more rows decide."
         )
     if not (beaten("score") or beaten("optimistic_score")):
         return ""

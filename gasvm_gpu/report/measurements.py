@@ -15,7 +15,7 @@ from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series
 from gasvm_gpu.report.formats import MISSING, decimal, in_units, percent, significant, whole
 from gasvm_gpu.report.tally import Columns, Mask, Tally
-from gasvm_gpu.report.target_view import Measure, TargetView
+from gasvm_gpu.report.target_view import OWN_COLUMNS, Measure, TargetView
 
 _MOST_POINTS = 2000
 
@@ -35,7 +35,7 @@ class MeasurementTally(Tally):
 
     def _answers(self, matrix: Floats) -> tuple[Estimates, Columns]:
         predicted, coverage = self._model.machine.decision_function(matrix), self._given["--interval"]
-        bounds = None if coverage is None else self._model.conformal.around(predicted, coverage)
+        bounds = None if coverage is None else self._model.intervals(predicted, coverage)
         answers = Estimates(predicted, predicted, None, bounds)
         return answers, self.answer_columns(answers)
 
@@ -72,12 +72,15 @@ class MeasurementView(TargetView):
     @staticmethod
     def model_summary(model: FittedModel) -> tuple[dict[str, Any], dict[str, str]]:
         reach = model.conformal.usual_reach(COVERAGE) if model.conformal else None
-        interval = {} if reach is None else {f"{COVERAGE:.0%} interval": f"±{significant(reach)} at a middling prediction"}
-        return {"interval": reach}, {"Task": model.settings.task, **interval}
+        facts = {"Task": model.settings.task}
+        if reach is not None:
+            facts[f"{COVERAGE:.0%} interval"] = f"±{significant(reach)} at a middling prediction"
+        return {"interval": reach}, facts
 
     @staticmethod
     def fit_sentences(settings: Record, classes: Sequence[Any], whose: str) -> Iterator[str]:
-        yield "The target was standardised for each fit. Prediction intervals came from out-of-fold absolute errors."
+        yield "The target was standardised for each fit."
+        yield f"Prediction intervals came from out-of-fold absolute errors, scaled to their local mean. {OWN_COLUMNS}"
 
     def interval_sentence(self, pooled: str, counting: str) -> str:
         return f"R², RMSE and MAE{pooled} got 95% intervals by the delta method on a logarithmic scale{counting}."
@@ -113,6 +116,8 @@ class MeasurementView(TargetView):
 
 def _error_plots(estimates: Estimates, note: str) -> list[Block]:
     """Predicted against observed, and the residuals."""
+    if estimates.weights is not None and estimates.weights.any():  # a wild target has no weight, and is not scored
+        estimates = estimates[estimates.weights > 0]
     shown = estimates[np.random.default_rng(0).permutation(len(estimates.truth))[:_MOST_POINTS]]
     shown = shown[np.argsort(shown.predicted)]
     truth, predicted = shown.truth, shown.predicted

@@ -24,7 +24,7 @@ _SCALINGS = {
     "rank": "replaced by their ranks",
     "auto": "scaled to [0, 1], or robustly or by rank where that validated clearly better",
 }
-_KERNELS = {"rbf": "RBF", "linear": "linear", "poly": "polynomial"}
+_KERNELS = {"rbf": "RBF", "linear": "linear", "poly": "polynomial", "laplace": "Laplace"}
 _STEPS = {
     "log2": "log2(x + 1)",
     "snv": "the standard normal variate (Barnes et al., 1989)",
@@ -142,9 +142,13 @@ def _search(
     yield f"Candidates were scored by {name(settings['scoring'])} {where}{weighed}."
     if settings["strategy"] == "auto":
         yield (
-            "Separate populations each left out a part of these rows. The features were ranked by their consensus, and "
-            "the size of the subset was chosen on the parts left out."
+            "Separate populations each left out a part of these rows. The features were ranked by univariate filters "
+            "and by the populations' vote, and the ranking and the size of the subset were chosen on the parts left "
+            "out. The SVM's parameters were then refined by a pattern search, which took a step only for a gain of "
+            "more than its standard error."
         )
+    elif settings["strategy"] == "genetic":
+        yield "The fittest chromosome was the winner."
     if run.weighted:
         yield "Each row's weight multiplied its C, and weighed it in every score."
     if any("are scored on a" in notice for notice in notices):

@@ -104,7 +104,7 @@ def _parameters(model: FittedModel) -> dict[str, str]:
     """The linear kernel has no gamma, and the usual kernel goes without saying."""
     found, kernel = model.found, model.machine.kernel
     shape = f", of degree {kernel.degree} with coef0 {kernel.coef0:g}" if kernel.name == "poly" else ""
-    gamma = None if kernel.name == "linear" else found.gamma
+    gamma = found.gamma if "gamma" in kernel.uses else None
     values = {"C": found.C, "gamma": gamma, "epsilon": found.epsilon, "Threshold": model.threshold}
     shown = {label: significant(value) for label, value in values.items() if value is not None}
     return shown if kernel.name == "rbf" else {"Kernel": kernel.name + shape} | shown

@@ -13,6 +13,7 @@ from gasvm_gpu.report.tally import Tally
 from gasvm_gpu.wording import counted
 
 INTERVAL = f"{CONFIDENCE:.0%} interval"
+OWN_COLUMNS = "For this, where the columns were many for the rows, each fold used columns that were chosen without it."
 
 
 class Measure(NamedTuple):

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION
 from gasvm_gpu.report.classes import ClassView
 from gasvm_gpu.report.measurements import MeasurementView
 from gasvm_gpu.report.target_view import TargetView
+from gasvm_gpu.targets import Classes, Measurements
 
-VIEWS: dict[str, type[TargetView]] = {CLASSIFICATION: ClassView, REGRESSION: MeasurementView}
+VIEWS: dict[str, type[TargetView]] = {Classes.task: ClassView, Measurements.task: MeasurementView}
 
 
 def view_of(metrics: Any) -> TargetView:

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
-from gasvm_gpu.engines.evaluator import Meter, OutOfTime
+from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.measuring import SHUFFLES, HeldOutScoring
@@ -105,8 +105,8 @@ def test_importance_stops_when_time_runs_out_and_keeps_what_it_has(monkeypatch):
         if len(polls) > 1 + SHUFFLES:
             raise OutOfTime
 
-    monkeypatch.setattr(Meter, "poll", poll)
+    monkeypatch.setattr(Clock, "poll", poll)
     rows = labelled_rows(X, y, model.settings)
-    found = HeldOutScoring.of(model.settings, notices, rows).importance(model, rows, 0, Meter(100))
+    found = HeldOutScoring.of(model.settings, notices, rows).importance(model, rows, 0, Clock(100))
     assert [each.name for each in found if each.mean is not None] == ["x0"] and len(found) == len(model.selected)
     assert polls[0].max_time < 100 and "no time to measure the importance" in next(iter(notices))
