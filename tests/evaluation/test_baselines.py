@@ -17,7 +17,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 from gasvm_gpu import evaluate
 from gasvm_gpu.errors import InputError, SearchWarning
-from gasvm_gpu.evaluation.baselines import USUAL
+from gasvm_gpu.evaluation.baselines import _usual
 from gasvm_gpu.evaluation.fold_results import Difference, difference
 from gasvm_gpu.report.tables import write_results
 from gasvm_gpu.report.terminal import print_result
@@ -87,9 +87,17 @@ def test_text_gaps_seeds_a_threshold_and_repeats_reach_every_view(tmp_path, caps
 @pytest.mark.parametrize("measured", [False, True])
 @pytest.mark.parametrize("name", ["forest", "boosting"])
 def test_every_point_of_a_usual_grid_is_a_model_that_learns(name, measured):
-    (X, y), (model, grid) = planted(40, shift=4), USUAL[name](40, 5, measured)
+    (X, y), (make, grid) = planted(40, shift=4), _usual(name, 40, 5, not measured)
     few = {"n_estimators": 5, "random_state": 0} if name == "forest" else {"max_iter": 25}
-    assert all(clone(model).set_params(**point, **few).fit(X, y).score(X, y) > 0.5 for point in ParameterGrid(grid))
+    assert all(make(**point, **few).fit(X, y).score(X, y) > 0.5 for point in ParameterGrid(grid))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_logistic_baseline_takes_C_under_the_name_that_scikit_learn_has_for_it():
+    (X, y), (make, _) = planted(40), _usual("linear", 40, 5, True)
+    model = make(C=0.1).fit(X, y)
+    gradient = X.T @ (y - model.predict_proba(X)[:, 1])  # at the optimum, C times this is the coefficients
+    assert model.coef_[0] == pytest.approx(0.1 * gradient, abs=1e-2)
 
 
 def test_a_baseline_that_takes_no_weights_is_fitted_without_and_scored_with_them():
