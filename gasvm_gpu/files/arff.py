@@ -10,7 +10,7 @@ from gasvm_gpu.wording import counted, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _COMMENT = re.compile(rf"({_QUOTED})|(?<!\d)%.*")  # not the sign of 50%
-_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(?!\s|relational)(?:\{{(.*)\}})?.*")
+_ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]++)\s*+(?!relational)(?:\{{(.*)\}})?.*")
 _WEIGHT = re.compile(r"(?<=\S)[,\s]+\{\s*([\d.eE+-]+)\s*\}$")
 # Weka parts values at blanks as well as commas, but other programs leave a value with a space unquoted.
 _BY_COMMAS = re.compile(rf"""(?:^|,)((?:(?<![^\s,])(?:{_QUOTED})|[^,'"]+|['"])*)""")

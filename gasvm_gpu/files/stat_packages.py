@@ -18,8 +18,8 @@ from gasvm_gpu.wording import listed, quoted
 _DATE_UNITS = {r"%-?t?d": "D", r"%-?t[cC]": "ms", r"%-?tw": "606877s", r"%-?tm": "M", r"%-?tq": "3M", r"%-?th": "6M"}
 _DATE_UNITS |= {r"DATEAMPM|DT[A-Z]|MDYAMPM|NLDATM|[BE]8601D[NXZ]": "s", r"YY[MQ]|M(M|ON)YY|W(EEK|ORD)DAT|NLDATE": "D"}
 _NO_ANSWER = re.compile(
-    r"(?i)refus|declin|(n.?t|not) know|unknown|missing|no (answer|response)|inapp|^(dk|na|n/a|iap)$"
-    r"|not (appl|asked|answered|ascertained|stated)"
+    r"(?i)(n.?t|not) know|no (answer|response)$|not (appl|asked|answered|ascertained|stated)"
+    r"|^[\W\d]*(refus|unknown|missing|inapp|(declined( to.*)?|dk|na|n/a|iap)$)"
 )
 
 
@@ -80,7 +80,7 @@ def _labelled(column: pd.Series, labels: dict[Any, str], measured: bool, source:
         unlabelled = [*source.ranges.get(name, ()), *values[~named].unique()]
         scale = ([*answers, *unlabelled] if is_nominal else unlabelled or answers) or [0]
         low, high = min(scale) - is_nominal, max(scale) + is_nominal  # "unknown" may be the next category
-        if codes := [code for code in values[named].unique() if _is_missing_code(code, worded[code], low, high)]:
+        if codes := [code for code in values[named].unique() if _is_missing_code(code, worded, low, high)]:
             shown = listed([f"{text_of(code)} = {worded[code]}" for code in codes], 3)
             source.notices.add(f"in column {quoted(name)}, codes outside the scale are read as gaps: {shown}")
         column = column.mask(column.isin(codes))
@@ -89,12 +89,15 @@ def _labelled(column: pd.Series, labels: dict[Any, str], measured: bool, source:
     return column.map(lambda code: worded.get(code, text_of(code)), na_action="ignore").astype("category")
 
 
-def _is_missing_code(code: float, label: str, low: float, high: float) -> bool:
-    """For a labelled value, where the unlabelled ones run from `low` to `high`. "89 or older" and "None" are values."""
-    distance = max(low - code, code - high)
-    if distance <= 0 or _NO_ANSWER.search(label):
+def _is_missing_code(code: float, labels: dict[Any, str], low: float, high: float) -> bool:
+    """For a labelled value, where the unlabelled ones run from `low` to `high`."""
+    distance, width, digits = max(low - code, code - high), max(high - low, 2), text_of(abs(code))
+    if distance <= 0 or _NO_ANSWER.search(labels[code]):
         return distance > 0
-    if re.search(rf"(?<!\d){text_of(abs(code))}(?!\d)", label) or (code == 0 and low <= 2 * (high - low)):
+    # A cap such as "89 or older", a true zero, or the lower end of a scale from -3 to 3
+    is_mirrored = code < 0 and -code >= high and -code in labels
+    if digits in re.findall(r"[\d.]*\d", labels[code]) or (code == 0 and low <= 2 * width) or is_mirrored:
         return False
-    is_customary = code < 0 <= low < high or (distance > 2 and re.fullmatch(r"9+[6-9]?", text_of(code)))
-    return distance > max(high - low, 2) or bool(is_customary)
+    if code < 0 <= low < high or (distance > 2 and re.fullmatch(r"9+[6-9]?", digits)):
+        return True
+    return distance > width * (1 if code <= 0 or digits[0] in "6789" else 5)  # 88 is a usual code, and 10 a usual end

@@ -255,6 +255,7 @@ def test_overrides_win_over_guesses(write):
         ("^DATABASE = Geo\n^DATASET = GDS0\n!dataset_title = x\n", {}, "SOFT format"),
         (b"\x89HDF\r\n\x1a\n" + bytes(99), {}, "HDF5"),
         (gzip.compress(b"RDX3\nX\n" + bytes(99), mtime=0), {}, "one of R's own files"),
+        ("@relation r\n@attribute bag relational\n@data\n", {}, "line 2.*a plain type"),
         ("1 1:2\n2 1:3\n1,2 1:4\n", {}, "line 3: '1,2'.*multi-label"),
         ("1,3 1:2 3:1\n1,2 1:3\n", {}, "line 1: '1,3'.*multi-label"),
         ('[{"a": 1, "class": "x"}]', {}, "JSON"),

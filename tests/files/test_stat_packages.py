@@ -48,6 +48,8 @@ def test_codes_that_share_a_label_are_one_category():
     [
         (range(11), {0: "No pain", 10: "Worst pain"}, []),
         (range(11), {0: "None", 10: "Worst", **{n: str(n) for n in range(1, 10)}}, []),
+        ([0, 1, 2, 3, 10], {0: "No teeth missing", 10: "All"}, []),
+        ([-3, 0, 1, 2, 3], {-3: "Declined sharply", 3: "Rose sharply"}, []),
         ([0, *range(10, 30)], {0: "Does not smoke"}, []),
         ([*range(18, 80), 89], {89: "89 or older"}, []),
         (range(-3, 4), {-3: "Left", 0: "Centre", 3: "Right"}, []),
