@@ -48,9 +48,9 @@ class Prepared:
     def stage(self, scaling: str | None = None, level: int = 0) -> Stage:
         """By default that of the generations, with the settings' scaling or else min-max."""
         scaling = scaling or ("minmax" if self.settings.scaling == "auto" else self.settings.scaling)
-        stage, rows, n_searched = self.whole, self.encoded, len(self.training)
-        if self.samples:
-            stage, rows = self.samples[level].stage(stage), rows[self.samples[level].rows]
+        sample, n_searched = self.samples[level] if self.samples else None, len(self.training)
+        stage = sample.stage(self.whole) if sample else self.whole
+        rows = self.encoded[stage.rows]  # a copy, since a scaling works in place
         matrix = Scaling.fit(scaling, self.encoded[:n_searched]).apply(rows).compress(self.used, axis=1)
         problem, plan = replace(stage.problem, matrix=np.ascontiguousarray(matrix, np.float32)), stage.plan
         variances = np.bincount(problem.column_gene, matrix[:n_searched].var(axis=0).clip(_LEAST_VARIANCE))
