@@ -16,7 +16,8 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION
 from gasvm_gpu.core.validation import CONSTRAINTS
 from gasvm_gpu.engines.choice import choose_engine
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
+from gasvm_gpu.engines.requests import or_raise
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.labels import outcomes_of
@@ -107,10 +108,11 @@ def cross_validate_batch(
     problem = table_problem(table, labels, len(classes), scale, kernel=Kernel(cast(Any, kernel), degree, coef0))
     centre = 0.0 if rows.targets is None else float(rows.targets.mean())  # the bias takes it, and digits are saved
     problem = problem if rows.targets is None else replace(problem, targets=rows.targets - centre)
-    evaluator = choose_engine(engine, n_jobs, problem=problem, batch_size=len(candidates)).evaluator(problem)
+    chosen = choose_engine(engine, n_jobs, problem=problem, batch_size=len(candidates))
     keep_classes = not measured and (bool(return_predictions) or rows.weights is not None)
     task = Task(folds, tol, max_iter, keep_classes, bool(return_predictions if measured else return_decision))
-    scores = Scores.joined(evaluator.scores(candidates, replace(task, C_path=path)))
+    task = replace(task, few_fits=has_few_fits(problem, len(candidates), [folds]), C_path=path)
+    (scores,) = or_raise(chosen.answer([Job(problem, candidates, task)]))
     if scores.errors is not None:
         predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + centre
         with np.errstate(invalid="ignore"):  # a split may have no weight

@@ -7,7 +7,6 @@ from gasvm_gpu import GASVMClassifier, GASVMRegressor
 from gasvm_gpu.base_estimator import model_of, settings_of
 from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.engines.protocols import Request
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
@@ -125,14 +124,3 @@ class FormulaScorer:
         scores.confusion[:, 0, 0, 0], scores.confusion[:, 0, 0, 1] = hits, 1000 - hits
         poll(job.n_fits)
         return scores
-
-
-class Evolution:
-    """A breeder and its evaluator, with no search around them."""
-
-    def __init__(self, evaluator):
-        self.evaluator, self.breeder = evaluator, evaluator.breeder(evaluator.plan)
-        self.snapshot = self.breeder.snapshot
-
-    def step(self, generation, folds):
-        return self.breeder.take(*self.evaluator.answer([Request(self.breeder.generation(generation), folds)]))

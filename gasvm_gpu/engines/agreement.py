@@ -16,7 +16,7 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.generation import bred
 from gasvm_gpu.engines.protocols import Job, Plan, Poll, Scorer, Task, ignore
-from gasvm_gpu.engines.requests import Evolve, Request
+from gasvm_gpu.engines.requests import Evolve, Request, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
@@ -146,7 +146,4 @@ def _same_regression(engine: Engine, reference: Scorer, problem: Problem, folds:
 
 
 def _answer(engine: Engine, request: Request) -> Any:
-    (answer,) = engine.answer([request])
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
+    return or_raise(engine.answer([request]))[0]

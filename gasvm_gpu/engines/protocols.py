@@ -1,11 +1,10 @@
-"""What passes between a strategy, the evaluator and a scorer."""
+"""What a scorer is asked to do, and the plan that a search breeds by."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Layout
 from gasvm_gpu.core.fitness import Floats, Metric, Objective
@@ -36,8 +35,8 @@ class Task:
     max_iter: int | None = None  # a budget of steps for each fit; it turns seeding from the fold before off
     keep_predictions: bool = False
     keep_decisions: bool = False
-    # The request has too few fits to fill a card, so `cuda` gives each a block, and seeds none from the fold before.
-    # That changes last digits: it follows from the whole request, before any cache, and never from a batch cut from it.
+    # Too few fits are asked for at once to fill a card, so `cuda` seeds none, and can give each a block. That changes
+    # last digits, so a search decides it from its own request alone: see `has_few_fits`.
     few_fits: bool = False
     # Rising values of C. On `cpu`, a candidate with one of them is reached through the smaller ones on the same split,
     # so those that differ only in C share that work. It changes last digits, and `max_iter` turns it off.
@@ -113,21 +112,3 @@ class Plan:
     breeding: Breeding
     objective: Objective
     seed: int  # below 2^64
-    C_path: tuple[float, ...] = ()  # for every `Task` that is scored under this plan
-
-
-@dataclass(frozen=True, eq=False)
-class Request:
-    """What a strategy asks to have scored."""
-
-    candidates: Any  # `Candidates`, or a breeder's packed population, which may be on the device
-    folds: Folds
-
-
-@dataclass(frozen=True, eq=False)
-class Assessed:
-    """The answer to a request from the host. Every array has the shape (candidates,)."""
-
-    fitness: Floats
-    score: Floats
-    converged: NDArray[np.bool_]

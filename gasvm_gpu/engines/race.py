@@ -18,6 +18,7 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
+from gasvm_gpu.engines.requests import or_raise
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import cache_folder
 
@@ -92,9 +93,8 @@ def _seconds(engine: Engine, problem: Problem, candidates: Candidates, folds: Fo
         engine.prepare(problem)
         for max_iter in 1, None:  # the first allocates
             started = time.perf_counter()
-            (answer,) = engine.answer(
-                [Job(problem, candidates, Task(folds, max_iter=max_iter, few_fits=few_fits))], poll
-            )
+            task = Task(folds, max_iter=max_iter, few_fits=few_fits)
+            or_raise(engine.answer([Job(problem, candidates, task)], poll))
     except (_TooSlow, RuntimeError, MemoryError, InputError):
         return math.inf
-    return math.inf if isinstance(answer, Exception) else time.perf_counter() - started
+    return time.perf_counter() - started

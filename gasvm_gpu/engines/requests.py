@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,3 +77,11 @@ def island_seed(seed: int, island: int) -> int:
 
 Request: TypeAlias = Job | Evolve
 Answer: TypeAlias = Scores | Evolved | Exception
+
+
+def or_raise(answers: list[Answer]) -> list[Any]:
+    """For a caller that wants all of its answers or none."""
+    for answer in answers:
+        if isinstance(answer, Exception):
+            raise answer
+    return answers

@@ -11,9 +11,9 @@ from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.engines import local as choice
 from gasvm_gpu.engines import race
 from gasvm_gpu.engines.agreement import Agreement, trial
-from gasvm_gpu.engines.answering import HostPopulations
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda import device
+from gasvm_gpu.engines.evaluator import HostPopulations
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError, SearchWarning
 from tests.engines.reference import Case
@@ -191,6 +191,7 @@ def test_a_verdict_is_kept_whatever_a_later_timing_would_say_so_that_a_seed_repe
 
 
 def test_a_search_and_a_batch_tell_auto_their_size(rivals):
+    rivals.cuda_seconds = 3  # what the rival takes for five islands of six chromosomes
     assert quick(engine="auto", population_size=4).fit(*planted()).engine_ == "cuml"
     assert quick(engine="auto", population_size=8).fit(*planted()).engine_ == "cuda"
     cross_validate_batch(*planted(), C=[1, 2, 3], gamma=1)

@@ -8,14 +8,14 @@ import numpy as np
 from gasvm_gpu.core.fitness import Floats, RowMetric
 from gasvm_gpu.core.operators import initial_limits
 from gasvm_gpu.core.problem import Problem, Scores, target_spread
-from gasvm_gpu.engines.answering import Call, Evaluator, Part
 from gasvm_gpu.engines.cuda.islands import PROGRAM, Breeding, Generation, Layout, Objective, Scratch, Search, Solved
 from gasvm_gpu.engines.cuda.jobs import Candidates, Results
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, blocks_for, table
 from gasvm_gpu.engines.cuda.solver import Prepared, Solver, too_large
 from gasvm_gpu.engines.cuda.transfer import Blank, bytes_of, to_device, to_host
+from gasvm_gpu.engines.evaluator import Call, Evaluator, Part
 from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
-from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary
+from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary, or_raise
 
 _RESULT_SHARE = 0.25  # of the solver's budget, for a batch's results
 _MOST_RESULT_BYTES = 1 << 30  # since they may all go to the host
@@ -29,11 +29,7 @@ class CudaScorer(Solver):
         return super().prepare(problem)
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        answers = Evaluator(self, DevicePopulations).answer(jobs, poll)
-        for answer in answers:
-            if isinstance(answer, Exception):
-                raise answer
-        return answers  # type: ignore[return-value]
+        return or_raise(Evaluator(self, DevicePopulations).answer(jobs, poll))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from gasvm_gpu.core.chromosome import Field, Genes, Layout
 from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
 from gasvm_gpu.core.operators import Breeding
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
-from gasvm_gpu.engines.answering import Evaluator
 from gasvm_gpu.engines.cuda.jobs import Results
 from gasvm_gpu.engines.cuda.scorer import DevicePopulations
 from gasvm_gpu.engines.cuda.transfer import to_device, to_host
+from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Job, Plan, Task
 from gasvm_gpu.engines.requests import Evolve
 

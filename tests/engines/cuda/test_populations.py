@@ -7,9 +7,9 @@ import pytest
 
 from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective, RowMetric
-from gasvm_gpu.engines.answering import Evaluator
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING
+from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.engines.requests import Evolve
 from gasvm_gpu.errors import InputError
