@@ -25,11 +25,9 @@ def copied_rows(table: Table, y: NDArray[Any]) -> NDArray[np.intp] | None:
 
     In a coarse table new rows will repeat the old ones too, so there a repeat across a split is fair.
     """
-    n_rows, hashes = table.n_rows, np.zeros(table.n_rows, np.uint64)
-    for block in _hashed_columns(table):
-        hashes += block.sum(axis=1, dtype=np.uint64)
-        if pd.Index(hashes).is_unique:
-            return None
+    n_rows, hashes = table.n_rows, row_hashes(table, until_distinct=True)
+    if pd.Index(hashes).is_unique:
+        return None
     codes = pd.factorize(hashes)[0]
     sizes, labels = np.bincount(codes), pd.factorize(y)[0]
     if len(sizes) < min(_FEW_DISTINCT, n_rows / _OFTEN):
@@ -41,6 +39,16 @@ def copied_rows(table: Table, y: NDArray[Any]) -> NDArray[np.intp] | None:
     first = ~pd.Index(codes).duplicated()
     relabelled = np.count_nonzero(~first & ~repeated)  # a copy keeps its label, so these met by chance
     return codes if repeated.sum() > _BEYOND_CHANCE * (relabelled + _chance_pairs(table, first)) else None
+
+
+def row_hashes(table: Table, until_distinct: bool = False) -> NDArray[np.uint64]:
+    """(rows,): equal for equal rows. `until_distinct` spares the later columns once all rows differ."""
+    hashes = np.zeros(table.n_rows, np.uint64)
+    for block in _hashed_columns(table):
+        hashes += block.sum(axis=1, dtype=np.uint64)
+        if until_distinct and pd.Index(hashes).is_unique:
+            break
+    return hashes
 
 
 def _hashed_columns(table: Table) -> Iterator[NDArray[np.uint64]]:

@@ -16,6 +16,7 @@ from gasvm_gpu.files.columns import refuse_duplicates
 from gasvm_gpu.wording import quoted, suggestion
 
 _BLOCK_CELLS = 2**22
+_RUNS, _RUN_ROWS = 100, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,13 @@ class Table:
     def take(self, rows: NDArray[np.integer]) -> "Table":
         values = self.values
         return replace(self, values=values.iloc[rows] if isinstance(values, pd.DataFrame) else values[rows])
+
+    def sampled_rows(self) -> NDArray[np.intp]:
+        """All, or of a long table some runs of neighbours: an id, a subject or a series shows only in those."""
+        if self.n_rows <= _RUNS * _RUN_ROWS:
+            return np.arange(self.n_rows)
+        starts = np.linspace(0, self.n_rows - _RUN_ROWS, _RUNS, dtype=np.intp)
+        return (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
 
     def select(self, positions: NDArray[np.intp], names: Sequence[str]) -> "Table":
         values = self.values.iloc[:, positions] if isinstance(self.values, pd.DataFrame) else self.values[:, positions]

@@ -1,0 +1,294 @@
+"""Finding rows that depend on each other. Split at random, they let a model recall a target and not predict it.
+
+Each test asks whether related rows (of one id, next in time, or nearest in the columns) agree on the target more than
+the columns explain. Their *discord* is the squared difference of their targets, which is 1 for rows drawn at random.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.neighbors import NearestNeighbors
+
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.features.encoding import fit_encoding
+from gasvm_gpu.features.kinds import Feature
+from gasvm_gpu.features.roles import read_dates
+from gasvm_gpu.features.table import Table, as_table
+from gasvm_gpu.features.copies import row_hashes
+from gasvm_gpu.wording import quoted
+
+Codes = NDArray[np.intp]
+
+INDEPENDENT = Setting("independent_rows", True, "--independent-rows")
+OVERRULE = Message("; if the rows are independent, give ", INDEPENDENT)
+_GROUPS = Setting("groups")
+
+_FEWEST_ROWS, _FEWEST_GROUPS = 40, 20
+_END_COLUMNS, _MOST_COLUMNS, _MOST_CELLS = 30, 200, 3_000_000
+_PROBES, _MOST_NEIGHBOURS, _MOST_CLUSTERED = 400, 64, 50_000
+_STANDARD_ERRORS = 4
+_RECALLED = 0.4  # the persistence of the target times that of the columns; with less, a neighbour tells little
+_SERIES = 0.8
+_GAP = 1.45  # a ratio of distances. On a lattice, such as one of answers yes and no, they grow by up to the root of 2
+_SUBJECT_NAME = re.compile(
+    r"(?i)(patient|subject|subj|participant|person|respondent|speaker|donor|animal|customer|client|user|pid|mrn)"
+    r"[\W_]*(id|no|nr|nbr|num|number|code|name|key)?\W*"
+)
+_ID_SUFFIX = re.compile(r"(?i:(^|[^a-z])id$)|[a-z](Id|ID)$|[A-Z]{3}ID$")
+_TIME_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp|time[\W_]?(step|index))")
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """How rows were found to be related, where the user did not say."""
+
+    notice: str
+    groups: Codes | None = None  # (rows,)
+    times: Codes | None = None  # (rows,)
+    id_column: str | None = None  # the groups are its values, so it is no feature
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """As much of a table as the tests need. Copies of a row count once."""
+
+    rows: Codes  # in the table, ascending
+    original: Codes  # for each of `Table.sampled_rows`, which of `rows` it is a copy of
+    features: dict[int, Feature]  # by position in the table
+    matrix: Floats  # (rows, encoded columns), standardised
+    source: Codes  # (encoded columns,): the position in the table
+    labels: NDArray[np.int32]  # (rows,), all 0 in a regression
+    target: Floats  # (rows, classes or 1): squared distances between its rows are discords
+
+    def discord(self, first: Codes, second: Codes) -> Floats:
+        return np.square(self.target[first] - self.target[second]).sum(axis=-1)
+
+    def can_hold_out(self, groups: Codes) -> bool:
+        """Not if a class lies in a few groups: those are kinds of case, which new rows will have too."""
+        spans = np.bincount(np.unique(np.c_[self.labels, groups], axis=0)[:, 0])
+        return bool(np.average(spans[self.labels] >= 5) >= 0.8)
+
+
+def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> Dependence | None:
+    """Refuses rows that are related in a way that no split can respect."""
+    if table.n_rows < _FEWEST_ROWS or not (sample := _sample(table, labels, targets)):
+        return None
+    if by_id := _by_id(table, sample):
+        return by_id
+    near = _Neighbours(sample)
+    if near.stand_apart and (clusters := _by_clusters(table, sample, near)):
+        return clusters
+    if not near.only_nearest_agree(0.3, dimensions=2.2):
+        return _by_time(table, sample, _RECALLED)
+    return _by_time(table, sample, _RECALLED / 2) or _by_clusters(table, sample, near)
+
+
+def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> _Sample | None:
+    rows, places = table.sampled_rows(), np.arange(table.n_columns)
+    n_spread = min(_MOST_COLUMNS, _MOST_CELLS // len(rows), len(places))
+    spread = np.linspace(0, places[-1], n_spread).astype(np.intp)
+    places = np.unique(np.r_[places[:_END_COLUMNS], spread, places[-_END_COLUMNS:]])
+    part = table.select(places, [table.name(place) for place in places]).take(rows)
+    encoding = fit_encoding(part)
+    widths = np.array([feature.width for feature in encoding.features])
+    used = (widths > 0) & (widths <= _FEWEST_GROUPS)
+    if not used.any():
+        return None
+    matrix = encoding.transform(part, used, Notices.silent())
+    distinct = ~pd.Index(hashes := row_hashes(as_table(matrix), until_distinct=True)).duplicated()
+    if distinct.sum() < _FEWEST_ROWS:  # a coarse table, whose equal rows are no copies
+        distinct[:], hashes = True, rows
+    rows, matrix = rows[distinct], matrix[distinct]
+    matrix = ((matrix - matrix.mean(axis=0)) / matrix.std(axis=0).clip(1e-100)).astype(np.float32)
+    target = pd.get_dummies(labels[rows] % 16).to_numpy(float) if targets is None else rankdata(targets[rows])[:, None]
+    if not (chance := 2 * target.var(axis=0).sum()):
+        return None
+    features = dict(zip(places.tolist(), encoding.features, strict=True))
+    source, original = np.repeat(places[used], widths[used]), pd.factorize(hashes)[0]
+    return _Sample(rows, original, features, matrix, source, labels[rows], target / chance**0.5)
+
+
+def _clearly_below(discords: Floats, others: Floats, share: float) -> bool:
+    """Whether the mean of `discords` is under this share of the others', and the difference is no luck."""
+    if min(len(discords), len(others)) < 10:
+        return False
+    error = np.sqrt(np.r_[discords, others].var() * (1 / len(discords) + 1 / len(others)))
+    return bool(discords.mean() < min(share * others.mean(), others.mean() - _STANDARD_ERRORS * error))
+
+
+def _by_id(table: Table, sample: _Sample) -> Dependence | None:
+    """A column that is named as a subject's id, or else the one that best acts as one."""
+    found, random = [], np.random.default_rng(0)
+    shuffled = random.permutation(len(sample.rows))
+    for place, feature in sample.features.items():
+        if _END_COLUMNS <= place < table.n_columns - _END_COLUMNS or feature.kind in ("date", "constant", "empty"):
+            continue
+        is_number = feature.kind == "numeric" and table.is_numeric[place]
+        codes, values = pd.factorize(table.column(place).iloc[sample.rows].astype(float if is_number else str), True)
+        n_rows, n_values = np.count_nonzero(codes >= 0), len(values)
+        if not 10 <= n_values < 0.9 * n_rows or np.bincount(codes[codes >= 0]).max() > len(codes) / 3:
+            continue
+        is_code = not (is_number and (values % 1).any())
+        if is_code and _SUBJECT_NAME.fullmatch(feature.name):
+            found.append((-np.inf, place, True))
+            break
+        is_named = is_code and bool(_ID_SUFFIX.search(feature.name))
+        if not is_named and n_values < max(_FEWEST_GROUPS, n_rows**0.5):
+            continue
+        order = shuffled[np.argsort(codes[shuffled], kind="stable")][len(codes) - n_rows :]
+        first, second = order[:-1], order[1:]
+        same, discords = codes[first] == codes[second], sample.discord(first, second)
+        # A measurement predicts as well from the next value as from the same one. An id does not.
+        others = discords[~same] if is_number and not is_named else sample.discord(shuffled[:-1], shuffled[1:])
+        if _clearly_below(discords[same], others, 0.6 if is_named else 0.35) and sample.can_hold_out(codes):
+            rest = sample.matrix[:, sample.source != place]
+            alike = (np.square(rest[first[same]] - rest[second[same]]).mean(axis=0) < 1).sum() >= 2
+            if alike or n_rows <= 10 * n_values:  # otherwise it is a category that predicts well
+                found.append((discords[same].mean() - is_named, place, is_code and (is_named or not is_number)))
+    if not found:
+        return None
+    _, place, is_id = min(found)
+    name, codes = table.name(place), pd.factorize(table.column(place))[0]
+    groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+    is_id = is_id or np.count_nonzero(np.diff(groups)) <= groups.max() and not (table.column(place) % 1).any()
+    notice = Message(
+        f"column {quoted(name)} marks {groups.max() + 1:,} subjects with several rows each, so a subject's rows are "
+        f"kept on one side of every split{', and the column is no feature' * bool(is_id)}",
+        OVERRULE,
+    )
+    return Dependence(notice, groups, id_column=name if is_id else None)
+
+
+class _Neighbours:
+    """The nearest rows to some of the sample's: (probes, 2 * largest), the nearest first."""
+
+    def __init__(self, sample: _Sample) -> None:
+        # Subjects outnumber the rows of any one. Larger clusters are kinds of case, which new rows will have too.
+        largest = min(int(len(sample.rows) ** 0.5), _MOST_NEIGHBOURS)
+        self.probes = np.random.default_rng(0).permutation(len(sample.rows))[:_PROBES]
+        search = NearestNeighbors(n_neighbors=2 * largest + 1, algorithm="brute").fit(sample.matrix)
+        self.distances, self.rows = (each[:, 1:] for each in search.kneighbors(sample.matrix[self.probes]))
+        self.discords = discords = sample.discord(self.probes[:, None], self.rows)
+        self.nearest, self.far = discords[:, 0], discords[:, largest:].ravel()
+        self._middle = discords[:, max(2, largest // 4) : largest // 2 + 1].mean()
+        # Among rows that are spread evenly over D dimensions, `growth` is exponential with mean 1 / D.
+        steps = np.diff(np.log(self.distances.clip(1e-6)), axis=1)
+        growth = steps * np.arange(1, 2 * largest)
+        self._dimensions = 1 / max(growth[:, largest - 1 :].mean(), 1e-3)
+        self._clumped = self._dimensions * growth[:, : largest // 2].mean() > 1
+        gaps = ((steps > np.log(_GAP)) & (self._dimensions * growth > 6))[:, :largest]
+        isolated = np.flatnonzero(gaps.any(axis=1))
+        beyond = discords[isolated, gaps[isolated].argmax(axis=1) + 1]
+        self.stand_apart = 3 * len(isolated) >= len(gaps) and _clearly_below(self.nearest[isolated], beyond - 0.3, 1)
+
+    def only_nearest_agree(self, share: float, dimensions: float) -> bool:
+        """Rows are clumped, and the next nearest agree under this share as well. A true pattern fades slower."""
+        far, gain = self.far.mean(), self.far.mean() - self.nearest.mean()
+        fades = self._clumped and max(far - self._middle, 1 - far) < share * gain
+        return fades and self._dimensions >= dimensions and _clearly_below(self.nearest, self.far, 0.75)
+
+
+def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence | None:
+    """Such as a patient's visits without an id. Only the clusters' width comes from the targets."""
+    cause = "the rows come in small clusters that share their target, as repeated measurements of one subject do"
+    way_on = Message("; name each row's subject with ", _GROUPS, OVERRULE)
+    if table.n_rows > _MOST_CLUSTERED:
+        raise InputError(f"{cause}, and there are too many to find them all", way_on)
+    order, unrelated = np.argsort(near.distances, axis=None), (near.nearest.mean() + 3 * near.far.mean()) / 4
+    width = near.distances.ravel()[order][np.cumsum(near.discords.ravel()[order] - unrelated).argmin()]
+    groups = _clusters(sample.matrix, width)
+    if groups.max() + 1 < _FEWEST_GROUPS or not sample.can_hold_out(groups):
+        return None
+    outside = (groups[near.rows] != groups[near.probes, None]).argmax(axis=1)
+    still_agree = _clearly_below(near.discords[np.arange(len(outside)), outside], near.far, 0.85)
+    if still_agree and near.only_nearest_agree(0.2, dimensions=3.5):
+        raise InputError(f"{cause}, and they overlap, so no split can keep them apart", way_on)
+    notice = f"{cause}, so each of the {groups.max() + 1:,} clusters is kept on one side of every split"
+    return Dependence(Message(notice, OVERRULE), groups[sample.original])
+
+
+def _clusters(matrix: Floats, width: float) -> Codes:
+    """Average linkage: clusters that are each other's nearest merge, while their rows are within `width` in the mean."""
+    cluster = np.arange(len(matrix))
+    while cluster.max() > 0:
+        members = pd.DataFrame(matrix).groupby(cluster)
+        centres, radii = members.mean().to_numpy(), np.sqrt(members.var(ddof=0).sum(axis=1).to_numpy())
+        search = NearestNeighbors(n_neighbors=2).fit(np.c_[centres, radii])
+        (distances, found), own = search.kneighbors(np.c_[centres, 0 * radii]), np.arange(len(centres))
+        other = own, (found[:, 0] == own) * 1
+        nearest, distance = found[other], np.hypot(distances[other], radii)
+        merging = (nearest[nearest] == own) & (np.maximum(distance, distance[nearest]) <= width)
+        if not merging.any():
+            break
+        cluster = np.unique(np.where(merging, np.minimum(own, nearest), own), return_inverse=True)[1][cluster]
+    return cluster
+
+
+def _by_time(table: Table, sample: _Sample, least: float) -> Dependence | None:
+    """The target moves little from one moment to the next, and some column tells the time."""
+    for name, times in _orders(table, sample):
+        moments = times[sample.rows]
+        target, matrix = (pd.DataFrame(x).groupby(moments).mean().to_numpy() for x in (sample.target, sample.matrix))
+        if len(target) < _FEWEST_ROWS or (target.shape[1] == 1 and _is_sorted(target).all()):
+            continue
+        drift, erratic = _drift(matrix, target), matrix[:, _persistence(matrix) < 0.3]
+        target = _unexplained(target, erratic) if 5 * erratic.shape[1] < len(target) else target
+        lasting = np.average(_persistence(target), weights=target.var(axis=0) + 1e-12)
+        if lasting < _STANDARD_ERRORS / len(target) ** 0.5 or lasting * (1 if name else drift) < least:
+            continue
+        order = f"in the order of column {quoted(name)}" if name else "as they stand"
+        cause = f"{order}, the rows are a series in which each resembles the one before"
+        labels = sample.labels[np.argsort(moments, kind="stable")]
+        if np.isin(labels, np.intersect1d(labels[: len(labels) // 2], labels[-len(labels) // 5 :])).mean() >= 0.8:
+            return Dependence(Message(f"{cause}, so every split predicts later rows from earlier ones", OVERRULE), None, times)
+        if drift >= _SERIES:  # otherwise the table is merely sorted by class
+            cause += ", but a class occurs only early or late, so no split in time can measure it; name the recordings with "
+            raise InputError(cause, _GROUPS, OVERRULE)
+    return None
+
+
+def _drift(matrix: Floats, target: Floats) -> float:
+    """How well the columns tell the time, apart from those that the rows were sorted by or that sweep a grid."""
+    steps, is_sorted = np.diff(matrix, axis=0), _is_sorted(matrix)
+    moving = matrix[:, ~is_sorted & (np.isclose(steps[1:], steps[:-1], atol=1e-4).mean(axis=0) < 0.4)]
+    known = np.c_[target, matrix[:, is_sorted]]
+    ranked = np.sort(_persistence(_unexplained(moving, np.c_[known, known**2, known**3])))[::-1]
+    many = ranked[max(1, len(ranked) // 4)] if len(ranked) > 1 else 0.0
+    return float(ranked[0] if len(ranked) and ranked[0] > 0.95 else many)
+
+
+def _is_sorted(series: Floats) -> NDArray[np.bool_]:
+    steps = np.diff(series, axis=0)
+    return np.asarray((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))
+
+
+def _unexplained(series: Floats, known: Floats) -> Floats:
+    known = np.c_[known, np.ones(len(known))]
+    return series - known @ np.linalg.lstsq(known, series, rcond=1e-6)[0]
+
+
+def _persistence(series: Floats) -> Floats:
+    """(columns,): the correlation of each with its own next value."""
+    variance = series.var(axis=0)
+    return (variance - np.square(np.diff(series, axis=0)).mean(axis=0) / 2) / (variance + 1e-6)
+
+
+def _orders(table: Table, sample: _Sample) -> Iterator[tuple[str, Codes]]:
+    """Each column of dates or of row numbers with its ranks, and last the rows' own order, which has no name."""
+    for place, feature in sorted(sample.features.items(), key=lambda item: item[1].kind != "date"):
+        counts_rows = feature.high - feature.low == table.n_rows - 1
+        if feature.kind == "date" or (feature.kind == "numeric" and (counts_rows or _TIME_NAME.fullmatch(feature.name))):
+            column = table.column(place)
+            with suppress(InputError):  # gaps, or days that could be months
+                values: Any = read_dates(column, "") if feature.kind == "date" and column.dtype.kind == "O" else column
+                if (times := pd.factorize(values, sort=True)[0]).min() == 0:
+                    yield feature.name, times
+    yield "", np.arange(table.n_rows)
