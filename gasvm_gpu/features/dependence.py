@@ -23,6 +23,7 @@ from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.roles import read_dates
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.features.copies import row_hashes
+from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.wording import quoted
 
 Codes = NDArray[np.intp]
@@ -87,8 +88,8 @@ def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | N
     if near.stand_apart and (clusters := _by_clusters(table, sample, near)):
         return clusters
     if not near.only_nearest_agree(0.3, dimensions=2.2):
-        return _by_time(table, sample, _RECALLED)
-    return _by_time(table, sample, _RECALLED / 2) or _by_clusters(table, sample, near)
+        return _by_time(table, sample, near, _RECALLED)
+    return _by_time(table, sample, near, _RECALLED / 2) or _by_clusters(table, sample, near)
 
 
 def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> _Sample | None:
@@ -126,45 +127,50 @@ def _clearly_below(discords: Floats, others: Floats, share: float) -> bool:
 
 def _by_id(table: Table, sample: _Sample) -> Dependence | None:
     """A column that is named as a subject's id, or else the one that best acts as one."""
-    found, random = [], np.random.default_rng(0)
-    shuffled = random.permutation(len(sample.rows))
-    for place, feature in sample.features.items():
-        if _END_COLUMNS <= place < table.n_columns - _END_COLUMNS or feature.kind in ("date", "constant", "empty"):
-            continue
-        is_number = feature.kind == "numeric" and table.is_numeric[place]
-        codes, values = pd.factorize(table.column(place).iloc[sample.rows].astype(float if is_number else str), True)
-        n_rows, n_values = np.count_nonzero(codes >= 0), len(values)
-        if not 10 <= n_values < 0.9 * n_rows or np.bincount(codes[codes >= 0]).max() > len(codes) / 3:
-            continue
-        is_code = not (is_number and (values % 1).any())
-        if is_code and _SUBJECT_NAME.fullmatch(feature.name):
-            found.append((-np.inf, place, True))
-            break
-        is_named = is_code and bool(_ID_SUFFIX.search(feature.name))
-        if not is_named and n_values < max(_FEWEST_GROUPS, n_rows**0.5):
-            continue
-        order = shuffled[np.argsort(codes[shuffled], kind="stable")][len(codes) - n_rows :]
-        first, second = order[:-1], order[1:]
-        same, discords = codes[first] == codes[second], sample.discord(first, second)
-        # A measurement predicts as well from the next value as from the same one. An id does not.
-        others = discords[~same] if is_number and not is_named else sample.discord(shuffled[:-1], shuffled[1:])
-        if _clearly_below(discords[same], others, 0.6 if is_named else 0.35) and sample.can_hold_out(codes):
-            rest = sample.matrix[:, sample.source != place]
-            alike = (np.square(rest[first[same]] - rest[second[same]]).mean(axis=0) < 1).sum() >= 2
-            if alike or n_rows <= 10 * n_values:  # otherwise it is a category that predicts well
-                found.append((discords[same].mean() - is_named, place, is_code and (is_named or not is_number)))
-    if not found:
+    ends = (place for place in sample.features if not _END_COLUMNS <= place < table.n_columns - _END_COLUMNS)
+    discord, place = min((_discord_within(table, sample, place), place) for place in ends)
+    if discord == np.inf:
         return None
-    _, place, is_id = min(found)
-    name, codes = table.name(place), pd.factorize(table.column(place))[0]
+    name, column = table.name(place), table.column(place)
+    codes = pd.factorize(column)[0] if table.is_numeric[place] else words_of(column).codes
     groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
-    is_id = is_id or np.count_nonzero(np.diff(groups)) <= groups.max() and not (table.column(place) % 1).any()
-    notice = Message(
+    # A measurement that is taken once for each subject, such as a height, marks them too, and is still of use.
+    is_id = discord < 0 or not table.is_numeric[place] or not (column.dropna() % 1).any()
+    notice = (
         f"column {quoted(name)} marks {groups.max() + 1:,} subjects with several rows each, so a subject's rows are "
-        f"kept on one side of every split{', and the column is no feature' * bool(is_id)}",
-        OVERRULE,
+        f"kept on one side of every split{', and the column is no feature' * bool(is_id)}"
     )
-    return Dependence(notice, groups, id_column=name if is_id else None)
+    return Dependence(Message(notice, OVERRULE), groups, id_column=name if is_id else None)
+
+
+def _discord_within(table: Table, sample: _Sample, place: int) -> float:
+    """Of rows that share a value, if the column acts as an id, and else infinite. An id's name puts it below 0."""
+    feature, column = sample.features[place], table.column(place).iloc[sample.rows]
+    is_number = bool(table.is_numeric[place])
+    codes, values = pd.factorize(column, sort=True) if is_number else ((words := words_of(column)).codes, words.distinct)
+    sizes, is_code = np.bincount(codes[codes >= 0], minlength=len(values)), not (is_number and (values % 1).any())
+    if feature.kind == "date" or not 10 <= len(sizes) < 0.9 * sizes.sum() or sizes.max() > len(codes) / 3:
+        return np.inf
+    if is_code and _SUBJECT_NAME.fullmatch(feature.name):
+        return -np.inf
+    is_named = is_code and bool(_ID_SUFFIX.search(feature.name))
+    if not is_named and len(sizes) < max(_FEWEST_GROUPS, sizes.sum() ** 0.5):
+        return np.inf
+    random = np.random.default_rng(0)
+    order = np.lexsort((random.random(len(codes)), codes))[len(codes) - sizes.sum() :]
+    pairs = (np.diff(codes[order]) == 0) & (sizes[codes[order[1:]]] < 5 * sizes.mean())  # not a floor or a default
+    first, second = order[:-1][pairs], order[1:][pairs]
+    strangers = random.choice(order, len(first))
+    if is_number and not is_named:  # a measurement predicts as well from the next value as from the same one
+        beside = np.where(codes[first] == len(sizes) - 1, -1, 1) + codes[first]
+        strangers = order[sizes.cumsum()[beside] - 1 - random.integers(sizes[beside])]
+    within, share = sample.discord(first, second), 0.6 if is_named else 0.35
+    if not (_clearly_below(within, sample.discord(first, strangers), share) and sample.can_hold_out(codes)):
+        return np.inf
+    others = sample.matrix[:, sample.source != place]
+    alike = np.count_nonzero(np.square(others[first] - others[second]).mean(axis=0) < 1) >= 2
+    # A category with many rows that have nothing else in common simply predicts well.
+    return within.mean() - is_named if alike or sizes.mean() <= 10 else np.inf
 
 
 class _Neighbours:
@@ -194,6 +200,12 @@ class _Neighbours:
         far, gain = self.far.mean(), self.far.mean() - self.nearest.mean()
         fades = self._clumped and max(far - self._middle, 1 - far) < share * gain
         return fades and self._dimensions >= dimensions and _clearly_below(self.nearest, self.far, 0.75)
+
+    def agree_across(self, times: Codes) -> bool:
+        """Whether rows that are alike agree about as well when they are far apart in time: the columns do explain."""
+        distant = np.abs(times[self.rows] - times[self.probes, None]) > times.max() / 10
+        discords = np.where(distant.any(axis=1), self.discords[np.arange(len(distant)), distant.argmax(axis=1)], 1)
+        return bool(discords.mean() < min(0.3, 2 * self.nearest.mean() + 0.05))
 
 
 def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence | None:
@@ -232,7 +244,7 @@ def _clusters(matrix: Floats, width: float) -> Codes:
     return cluster
 
 
-def _by_time(table: Table, sample: _Sample, least: float) -> Dependence | None:
+def _by_time(table: Table, sample: _Sample, near: _Neighbours, least: float) -> Dependence | None:
     """The target moves little from one moment to the next, and some column tells the time."""
     for name, times in _orders(table, sample):
         moments = times[sample.rows]
@@ -243,6 +255,8 @@ def _by_time(table: Table, sample: _Sample, least: float) -> Dependence | None:
         target = _unexplained(target, erratic) if 5 * erratic.shape[1] < len(target) else target
         lasting = np.average(_persistence(target), weights=target.var(axis=0) + 1e-12)
         if lasting < _STANDARD_ERRORS / len(target) ** 0.5 or lasting * (1 if name else drift) < least:
+            continue
+        if not name and near.agree_across(moments):
             continue
         order = f"in the order of column {quoted(name)}" if name else "as they stand"
         cause = f"{order}, the rows are a series in which each resembles the one before"

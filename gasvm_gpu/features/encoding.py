@@ -1,8 +1,8 @@
 """From a table to the matrix that the SVM sees, in the same way for training and for prediction."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from gasvm_gpu.features.kinds import (
     stray_notice,
 )
 from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing
+from gasvm_gpu.features.profiles import Profile
 from gasvm_gpu.features.spectra import preprocessed, spectrum_columns, with_values
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import TRUTH, Words, loose, read_numerals, words_of
@@ -35,6 +36,7 @@ class Encoding:
     notices: tuple[str, ...]
     named: bool  # the training table had column names
     preprocessing: Preprocessing = NO_PREPROCESSING  # it comes first, so `features` describe what it gives
+    profiles: Mapping[str, Profile] = field(default_factory=dict)  # by name, of the columns that a model reads
 
     def transform(
         self, table: Table, selected: NDArray[np.bool_] | None = None, notices: Notices | None = None
@@ -79,11 +81,12 @@ class Encoding:
     def to_dict(self) -> dict[str, Any]:
         features = [vars(feature) | {"categories": list(feature.categories)} for feature in self.features]
         stored = {"features": features, "notices": list(self.notices), "named": self.named}
+        stored |= {"profiles": {name: list(each) for name, each in self.profiles.items()}} if self.profiles else {}
         return stored | ({"preprocessing": self.preprocessing.to_dict()} if self.preprocessing.columns else {})
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Encoding":
-        keys = isinstance(stored, dict) and set(stored) - {"preprocessing"}
+        keys = isinstance(stored, dict) and set(stored) - {"preprocessing", "profiles"}
         _require(keys == {"features", "notices", "named"}, "it has the wrong keys")
         _require(isinstance(stored["named"], bool) and _is_text_list(stored["notices"]), "a value has the wrong type")
         _require(isinstance(stored["features"], list) and bool(stored["features"]), "it has no columns")
@@ -91,7 +94,10 @@ class Encoding:
         _require(len({feature.name for feature in features}) == len(features), "two columns have the same name")
         preprocessing = Preprocessing.from_dict(stored.get("preprocessing", NO_PREPROCESSING.to_dict()), len(features))
         _require(preprocessing is not None, "the preprocessing has an impossible value")
-        return cls(features, tuple(stored["notices"]), stored["named"], preprocessing or NO_PREPROCESSING)
+        profiles = stored.get("profiles", {})
+        _require(isinstance(profiles, dict) and all(map(_is_profile, profiles.values())), "a profile is impossible")
+        profiles = {name: Profile(*numbers) for name, numbers in profiles.items()}
+        return cls(features, tuple(stored["notices"]), stored["named"], preprocessing or NO_PREPROCESSING, profiles)
 
     def _inputs(self, indices: list[int]) -> NDArray[np.intp]:
         columns = np.array(self.preprocessing.columns, np.intp)
@@ -193,13 +199,18 @@ def _scaled(numbers: NDArray[np.float64], features: list[Feature]) -> NDArray[np
     return np.clip(numbers, -FARTHEST, FARTHEST, out=numbers)
 
 
-def _numbers_from_words(table: Table, position: int, feature: Feature, notices: Notices) -> NDArray[np.float64]:
-    words = words_of(table.column(position))
+def numbers_of(words: Words, feature: Feature) -> NDArray[np.float64]:
+    """(distinct words,): yes and no are numbers too, where the feature ran from 0 to 1."""
     numbers = words.numbers()
     if (feature.low, feature.high) == (0, 1) and not feature.strays:
         for code in np.flatnonzero(np.isnan(numbers)):
             numbers[code] = TRUTH.get(words.distinct[code].casefold(), np.nan)
-    column = finite_numbers(table, position, words, numbers)
+    return numbers
+
+
+def _numbers_from_words(table: Table, position: int, feature: Feature, notices: Notices) -> NDArray[np.float64]:
+    words = words_of(table.column(position))
+    column = finite_numbers(table, position, words, numbers_of(words, feature))
     strays = np.flatnonzero(np.isnan(column) & (words.codes >= 0))
     if len(strays) and not feature.strays:  # otherwise the training notices have said so already
         notices.add(stray_notice(table, position, words, strays))
@@ -216,7 +227,7 @@ def _write_categories(words: Words, feature: Feature, out: NDArray[np.float64]) 
         out[rows, codes[rows]] = 1.0
 
 
-_FEATURE_KEYS = {field.name for field in fields(Feature)}
+_FEATURE_KEYS = {each.name for each in fields(Feature)}
 
 
 def _feature_from_dict(stored: Any) -> Feature:
@@ -236,6 +247,11 @@ def _feature_from_dict(stored: Any) -> Feature:
     )
     _require(valid, f"column {quoted(stored['name'])} has an impossible value")
     return Feature(**stored | {"categories": tuple(categories)})
+
+
+def _is_profile(value: Any) -> bool:
+    numbers = isinstance(value, list) and all(type(each) is float and math.isfinite(each) for each in value)
+    return numbers and len(value) == len(Profile._fields) and min(value[3:]) >= 0 and max(value[3:5]) <= 1
 
 
 def _is_text_list(value: Any) -> bool:
