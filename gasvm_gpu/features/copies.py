@@ -15,8 +15,9 @@ _LARGEST_SET = 0.2  # of the rows. A larger set, such as all the blank rows, fit
 _FEW_DISTINCT, _OFTEN = 20, 3
 _FIRST_COLUMNS = 16  # these alone tell the rows of most tables apart
 
-_PROBES, _NEIGHBOURS, _BLEND_COLUMNS, _BLEND_ROWS = 24, 100, 64, 30_000
-_STRAIGHT = 1e-5  # 1 + the cosine of a straight angle, after rounding to a few digits
+_PROBES, _NEIGHBOURS, _BLEND_COLUMNS, _BLEND_ROWS = 24, 100, 64, 20_000
+_STRAIGHT, _NEARLY_STRAIGHT = 1e-5, 1e-3  # 1 + an angle's cosine. In six columns or more, even the second is no chance
+_DIRECTIONS = 1e5  # on a grid of rounded values that allows a step fewer, rows line up by chance
 _MANY_BLENDS = 0.2
 
 
@@ -51,6 +52,15 @@ def row_hashes(table: Table, until_distinct: bool = False) -> NDArray[np.uint64]
     return hashes
 
 
+def copies_among(test: Table, test_y: NDArray[Any], train: Table, train_y: NDArray[Any]) -> NDArray[np.bool_]:
+    """(test rows,): those that repeat a training row and its label, unless coarse values explain that."""
+    known, hashes = row_hashes(train), row_hashes(test)
+    repeats = np.isin(hashes, known)
+    copied = pd.MultiIndex.from_arrays([hashes, test_y]).isin(pd.MultiIndex.from_arrays([known, train_y]))
+    chance = _chance_pairs(train, ~pd.Index(known).duplicated()) * 2 * test.n_rows / train.n_rows
+    return copied & (copied.sum() > _BEYOND_CHANCE * (np.count_nonzero(repeats & ~copied) + chance))
+
+
 def _hashed_columns(table: Table) -> Iterator[NDArray[np.uint64]]:
     """(rows, some columns), each column hashed in its own way. Text that never repeats is an id, and is left out."""
     numeric = np.flatnonzero(table.is_numeric)
@@ -80,27 +90,35 @@ def _chance_pairs(table: Table, distinct: NDArray[np.bool_]) -> float:
 def blended_classes(table: Table, labels: NDArray[np.int32]) -> list[int]:
     """The classes in which many rows lie on the line between two others, where SMOTE and ADASYN put theirs.
 
-    If every class is so, the columns depend on each other, and nothing is known. A large table is not looked at.
+    Some class must be free of such rows. Otherwise it is the columns that depend on each other.
     """
-    if table.n_rows > _BLEND_ROWS or not labels.any():
+    members = {label: np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) >= _PROBES)}
+    if len(members) < 2 or not len(numeric := np.flatnonzero(table.is_numeric)[:_BLEND_COLUMNS]):
         return []
-    numbers = table.numbers(np.flatnonzero(table.is_numeric)[:_BLEND_COLUMNS])
-    numbers = numbers[:, ~np.isnan(numbers).any(axis=0)]
-    with np.errstate(all="ignore"):
-        numbers = np.nan_to_num(numbers / np.ptp(numbers, axis=0), posinf=0, neginf=0)
-    shares = np.array([_share_of_blends(numbers[labels == label]) for label in range(labels.max() + 1)])
-    return np.flatnonzero(shares >= _MANY_BLENDS).tolist() if shares.min() < _MANY_BLENDS / 4 else []
+    columns = table.select(numeric, [table.name(place) for place in numeric])
+    shares = {
+        int(label): _share_of_blends(
+            columns.take(rows[:: -(-len(rows) // _BLEND_ROWS)]).numbers(np.arange(len(numeric)))
+        )
+        for label, rows in members.items()
+    }
+    return [label for label, share in shares.items() if share >= _MANY_BLENDS > 4 * min(shares.values())]
 
 
 def _share_of_blends(rows: NDArray[np.float64]) -> float:
-    if len(rows) < _PROBES:
-        return 0.0
+    with np.errstate(all="ignore"):
+        rows = np.nan_to_num(rows / np.ptp(rows, axis=0), posinf=0, neginf=0)  # a column with a gap is left out
+    jumps = np.diff(np.sort(rows, axis=0), axis=0)
+    grid = np.where(jumps > 1e-12, jumps, 1).min(axis=0)
     blends = 0
     for probe in rows[np.linspace(0, len(rows) - 1, _PROBES).astype(np.intp)]:
         steps = rows - probe
-        steps = steps[np.count_nonzero(steps, axis=1) >= 3]  # in fewer columns, rows line up by chance
-        lengths = np.linalg.norm(steps, axis=1)
-        nearest = np.argsort(lengths)[:_NEIGHBOURS]
-        directions = steps[nearest] / np.maximum(lengths[nearest, None], 1e-150)
-        blends += bool((directions @ directions.T < _STRAIGHT - 1).any())
+        lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+        nearest = np.flatnonzero(lengths)[np.argsort(lengths[lengths > 0])[:_NEIGHBOURS]]
+        choices = np.log1p(2 * np.abs(steps[nearest]) / grid)
+        n_columns = np.count_nonzero(choices > 2, axis=1)
+        telling = (n_columns >= 3) & (choices.sum(axis=1) - choices.max(axis=1) > np.log(_DIRECTIONS))
+        directions = steps[nearest] / lengths[nearest, None]
+        straight = np.where(n_columns >= 6, _NEARLY_STRAIGHT, _STRAIGHT)[telling]
+        blends += bool((directions @ directions[telling].T + 1 < straight).any())
     return blends / _PROBES

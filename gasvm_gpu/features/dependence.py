@@ -18,11 +18,11 @@ from sklearn.neighbors import NearestNeighbors
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.features.copies import row_hashes
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.roles import read_dates
 from gasvm_gpu.features.table import Table, as_table
-from gasvm_gpu.features.copies import row_hashes
 from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.wording import quoted
 
@@ -147,7 +147,9 @@ def _discord_within(table: Table, sample: _Sample, place: int) -> float:
     """Of rows that share a value, if the column acts as an id, and else infinite. An id's name puts it below 0."""
     feature, column = sample.features[place], table.column(place).iloc[sample.rows]
     is_number = bool(table.is_numeric[place])
-    codes, values = pd.factorize(column, sort=True) if is_number else ((words := words_of(column)).codes, words.distinct)
+    codes, values = (
+        pd.factorize(column, sort=True) if is_number else ((words := words_of(column)).codes, words.distinct)
+    )
     sizes, is_code = np.bincount(codes[codes >= 0], minlength=len(values)), not (is_number and (values % 1).any())
     if feature.kind == "date" or not 10 <= len(sizes) < 0.9 * sizes.sum() or sizes.max() > len(codes) / 3:
         return np.inf
@@ -262,9 +264,13 @@ def _by_time(table: Table, sample: _Sample, near: _Neighbours, least: float) -> 
         cause = f"{order}, the rows are a series in which each resembles the one before"
         labels = sample.labels[np.argsort(moments, kind="stable")]
         if np.isin(labels, np.intersect1d(labels[: len(labels) // 2], labels[-len(labels) // 5 :])).mean() >= 0.8:
-            return Dependence(Message(f"{cause}, so every split predicts later rows from earlier ones", OVERRULE), None, times)
+            return Dependence(
+                Message(f"{cause}, so every split predicts later rows from earlier ones", OVERRULE), None, times
+            )
         if drift >= _SERIES:  # otherwise the table is merely sorted by class
-            cause += ", but a class occurs only early or late, so no split in time can measure it; name the recordings with "
+            cause += (
+                ", but a class occurs only early or late, so no split in time can measure it; name the recordings with "
+            )
             raise InputError(cause, _GROUPS, OVERRULE)
     return None
 
@@ -299,7 +305,9 @@ def _orders(table: Table, sample: _Sample) -> Iterator[tuple[str, Codes]]:
     """Each column of dates or of row numbers with its ranks, and last the rows' own order, which has no name."""
     for place, feature in sorted(sample.features.items(), key=lambda item: item[1].kind != "date"):
         counts_rows = feature.high - feature.low == table.n_rows - 1
-        if feature.kind == "date" or (feature.kind == "numeric" and (counts_rows or _TIME_NAME.fullmatch(feature.name))):
+        if feature.kind == "date" or (
+            feature.kind == "numeric" and (counts_rows or _TIME_NAME.fullmatch(feature.name))
+        ):
             column = table.column(place)
             with suppress(InputError):  # gaps, or days that could be months
                 values: Any = read_dates(column, "") if feature.kind == "date" and column.dtype.kind == "O" else column

@@ -1,7 +1,7 @@
 """From a table to the matrix that the SVM sees, in the same way for training and for prediction."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -23,6 +23,7 @@ from gasvm_gpu.features.profiles import Profile
 from gasvm_gpu.features.spectra import preprocessed, spectrum_columns, with_values
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import TRUTH, Words, loose, read_numerals, words_of
+from gasvm_gpu.files.columns import NAMESAKES, refuse_reordered
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.wording import listed, quoted, suggestion
 
@@ -126,6 +127,9 @@ class Encoding:
 
     def _locate(self, table: Table, indices: list[int]) -> NDArray[np.intp]:
         if table.names is not None:
+            if (namesakes := getattr(table.values, "attrs", {}).get(NAMESAKES)) is not None:
+                trained = [feature.name for feature in self.features]
+                refuse_reordered(table.names, set(namesakes.split("\n")), trained, [trained[i] for i in indices], "X")
             places = {name: place for place, name in enumerate(table.names)}
             needed = [self.features[index].name for index in indices]
             absent = [name for name in needed if name not in places]
@@ -185,6 +189,16 @@ def category_codes(words: Sequence[str], categories: Sequence[str]) -> NDArray[n
         numbers = read_numerals([words[code] for code in unknown.tolist()])[0]
         codes[unknown] = [similar.get(number, -1) for number in numbers.tolist()]
     return codes
+
+
+def number_blocks(table: Table, encoding: Encoding) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
+    """The features that are numbers, some at a time: their positions and values. `encoding` was fitted on `table`."""
+    used = np.array([feature.kind in NUMBER_KINDS for feature in encoding.features])
+    for block in table.blocks(np.flatnonzero(used & table.is_numeric)):
+        yield block, table.numbers(block)
+    for position in np.flatnonzero(used & ~table.is_numeric).tolist():
+        words = words_of(table.column(position))
+        yield np.array([position]), words.per_row(numbers_of(words, encoding.features[position]), np.nan)[:, None]
 
 
 def _scaled(numbers: NDArray[np.float64], features: list[Feature]) -> NDArray[np.float64]:

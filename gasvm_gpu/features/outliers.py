@@ -1,15 +1,13 @@
 """Cells so far from the rest of their column that they would set its scale, such as 999999 for a missing value."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.encoding import Encoding, number_blocks
 from gasvm_gpu.features.table import Table
-from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.wording import listed, quoted
 
 _FAR = 20  # the gap before an outlier, in spans of the other values
@@ -31,7 +29,8 @@ def outliers(table: Table, encoding: Encoding) -> list[Outlier]:
     """The farthest cell of each column that has any, the farthest first. `encoding` was fitted on `table`."""
     found = [
         outlier
-        for positions, numbers in _numeric_blocks(table, encoding)
+        for positions, numbers in number_blocks(table, encoding)
+        if table.n_rows >= _FEWEST_ROWS
         for column in _stretched(numbers)
         if (outlier := _outlier(int(positions[column]), numbers[:, column]))
     ]
@@ -47,15 +46,6 @@ def outlier_notices(table: Table, encoding: Encoding) -> list[str]:
         f"its other values ({first.low:.6g} to {first.high:.6g}); correct or empty it if it is an error or a code for "
         "a missing value" + (f". There are such cells in {listed(others, 3)} too" if others else "")
     ]
-
-
-def _numeric_blocks(table: Table, encoding: Encoding) -> Iterator[tuple[NDArray[np.intp], Floats]]:
-    numeric = np.array([feature.kind == "numeric" for feature in encoding.features]) & (table.n_rows >= _FEWEST_ROWS)
-    for block in table.blocks(np.flatnonzero(numeric & table.is_numeric)):
-        yield block, table.numbers(block)
-    for position in np.flatnonzero(numeric & ~table.is_numeric).tolist():
-        words = words_of(table.column(position))
-        yield np.array([position]), words.per_row(words.numbers(), np.nan)[:, None]
 
 
 def _stretched(numbers: Floats) -> NDArray[np.intp]:

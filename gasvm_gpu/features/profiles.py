@@ -69,8 +69,6 @@ def _in_another_unit(was: Profile, now: Profile, values: Floats, n_filled: int) 
     least, most = max(shifts.min(), -shifts.max()), np.abs(shifts).max()
     n_sizes = np.count_nonzero(np.abs(values) > 0)
     by_chance = 2 * (np.log(was.large) - np.log(was.small)) / n_sizes**0.5  # four standard errors
-    if n_sizes < _HANDFUL:
-        return bool(outside == 1 and least > max(by_chance, np.log(100)))
-    if n_sizes < _MANY and not outside:
-        return False
+    if n_sizes < _HANDFUL or (n_sizes < _MANY and not outside):
+        return bool(least > max(by_chance, np.log(100)) and (outside == 1 or n_sizes >= _HANDFUL))
     return bool(least > max(by_chance, np.log(_LEAST_FACTOR)) and (least > np.log(_PLAIN_FACTOR) or most < 1.5 * least))

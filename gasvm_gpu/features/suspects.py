@@ -1,18 +1,16 @@
 """Columns that are usable but would make the reported accuracy too good to hold on new data, or mean nothing."""
 
 import re
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import gammaln
 
-from gasvm_gpu.errors import InputError, Message, Setting
-from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.errors import Message
+from gasvm_gpu.features.encoding import Encoding, number_blocks
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.files.columns import LABEL_NAMES, column_number
@@ -21,17 +19,10 @@ from gasvm_gpu.wording import listed, quoted
 
 _TURN = Message("; if the samples are in the columns, give ", TRANSPOSE)
 _FEWEST_ROWS = 30
-_RUNS, _RUN_ROWS = 100, 1000  # the most that is looked at
 _FEWEST_ROWS_FOR_RANGES = 100  # in fewer, an honest measurement often keeps the classes apart
 _MANY_CATEGORIES = 20
 _EXCEPTIONS = 0.01  # the share of a class that may break a rule which otherwise gives the label away
 _COMPARED_COLUMNS = 200
-_ID_COLUMNS = 30  # at each end of the table, where a subject's id is looked for
-_SUBJECT_NAME = re.compile(
-    r"(?i)(patient|subject|subj|participant|person|respondent|speaker|donor|animal|customer|client|user|pid|mrn)"
-    r"[\W_]*(id|no|nr|nbr|num|number|code|name|key)?\W*"
-)
-_ID_SUFFIX = re.compile(r"(?i:(^|[^a-z])id$)|[a-z](Id|ID)$|[A-Z]{3}ID$")
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])((id|uid|mrn|index|key|row|serial|unnamed)($|[^a-z])|(no|nr|number)\.?$))|[a-z](Id|ID|No)$"
 )
@@ -41,27 +32,20 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any], grou
     """Warnings for the user. `encoding` was fitted on `table`, and `labels` come from `encode_labels`.
 
     Floats are a regression's targets, whose quarters stand for classes here.
-    With any `groups`, the user has already said which rows belong together.
     """
-    if len(labels) != table.n_rows:
-        raise InputError(f"X has {table.n_rows} rows and y has {len(labels)} labels")
-    if table.n_rows > _RUNS * _RUN_ROWS:  # whole runs, since an id or a subject shows in neighbouring rows
-        starts = np.linspace(0, table.n_rows - _RUN_ROWS, _RUNS, dtype=np.intp)
-        rows = (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
-        if len(np.unique(labels[rows])) > 1:
-            table, labels = table.take(rows), labels[rows]
-            labels = labels if labels.dtype.kind == "f" else np.unique(labels, return_inverse=True)[1]
+    if len(rows := table.sampled_rows()) < table.n_rows and len(np.unique(labels[rows])) > 1:
+        table, labels = table.take(rows), labels[rows]
+        labels = labels if labels.dtype.kind == "f" else np.unique(labels, return_inverse=True)[1]
     if measured := labels.dtype.kind == "f":
         labels = np.unique(np.searchsorted(np.quantile(labels, [0.25, 0.5, 0.75]), labels), return_inverse=True)[1]
     if (n_classes := int(labels.max()) + 1) > max(10, len(labels) / 2):
         return [f"the target has {n_classes:,} classes in {len(labels):,} rows, as an id has; choose another target"]
     if table.n_rows < _FEWEST_ROWS:
         return []
-    subject = None if groups is not None else _subject_column(table, encoding, labels)
     ids: list[int] = []
     leaks: list[int] = []
     days: list[int] = []
-    for block, numbers in _number_blocks(table, encoding):
+    for block, numbers in number_blocks(table, encoding):
         days += block[_are_serial_days(numbers) | _are_compact_dates(numbers)].tolist()
         ids += [block[i] for i in _distinct_integers(numbers) if _is_id(numbers[:, i], table, block[i])]
         leaks += block[_separates_classes(numbers, labels)].tolist()
@@ -78,20 +62,19 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any], grou
             "unless it is a measurement",
         ),
         (
-            sorted(set(leaks) - {subject}),
+            sorted(leaks),
             "gives the target away: alone, it puts the rows in order"
             if measured
             else "gives the label away: alone, it tells the classes apart",
             "if new rows will not have it",
         ),
     )
-    warnings = [
+    return [
         f"{'column' if len(found) == 1 else 'each of the columns'} {listed([table.name(i) for i in found])} {finding}; "
         f"leave it out {condition}"
         for found, finding, condition in findings
         if found
     ]
-    return warnings if subject is None else [*warnings, _subject_warning(table, subject)]
 
 
 def likelier_target(target: str, features: Iterable[str]) -> str | None:
@@ -142,73 +125,6 @@ def _columns_like(X: pd.DataFrame, y: pd.Series) -> list[str]:
     found = pd.Index(classes, dtype=object).get_indexer(pd.Index(cells.ravel(), dtype=object)).reshape(cells.shape)
     shared = sum(np.minimum((found == code).sum(axis=0), count) for code, count in enumerate(np.bincount(codes)))
     return X.columns[(shared >= 0.75 * len(codes)) & ((found >= 0).mean(axis=0) >= 0.95)].tolist()
-
-
-def _subject_warning(table: Table, position: int) -> Message:
-    name = table.name(position)
-    in_python = f"X.pop({quoted(name)})" if table.names else f"X[:, {position}]"
-    return Message(
-        f"column {quoted(name)} looks like the id of a patient or a batch, on several rows each; if it is, give ",
-        Setting("groups", in_python, f"--groups {shlex.quote(name)}"),
-        ", or the score will be too good for new ones",
-    )
-
-
-def _subject_column(table: Table, encoding: Encoding, labels: NDArray[np.int32]) -> int | None:
-    """The likeliest id of a subject that has several rows, by its name or else by the classes of its rows."""
-    positions = range(table.n_columns)
-    found = []
-    for position in dict.fromkeys([*positions[:_ID_COLUMNS], *positions[-_ID_COLUMNS:]]):
-        if encoding.features[position].kind not in ("numeric", "categorical", "id"):
-            continue
-        codes, values = pd.factorize(table.column(position), sort=table.is_numeric[position])
-        is_measured = encoding.features[position].kind == "numeric"
-        if table.is_numeric[position] and (np.asarray(values, dtype=float) % 1).any():
-            continue
-        sizes = np.bincount(codes[codes >= 0])
-        if not 5 <= len(sizes) < 0.85 * sizes.sum() or sizes.max() > len(codes) / 3:
-            continue
-        name, are_many = table.name(position), len(sizes) > _MANY_CATEGORIES
-        if _SUBJECT_NAME.fullmatch(name) or (
-            are_many and encoding.features[position].width and _ID_SUFFIX.search(name)
-        ):
-            return position
-        in_runs = np.count_nonzero(np.diff(codes)) < len(sizes)
-        if are_many or (in_runs and len(sizes) >= 10):
-            found.append((position, codes, is_measured and not in_runs))
-    found = [each for each in found if _share_classes(each[1], labels, each[2])]
-    if not found or sparse.issparse(table.values):
-        return None
-    # Copies of a row share a class, and any other value.
-    firsts = ~pd.util.hash_pandas_object(pd.DataFrame(table.values), index=False).duplicated().to_numpy()
-    return next(
-        (place for place, codes, ordered in found if _share_classes(codes[firsts], labels[firsts], ordered)), None
-    )
-
-
-def _share_classes(codes: NDArray[np.intp], labels: NDArray[np.int32], ordered: bool) -> bool:
-    """Rows with one value seldom differ in class. If values are `ordered`, unlike rows with neighbouring values."""
-    n_classes, filled = int(labels.max()) + 1, codes >= 0
-    counts = np.bincount(codes[filled] * n_classes + labels[filled], minlength=(codes.max() + 1) * n_classes)
-    counts = counts.reshape(-1, n_classes)
-    sizes = counts.sum(axis=1)
-    shares, n_repeats = counts / sizes[:, None], sizes.sum() - len(sizes)
-    by_chance = 1 - ((counts.sum(axis=0) / sizes.sum()) ** 2).sum()
-    between = 1 - (shares[1:] * shares[:-1]).sum(axis=1).mean() if ordered else by_chance
-    differing = (sizes * (1 - (shares**2).sum(axis=1))).sum()
-    return bool(n_repeats * by_chance >= 10 and differing < 0.25 * n_repeats * min(by_chance, between))
-
-
-def _number_blocks(table: Table, encoding: Encoding) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
-    used = np.array([feature.width > 0 and not feature.categories for feature in encoding.features])
-    for block in table.blocks(np.flatnonzero(used & table.is_numeric)):
-        yield block, table.numbers(block)
-    for position in np.flatnonzero(used & ~table.is_numeric):
-        words = words_of(table.column(int(position)))
-        numbers = words.numbers()
-        if encoding.features[position].kind == "boolean":
-            numbers = words.matching("(?i)^true$").astype(np.float64)
-        yield np.array([position]), words.per_row(numbers, np.nan)[:, None]
 
 
 def _are_serial_days(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
