@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.cli.inputs import read_options, require_one_source
 from gasvm_gpu.cli.options import ReadingFlags
 from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.matching import GROUP_COLUMN, LABEL_COLUMN, ORDER_COLUMN, read_chunks, read_test_set
 from gasvm_gpu.features.reading import Dataset, example_dataset
 from gasvm_gpu.features.roles import match_labels, read_dates, read_groups
@@ -100,6 +101,15 @@ def chunks_to_predict(
         weights=weights,
         measured=model.is_regression,
     )
+
+
+def watched(chunks: Iterable[pd.DataFrame], model: FittedModel, notices: Notices) -> Iterator[pd.DataFrame]:
+    """After the last chunk, a notice if the rows were unlike those of training."""
+    drift = Drift(replace(model.encoding, named=True), model.found.support)
+    for chunk in chunks:
+        drift.add(as_table(chunk[[feature.name for feature in drift.features]]))
+        yield chunk
+    notices.extend(drift.notices())
 
 
 def rows_to_refit(

@@ -17,12 +17,14 @@ from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.costs import read_costs
+from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.matching import ID_COLUMN, read_chunks, read_test_set
 from gasvm_gpu.features.reading import Dataset, example_dataset, read_dataset
 from gasvm_gpu.features.roles import read_groups
 from gasvm_gpu.features.rows import Rows, labelled_rows, users_test_rows
-from gasvm_gpu.features.training import encoding_for
+from gasvm_gpu.features.splits import unseen_test_rows
+from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.columns import find_column, find_columns
 from gasvm_gpu.files.label_files import is_cls
 from gasvm_gpu.files.source import ReadOptions, Source
@@ -47,7 +49,8 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
     if flags.feature_costs:
         settings = replace(settings, feature_costs=_costs(flags.feature_costs, dataset, notices))
     rows = labelled_rows(dataset.X, dataset.y, settings, dataset.groups, dataset.order, dataset.weights)
-    encoding, test_rows = encoding_for(rows.table, settings), None
+    training = training_rows(rows, settings)
+    encoding, test_rows = training.encoding, None
     if split.test_labels and not split.test:
         raise InputError("--test-labels labels the rows of --test; give that too, or use --labels")
     if split.test:
@@ -62,8 +65,11 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
             trained_weights=dataset.weights_name,
         )
         notices.extend(test.notices, f"{test.name}: ")
-        groups = _test_groups(split, options, dataset, encoding, test, notices) if split.groups else None
+        name = dataset.groups_name if split.groups else rows.dependence and rows.dependence.id_column
+        groups = _test_groups(split, str(name), options, dataset, encoding, test, notices) if name else None
         test_rows = users_test_rows(rows, test.X, test.y, groups, test.weights)
+        notices.extend(Drift(profiled(encoding, rows.table)).add(test_rows.table).notices(), f"{test.name}: ")
+        test_rows = test_rows if settings.independent_rows else unseen_test_rows(training, test_rows, notices)
     return Inputs(dataset, rows, test_rows, settings, encoding, clock)
 
 
@@ -111,11 +117,16 @@ def _test_options(data: DataFlags, split: SplitFlags) -> ReadOptions:
 
 
 def _test_groups(
-    split: SplitFlags, options: ReadOptions, training: Dataset, encoding: Encoding, test: Dataset, notices: Notices
+    split: SplitFlags,
+    name: str,
+    options: ReadOptions,
+    training: Dataset,
+    encoding: Encoding,
+    test: Dataset,
+    notices: Notices,
 ) -> NDArray[Any] | None:
     """They show a group that is on both sides, and the interval counts them."""
     assert split.test
-    name = str(training.groups_name)
     chunks = read_chunks(
         split.test, options, encoding, target=training.target, columns=training.columns, id_column=name, notices=notices
     )

@@ -9,6 +9,7 @@ from gasvm_gpu.cli.options import DataFlags, JsonFlag, SplitFlags
 from gasvm_gpu.cli.outputs import print_json
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.errors import InputError
 
 _FIRST_MEMBER = slice(30, 41)  # of a ZIP file: its name, which for a workbook is another
 
@@ -25,6 +26,7 @@ def inspect(
 ) -> None:
     """Show how a table is read, or what a model holds."""
     from gasvm_gpu.cli.inputs import feature_names, read_data
+    from gasvm_gpu.features.rows import labelled_rows
     from gasvm_gpu.features.table import as_table
     from gasvm_gpu.features.training import encoding_for
     from gasvm_gpu.model.file import read_model
@@ -39,7 +41,12 @@ def inspect(
     categorical = feature_names(dataset, categorical_features or [], "--categorical-features")
     encoding = encoding_for(as_table(dataset.X), Settings(categorical_features=categorical))
     summary = table_summary(dataset, encoding)
-    summary["warnings"] = list(map(spelt, summary["warnings"]))
+    try:
+        rows = labelled_rows(dataset.X, dataset.y, Settings(task=dataset.task), dataset.groups, dataset.order)
+        dependence = [rows.dependence.notice] if rows.dependence else []
+    except InputError as refusal:
+        dependence = [refusal.message]
+    summary["warnings"] = list(map(spelt, [*summary["warnings"], *dependence]))
     return print_json(summary) if json else print_blocks(table_blocks(summary))
 
 

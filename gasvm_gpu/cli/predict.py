@@ -58,7 +58,7 @@ def predict(
     chunks = answers.chunks_to_predict(
         fitted, file, example, reading, id_column, target, notices, groups, None, weights
     )
-    tables = map(tally.answer, chunks)
+    tables = map(tally.answer, answers.watched(chunks, fitted, notices))
     if json:
         if out:
             answers.write_csv(tables, out)
@@ -87,6 +87,7 @@ def refit(
     groups: Annotated[str | None, typer.Option(metavar="COLUMN", help=_FOLDS_HELP)] = None,
     order_by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Likewise; by default, the search's.")] = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default, the search's column.")] = None,
+    independent_rows: Annotated[bool, typer.Option("--independent-rows", help="As for search.")] = False,
     task: TaskFlag = None,
     json: JsonFlag = False,
 ) -> None:
@@ -100,7 +101,7 @@ def refit(
     from gasvm_gpu.cli.answers import check_task, rows_to_refit
     from gasvm_gpu.files.columns import find_columns
     from gasvm_gpu.model.file import read_model, write_model
-    from gasvm_gpu.model.refit import refit_model
+    from gasvm_gpu.model.refit import for_refit, refit_model
     from gasvm_gpu.report.model_report import model_summary, summary_blocks
     from gasvm_gpu.report.terminal import print_blocks
     from gasvm_gpu.search.own_features import retuned
@@ -112,7 +113,18 @@ def refit(
     listed = [names[place] for place in places]
     stored = replace(earlier, found=earlier.findings_at(size, cost, listed if features else None))
     order_by = order_by or (stored.origin.order if features else None)
-    training = rows_to_refit(stored, file, example, reading, target, notices, groups, order_by, weights)
+    given = replace(stored.settings, independent_rows=independent_rows or stored.settings.independent_rows)
+    training = rows_to_refit(
+        replace(stored, settings=for_refit(given, features or None)),
+        file,
+        example,
+        reading,
+        target,
+        notices,
+        groups,
+        order_by,
+        weights,
+    )
     settings = stored.settings if isinstance(stored.settings.cv, int) else replace(stored.settings, cv=None)
     found = retuned(settings, stored.found, training, notices) if features else stored.found
     fitted = refit_model(earlier, settings, found, training, notices)

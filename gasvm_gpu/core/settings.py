@@ -154,6 +154,10 @@ class Settings:
     resample_folds: bool = _fitness(
         True, ["boolean"], "--resample-folds/--no-resample-folds", "New folds in each generation.",
         syntax=Syntax.SWITCH, paper=False)
+    independent_rows: bool = _fitness(
+        False, ["boolean"], "--independent-rows/--no-independent-rows",
+        "Split at random, without looking for copies, a subject's rows or a series in time.",
+        syntax=Syntax.SWITCH, paper=True)
     sample_size: int | str | None = _fitness(
         "auto", [Span(50), _AUTO, None], "--sample-size N|auto|none",
         "Rows that score the generations on a large table.", paper=None)

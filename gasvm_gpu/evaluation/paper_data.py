@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.reading import read_dataset
 from gasvm_gpu.features.rows import Rows, labelled_rows
@@ -57,7 +58,7 @@ def paper_set(name: str, folder: Path, download: bool, notices: Notices) -> Pape
         notices.add(f"{path} has {found} features, as OpenML's copy does, and the paper's has {published}")
     classes = dataset.y.unique().tolist()
     positive = next((label for label in EXPECTED[name].positive if label in classes), None)
-    return PaperSet(name, path, labelled_rows(dataset.X, dataset.y), positive)
+    return PaperSet(name, path, labelled_rows(dataset.X, dataset.y, Settings(independent_rows=True)), positive)
 
 
 def _download(name: str, path: Path) -> None:

@@ -57,7 +57,7 @@ def transformed(steps: Steps, train: Rows, test: Rows, seed: int) -> tuple[Rows,
         with suppress(AttributeError, ValueError, TypeError):  # then the columns go by position
             names = _names(step.get_feature_names_out(earlier))
     train = _with_table(train, X, names)
-    if train.copies is None:  # a sampler may have made some
+    if train.copies is None and any(hasattr(step, "fit_resample") for _, step in steps):  # a sampler may have made some
         train = replace(train, copies=copied_rows(train.table, train.y))
     return train, _with_table(test, test_X, names)
 
@@ -82,4 +82,6 @@ def _with_table(rows: Rows, X: Any, names: list[str] | None) -> Rows:
     table = as_table(X)
     if table.names is None and names is not None and len(names) == table.n_columns:
         table = replace(table, names=tuple(names))
+    if table.names is None and rows.dependence:  # an id's column can no longer be told
+        rows = replace(rows, dependence=replace(rows.dependence, id_column=None))
     return replace(rows, table=table)

@@ -92,11 +92,30 @@ def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | N
     return _by_time(table, sample, near, _RECALLED / 2) or _by_clusters(table, sample, near)
 
 
+def column_of_groups(table: Table, groups: NDArray[Any]) -> Dependence | None:
+    """The user may have left it among the features."""
+    codes = pd.factorize(groups)[0]
+    for place in _end_columns(table) if _FEWEST_GROUPS <= codes.max() + 1 < len(codes) else ():
+        column = table.column(place)
+        if all(
+            np.array_equal(pd.factorize(words_of(column.iloc[:n]).codes)[0], codes[:n]) for n in (_FEWEST_ROWS, None)
+        ):
+            name = table.name(place)
+            return Dependence(f"column {quoted(name)} holds the groups, so it is no feature", id_column=name)
+    return None
+
+
+def _end_columns(table: Table) -> list[int]:
+    """Where an id is looked for."""
+    places = range(table.n_columns)
+    return sorted({*places[:_END_COLUMNS], *places[-_END_COLUMNS:]})
+
+
 def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> _Sample | None:
     rows, places = table.sampled_rows(), np.arange(table.n_columns)
     n_spread = min(_MOST_COLUMNS, _MOST_CELLS // len(rows), len(places))
     spread = np.linspace(0, places[-1], n_spread).astype(np.intp)
-    places = np.unique(np.r_[places[:_END_COLUMNS], spread, places[-_END_COLUMNS:]])
+    places = np.union1d(_end_columns(table), spread)
     part = table.select(places, [table.name(place) for place in places]).take(rows)
     encoding = fit_encoding(part)
     widths = np.array([feature.width for feature in encoding.features])
@@ -122,13 +141,12 @@ def _clearly_below(discords: Floats, others: Floats, share: float) -> bool:
     if min(len(discords), len(others)) < 10:
         return False
     error = np.sqrt(np.r_[discords, others].var() * (1 / len(discords) + 1 / len(others)))
-    return bool(discords.mean() < min(share * others.mean(), others.mean() - _STANDARD_ERRORS * error))
+    return bool(discords.mean() < min(share * others.mean(), others.mean() - max(0.1, _STANDARD_ERRORS * error)))
 
 
 def _by_id(table: Table, sample: _Sample) -> Dependence | None:
     """A column that is named as a subject's id, or else the one that best acts as one."""
-    ends = (place for place in sample.features if not _END_COLUMNS <= place < table.n_columns - _END_COLUMNS)
-    discord, place = min((_discord_within(table, sample, place), place) for place in ends)
+    discord, place = min((_discord_within(table, sample, place), place) for place in _end_columns(table))
     if discord == np.inf:
         return None
     name, column = table.name(place), table.column(place)
@@ -222,7 +240,7 @@ def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence
     if groups.max() + 1 < _FEWEST_GROUPS or not sample.can_hold_out(groups):
         return None
     outside = (groups[near.rows] != groups[near.probes, None]).argmax(axis=1)
-    still_agree = _clearly_below(near.discords[np.arange(len(outside)), outside], near.far, 0.85)
+    still_agree = _clearly_below(near.discords[np.arange(len(outside)), outside], near.far, 0.75)
     if still_agree and near.only_nearest_agree(0.2, dimensions=3.5):
         raise InputError(f"{cause}, and they overlap, so no split can keep them apart", way_on)
     notice = f"{cause}, so each of the {groups.max() + 1:,} clusters is kept on one side of every split"
@@ -230,7 +248,7 @@ def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence
 
 
 def _clusters(matrix: Floats, width: float) -> Codes:
-    """Average linkage: clusters that are each other's nearest merge, while their rows are within `width` in the mean."""
+    """Average linkage: clusters that are each other's nearest merge, while their rows are within `width`."""
     cluster = np.arange(len(matrix))
     while cluster.max() > 0:
         members = pd.DataFrame(matrix).groupby(cluster)

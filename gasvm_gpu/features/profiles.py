@@ -20,7 +20,7 @@ class Profile(NamedTuple):
     high: float
     gaps: float  # a share of the rows
     commonest: float  # the share of the commonest value
-    small: float = 0.0  # the first, fifth and ninth deciles of the absolute values other than 0
+    small: float = 0.0  # the first, fifth and ninth deciles of the absolute values other than 0, if known
     usual: float = 0.0
     large: float = 0.0
 
@@ -59,10 +59,10 @@ def _in_another_unit(was: Profile, now: Profile, values: Floats, n_filled: int) 
     outside = np.count_nonzero((values < was.low) | (values > was.high)) / n_filled
     if n_filled >= _HANDFUL and outside > 0.75:
         return True
-    if not was.usual:  # a model from before these deciles were kept
-        moved = max(abs(now.median), abs(was.median)) > _PLAIN_FACTOR * min(abs(now.median), abs(was.median))
-        return moved and n_filled >= _MANY and outside > 0.1
-    if not now.usual:
+    medians = sorted([abs(was.median), abs(now.median)])
+    if n_filled >= _MANY and outside > 0.1 and medians[1] > _PLAIN_FACTOR * medians[0] and was.low * was.high > 0:
+        return True
+    if not (was.usual and now.usual):
         return False
     # A unit moves all the deciles by one factor. A part of the rows, such as one class, moves them unequally.
     shifts = np.log(now[-3:]) - np.log(was[-3:])
@@ -71,4 +71,5 @@ def _in_another_unit(was: Profile, now: Profile, values: Floats, n_filled: int) 
     by_chance = 2 * (np.log(was.large) - np.log(was.small)) / n_sizes**0.5  # four standard errors
     if n_sizes < _HANDFUL or (n_sizes < _MANY and not outside):
         return bool(least > max(by_chance, np.log(100)) and (outside == 1 or n_sizes >= _HANDFUL))
-    return bool(least > max(by_chance, np.log(_LEAST_FACTOR)) and (least > np.log(_PLAIN_FACTOR) or most < 1.5 * least))
+    equally = least > np.log(_PLAIN_FACTOR) or most < 1.5 * least + by_chance / 2
+    return bool(equally and least > by_chance and abs(shifts[1]) > np.log(_LEAST_FACTOR))

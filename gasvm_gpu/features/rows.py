@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ from scipy.sparse.csgraph import connected_components
 from gasvm_gpu.core.folds import DEFAULT_FOLDS
 from gasvm_gpu.core.identity import digest
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError
-from gasvm_gpu.features.copies import copied_rows
+from gasvm_gpu.errors import InputError, Message, Setting
+from gasvm_gpu.features.copies import blended_classes, copied_rows
+from gasvm_gpu.features.dependence import OVERRULE, Dependence, column_of_groups, find_dependence
 from gasvm_gpu.features.labels import Outcomes, screened
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.targets import target_of
-from gasvm_gpu.wording import counted, quoted
+from gasvm_gpu.wording import counted, listed, quoted
 
 _DEFAULTS = Settings()
 
@@ -32,6 +34,7 @@ class Rows(Outcomes):
     groups: NDArray[Any] | None  # (rows,)
     times: NDArray[np.intp] | None  # (rows,): ranks, equal for rows of the same moment
     copies: NDArray[np.intp] | None  # (rows,): a code that copies of one row share
+    dependence: Dependence | None  # what was found in the whole table, which `groups` or `times` may come from
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,6 +57,11 @@ class Rows(Outcomes):
     def units(self) -> NDArray[np.intp] | None:
         """Codes from 0 for the sets of rows that a split keeps whole, and that count once towards an interval."""
         return whole_units(*(None if each is None else pd.factorize(each)[0] for each in (self.groups, self.copies)))
+
+    @property
+    def given_groups(self) -> NDArray[Any] | None:
+        """The user's own, which alone bind a splitter of the user's."""
+        return None if self.dependence and self.dependence.groups is not None else self.groups
 
     @property
     def unit(self) -> str:
@@ -87,17 +95,39 @@ def labelled_rows(
     order: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Rows:
-    """Checked. `order` gives each row's time: numbers, dates, or dates as ISO 8601 text."""
+    """Checked. `order` gives each row's time: numbers, dates, or dates as ISO 8601 text.
+
+    Without groups, an order or a splitter as the settings' `cv`, rows that depend on each other are looked for.
+    """
     table = as_table(X)
     outcomes = Outcomes(screened(target_of(y, table.n_rows, weights, settings.task), table))
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     times = None if order is None else _ranks(order, table)
-    return _rows(table, outcomes, groups, times, copied_rows(table, outcomes.y))
+    rows = _rows(table, outcomes, groups, times)
+    if settings.independent_rows:
+        return rows
+    rows, blends = replace(rows, copies=copied_rows(table, rows.y)), _blends_notice(rows)
+    if groups is not None or times is not None or not isinstance(settings.cv, Integral | None):
+        found = None if groups is None else column_of_groups(table, groups)
+        return replace(rows, dependence=found or (Dependence(blends) if blends else None))
+    if blends:
+        raise InputError(blends, OVERRULE)
+    found = find_dependence(table, rows.labels, rows.targets)
+    return replace(rows, groups=found.groups, times=found.times, dependence=found) if found else rows
 
 
-def _rows(table: Table, outcomes: Outcomes, groups: Any = None, times: Any = None, copies: Any = None) -> Rows:
-    positions = np.arange(table.n_rows)
-    return Rows(**vars(outcomes), table=table, positions=positions, groups=groups, times=times, copies=copies)
+def _rows(table: Table, outcomes: Outcomes, groups: Any = None, times: Any = None) -> Rows:
+    return Rows(outcomes.target, table, np.arange(table.n_rows), groups, times, None, None)
+
+
+def _blends_notice(rows: Rows) -> Message | None:
+    if not (blended := blended_classes(rows.table, rows.labels)):
+        return None
+    return Message(
+        f"many rows of the class {listed(rows.classes[blended].tolist())} lie between two others, as those from SMOTE "
+        "do. No split keeps them from their sources, so any score on them is too good; give the real rows alone, with ",
+        Setting("class_weight", '"balanced"'),
+    )
 
 
 def users_test_rows(
@@ -110,7 +140,7 @@ def users_test_rows(
     outcomes = Outcomes(training.target.of(y, len(y), weights))
     outcomes.target.require_comparable(training.target)
     test = _rows(table, outcomes, None if groups is None else np.asarray(groups))
-    require_groups_apart(training.groups, test.groups, "the test data", "remove its rows from one of the two")
+    require_groups_apart(training.given_groups, test.groups, "the test data", "remove its rows from one of the two")
     return test
 
 

@@ -1,6 +1,7 @@
 """Every split of rows. A unit is never on both sides, and a time is only predicted from earlier ones."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -22,8 +23,13 @@ from gasvm_gpu.core.philox import Key, Stream
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.features.copies import copies_among
+from gasvm_gpu.features.dependence import OVERRULE
 from gasvm_gpu.features.rows import Rows, require_groups_apart
-from gasvm_gpu.wording import counted
+from gasvm_gpu.features.table import as_table
+from gasvm_gpu.features.training import Training
+from gasvm_gpu.files.cells import words_of
+from gasvm_gpu.wording import counted, quoted
 
 
 def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
@@ -49,21 +55,36 @@ def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
     return (np.flatnonzero(~held), np.flatnonzero(held)), words + _whole_groups(rows)
 
 
+def unseen_test_rows(training: Training, test: Rows, notices: Notices) -> Rows:
+    """Without the copies of training rows, and the rows of a subject that was found in training."""
+    tables = (as_table(training.encoding.transform(rows.table, notices=Notices.silent())) for rows in (test, training))
+    seen, what = copies_among(next(tables), test.y, next(tables), training.y), "copies of training rows"
+    if test.groups is not None and training.dependence and (name := training.dependence.id_column):
+        subjects = words_of(training.table.column(training.feature_names.index(name))).distinct
+        seen, what = seen | np.isin(test.groups, subjects), f"{what} or share a {quoted(name)} with one"
+    if seen.all():
+        raise InputError(f"all the test rows are {what}, so none can measure the model; give new rows", OVERRULE)
+    if seen.any():
+        notices.add(f"the score leaves out {seen.sum():,} of the {len(test):,} test rows, which are {what}", OVERRULE)
+    return replace(test[np.flatnonzero(~seen)], positions=np.arange(np.count_nonzero(~seen)))
+
+
 def outer_splits(rows: Rows, cv: Any, repeats: int, seed: int, notices: Notices) -> tuple[list[list[Split]], str]:
     """The splits of each repeat, and what they are in words."""
     if not isinstance(repeats, Integral) or repeats < 1:
         raise InputError(f"repeats is {repeats!r}; give a whole number from 1")
     if repeats > 1 and (rows.times is not None or not isinstance(cv, Integral)):
-        raise InputError("repeats shuffles the folds anew, which a time order or a given split forbids; leave it at 1")
+        cause = "repeats shuffles the folds anew, which a time order or a given split forbids; leave it at 1"
+        raise InputError(cause, *([". Here, ", rows.dependence.notice] if rows.dependence else []))
     if not isinstance(cv, Integral):
         splits = _checked(rows, cv, "cv")
-        note_copies(rows.copies, splits, notices)
+        note_dependence(rows, splits, notices)
         return [splits], counted(len(splits), "given split")
     if int(cv) < 2:
         raise InputError(f"cannot make {counted(int(cv), 'fold')}; ask for two or more")
     rounds = [folds_of(rows, int(cv), Key(seed, index)) for index in range(repeats)]
     kind = "forward" if rows.times is not None else "shuffled" if rows.task == REGRESSION else "stratified"
-    note_copies(rows.copies, rounds[0], notices)
+    note_dependence(rows, rounds[0], notices)
     if len(rounds[0]) < int(cv):
         noun = "distinct times" if kind == "forward" else rows.unit
         notices.add(f"too few {noun} for {cv} outer folds, so there are {len(rounds[0])}")
@@ -74,7 +95,7 @@ def outer_splits(rows: Rows, cv: Any, repeats: int, seed: int, notices: Notices)
 def inner_splits(rows: Rows, cv: Any, seed: int) -> list[Split]:
     """A search's first folds. A generator has been spent by the search, and stands for a number."""
     if hasattr(cv, "split") or isinstance(cv, Sequence):
-        return given_splits(cv, rows.table.values, rows.y, rows.groups)
+        return given_splits(cv, rows.table.values, rows.y, rows.given_groups)
     return folds_of(rows, int(cv) if isinstance(cv, Integral) else DEFAULT_FOLDS, Key(seed, 0))
 
 
@@ -94,8 +115,8 @@ def schedule_folds(rows: Rows, settings: Settings, seed: int, notices: Notices) 
     if isinstance(cv, Integral):
         first = folds_of(rows, int(cv), Key(seed, 0))
     else:
-        first = given_splits(cv, rows.table.values, rows.y, rows.groups)
-    note_copies(rows.copies, first, notices)
+        first = given_splits(cv, rows.table.values, rows.y, rows.given_groups)
+    note_dependence(rows, first, notices)
     if not isinstance(cv, Integral) or rows.times is not None:
         return Schedule(weighted(first), deal)
     if rows.units is not None and not rows.units.any():
@@ -109,7 +130,7 @@ def check_inner_cv(part: Rows, cv: Any) -> None:
         return
     if not hasattr(cv, "split"):
         raise InputError("the model's cv lists rows of the whole table, but a search sees only part; give a splitter")
-    if part.groups is not None:
+    if part.given_groups is not None:
         _checked(part, cv, "the model's cv")
 
 
@@ -120,6 +141,12 @@ def folds_of(rows: Rows, n_folds: int, key: Key) -> list[Split]:
         return _forward(rows, [index / (n_folds + 1) for index in range(1, n_folds + 1)])
     # Of two groups, an outer fold trains on one.
     return dealt_splits(rows.labels, rows.units if np.any(rows.units) else None, n_folds, key)
+
+
+def note_dependence(rows: Rows, splits: Iterable[Split], notices: Notices) -> None:
+    if rows.dependence:
+        notices.add(rows.dependence.notice)
+    note_copies(rows.copies, splits, notices)
 
 
 def note_copies(copies: NDArray[np.intp] | None, splits: Iterable[Split], notices: Notices) -> None:
@@ -159,7 +186,7 @@ def _forward(rows: Rows, shares: list[float]) -> list[Split]:
 
 
 def _checked(rows: Rows, cv: Any, what: str) -> list[Split]:
-    splits = given_splits(cv, rows.table.values, rows.y, rows.groups)
+    splits = given_splits(cv, rows.table.values, rows.y, rows.given_groups)
     for train, test in splits:
         if len(both := np.intersect1d(train, test)):
             raise InputError(f"{what} trains on row {both[0]} and holds it out as well; keep the two sides apart")

@@ -12,6 +12,7 @@ from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.features.encoding import Encoding, fit_encoding, with_spectrum
+from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.preprocessing import parse_steps
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import Table
@@ -38,7 +39,15 @@ class Training(Rows):
 
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
     rows.target.require_variety()
-    return _encoded(rows, encoding_for(rows.table, settings))
+    encoding, id_column = encoding_for(rows.table, settings), rows.dependence and rows.dependence.id_column
+    if id_column and id_column not in map(
+        rows.table.name, column_positions(rows.table, settings.keep_features, "keep_features")
+    ):
+        features = (
+            Feature(id_column, "id", each.missing) if each.name == id_column else each for each in encoding.features
+        )
+        encoding = replace(encoding, features=tuple(features))
+    return _encoded(rows, encoding)
 
 
 def _encoded(rows: Rows, encoding: Encoding) -> Training:

@@ -15,6 +15,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.features.drift import profiled
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.exact import LIBSVM_MOST_ROWS
@@ -69,7 +70,12 @@ def fit_model(
     splits = unseen_splits(settings, found, training, notices) if target.needs_held_out(settings) else []
     winner = _Subset.of(settings, found, training, notices)
     machine = winner.fit(np.arange(len(training)), clock.part(_OWN_SHARE if splits else 1.0), notices, "final fit")
-    parts = replace(found, islands=()), training.encoding, target.classes, machine
+    parts = (
+        replace(found, islands=()),
+        profiled(training.encoding, training.table, found.support),
+        target.classes,
+        machine,
+    )
     model = FittedModel(settings, *parts, scaling=winner.scaling)
     if not splits:
         return model

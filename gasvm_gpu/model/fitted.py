@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.scaling import Scaling
@@ -111,8 +112,12 @@ class FittedModel:
         return list(compress(self.encoding.features, self.found.support))
 
     def matrix(self, X: Any, notices: Notices | None = None) -> Floats:
-        """The selected columns, as the machine takes them."""
-        return self.scaling.apply(self.encoding.transform(as_table(X), self.found.support, notices))
+        """The selected columns, as the machine takes them. Without `notices`, it warns of rows unlike training."""
+        table = as_table(X)
+        matrix = self.scaling.apply(self.encoding.transform(table, self.found.support, notices))
+        if notices is None:
+            Notices().extend(Drift(self.encoding, self.found.support).add(table).notices())
+        return matrix
 
     def predicted(self, decision: Floats) -> NDArray[np.intp]:
         """Positions in `classes`, from what the machine's `decision_function` gives."""

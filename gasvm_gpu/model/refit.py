@@ -12,10 +12,17 @@ from gasvm_gpu.features.outliers import outlier_notices, outliers
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
+from gasvm_gpu.targets import KINDS
 
 _COMPARED_ROWS = 2000
 _TOLERATED = 0.02  # of balanced accuracy or of a target's deviation, beyond two standard errors
 _SQUEEZED = 5  # times a column's spread may shrink under a new scale, before the old gamma no longer suits it
+
+
+def for_refit(settings: Settings, features: object) -> Settings:
+    """A refit that makes no folds need not know how its rows depend on each other."""
+    makes_folds = features is not None or KINDS[settings.task].needs_held_out(settings)
+    return settings if makes_folds else replace(settings, independent_rows=True)
 
 
 def refit_model(

@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from gasvm_gpu import cross_validate_batch, evaluate
 from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import Notices, SearchWarning
+from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.rows import labelled_rows, whole_units
@@ -20,7 +20,13 @@ from gasvm_gpu.search.loop import Controls
 from gasvm_gpu.search.preparation import prepare
 from tests.tables import quick
 
-RECALLING = {"gamma_range": (20.0, 40.0), "C_range": (8.0, 64.0), "max_generations": 1, "initial_density": 1.0}
+RECALLING = {
+    "independent_rows": False,
+    "gamma_range": (20.0, 40.0),
+    "C_range": (8.0, 64.0),
+    "max_generations": 1,
+    "initial_density": 1.0,
+}
 
 
 def oversampled(n_small=15, n_large=90):
@@ -102,12 +108,14 @@ def test_a_users_own_splits_that_part_copies_draw_a_warning():
         quick(cv=KFold(2, shuffle=True, random_state=0), **RECALLING).fit(X, y)
 
 
-def test_smote_draws_a_warning_and_class_weights_work_in_its_place():
+def test_smote_is_refused_and_class_weights_work_in_its_place():
     random = np.random.default_rng(0)
     y, new_y = np.arange(140) % 7 == 0, np.arange(400) % 2 == 0
     X, new_X = (random.normal(size=(len(each), 5)) + 1.0 * each[:, None] for each in (y, new_y))
-    with pytest.warns(SearchWarning, match="class 'True' lie between two others.*class_weight"):
-        misled = quick(keep_features=range(5)).fit(np.r_[X, blended(random, X[y], 100)], np.r_[y, [True] * 100])
+    filled = np.r_[X, blended(random, X[y], 100)], np.r_[y, [True] * 100]
+    with pytest.raises(InputError, match=r"class 'True' lie between two others.*class_weight.*independent_rows"):
+        quick(independent_rows=False).fit(*filled)
+    misled = quick(keep_features=range(5), independent_rows=True).fit(*filled)
     weighted = quick(keep_features=range(5), class_weight="balanced", scoring="balanced_accuracy").fit(X, y)
     assert weighted.score(new_X, new_y) > misled.score(new_X, new_y) + 0.05
     assert not blended_classes(as_table(X[:, :1] * np.arange(1, 6)), np.arange(140) % 2)

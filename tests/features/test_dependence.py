@@ -122,7 +122,7 @@ def independent_tables():
     yield "a grid", grid, np.sin(grid).sum(axis=1)
 
 
-@pytest.mark.parametrize("table", independent_tables(), ids=lambda table: table[0])
+@pytest.mark.parametrize("table", list(independent_tables()), ids=lambda table: table[0])
 def test_independent_rows_are_left_alone(table):
     assert rows_of(*table[1:]).dependence is None
 
@@ -139,7 +139,7 @@ def test_of_the_public_tables_only_the_vowels_speakers_are_kept_together(data_di
 
 
 def test_every_score_of_noise_is_at_chance_and_the_user_is_told():
-    (X, y, _), model = visits(), quick(engine="cpu", **RECALLING)
+    (X, y, _), model = visits(), quick(engine="cpu", independent_rows=False, **RECALLING)
     with pytest.warns(SearchWarning, match="small clusters"):
         assert model.fit(X, y).search_score_ < 0.65
         assert with_holdout(model, X, y).holdout.metrics.accuracy < 0.7

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.reading import EXAMPLES, describe, example_dataset, read_dataset
 from gasvm_gpu.features.suspects import suspect_columns
@@ -65,34 +64,10 @@ def test_the_examples_draw_no_warning(name):
     assert describe(dataset, fit_encoding(as_table(dataset.X)))["warnings"] == []
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize("visits", [2, 4, 20])
-@pytest.mark.parametrize("spelling", [int, "P{}".format], ids=["numbers", "words"])
-def test_an_id_whose_rows_share_a_label_is_pointed_out_whatever_its_name(spelling, visits, shuffled):
-    rng, n_ids = np.random.default_rng(0), 600 // visits
-    order = rng.permutation(600) if shuffled else np.arange(600)
-    ids, labels = (np.repeat(each, visits)[order] for each in (rng.permutation(5000)[:n_ids], LABELS[:n_ids]))
-    X = pd.DataFrame({"pulse": rng.random(600), "who": list(map(spelling, ids))})
-    (warning,) = suspects(X, labels)
-    assert "give groups=X.pop('who')" in warning
-    assert "give --groups who," in spelt(warning)
-    assert suspects(X, rng.permutation(labels)) == []
-
-
-@pytest.mark.parametrize("name", ["patient", "Subject No.", "USUBJID", "mouse_id"])
-def test_a_named_id_is_pointed_out_whatever_the_labels_until_groups_are_given(name):
-    table = as_table(pd.DataFrame({"patient_age": np.arange(400) % 50, name: np.arange(400) // 4}))
-    (warning,) = suspect_columns(table, fit_encoding(table), LABELS)
-    assert warning.startswith(f"column {name!r} looks like the id of a patient")
-    assert suspect_columns(table, fit_encoding(table), LABELS, groups=np.arange(400) // 4) == []
-
-
-def test_a_strong_whole_measurement_and_copied_rows_are_not_taken_for_a_patient():
-    rng = np.random.default_rng(0)
-    age = rng.integers(20, 80, 400)
-    assert suspects(age[:, None], np.int32(age + rng.normal(0, 4, 400) > 50)) == []
-    copied = np.tile(np.c_[rng.integers(0, 5000, 80), rng.random(80)], (5, 1))
-    assert suspects(copied, np.tile(LABELS[:80], 5)) == []
+def test_the_target_in_another_unit_is_said_to_give_it_away():
+    y = (25 + 6 * np.random.default_rng(2).normal(size=400)).round(1)
+    (warning,) = suspects(pd.DataFrame({"noise": RNG.random(400), "other_unit": (145 * y).round()}), y)
+    assert warning.startswith("column 'other_unit' gives the target away")
 
 
 def test_a_target_with_nearly_as_many_classes_as_rows_is_pointed_out():
