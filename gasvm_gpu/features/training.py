@@ -39,14 +39,11 @@ class Training(Rows):
 
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
     rows.target.require_variety()
-    encoding, id_column = encoding_for(rows.table, settings), rows.dependence and rows.dependence.id_column
-    if id_column and id_column not in map(
-        rows.table.name, column_positions(rows.table, settings.keep_features, "keep_features")
-    ):
-        features = (
-            Feature(id_column, "id", each.missing) if each.name == id_column else each for each in encoding.features
-        )
-        encoding = replace(encoding, features=tuple(features))
+    encoding, name = encoding_for(rows.table, settings), rows.dependence and rows.dependence.id_column
+    if name and name not in map(rows.table.name, column_positions(rows.table, settings.keep_features, "keep_features")):
+        features = (Feature(name, "id", each.missing) if each.name == name else each for each in encoding.features)
+        notices = (each for each in encoding.notices if not each.startswith(f"column {quoted(name)}"))
+        encoding = replace(encoding, features=tuple(features), notices=tuple(notices))
     return _encoded(rows, encoding)
 
 
