@@ -12,7 +12,7 @@ from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_points, measure
 from gasvm_gpu.evaluation.results import Importance, SearchResult, provenance
 from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_copies
+from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_dependence
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.refit import refit_model
@@ -89,5 +89,5 @@ def _sides(rows: Rows, share: float, test: Rows | None, seed: int, notices: Noti
     if share == 0:
         return rows, None, "no rows"
     (searched, held_out), words = holdout_split(rows, share, seed)
-    note_copies(rows.copies, [(searched, held_out)], notices)
+    note_dependence(rows, [(searched, held_out)], notices)
     return rows[searched], rows[held_out], words

@@ -97,7 +97,7 @@ def evaluate(
         wanted = "a GASVMClassifier or a GASVMRegressor, or a Pipeline that ends in one"
         raise InputError(f"model is a {type(model).__name__}; give {wanted}")
     settings, rivals = settings_of(model), named_baselines(baselines)
-    rows = labelled_rows(X, y, settings, groups, weights=sample_weight)
+    rows = labelled_rows(X, y, replace(settings, cv=cv), groups, weights=sample_weight)
     design = Design(rows, cv, repeats, protocol, random_state, baselines=rivals, steps=steps)
     return run_evaluation(settings, design, checkpoint, Notices())
 

@@ -146,11 +146,7 @@ def folds_of(rows: Rows, n_folds: int, key: Key) -> list[Split]:
 def note_dependence(rows: Rows, splits: Iterable[Split], notices: Notices) -> None:
     if rows.dependence:
         notices.add(rows.dependence.notice)
-    note_copies(rows.copies, splits, notices)
-
-
-def note_copies(copies: NDArray[np.intp] | None, splits: Iterable[Split], notices: Notices) -> None:
-    if copies is None:
+    if (copies := rows.copies) is None:
         return
     count = f"the rows hold copies of one another, {len(copies) - len(np.unique(copies)):,} in {len(copies):,}"
     if any(np.isin(copies[test], copies[train]).any() for train, test in splits):

@@ -131,7 +131,7 @@ def prepare(training: Training, settings: Settings, notices: Notices, scoring_ro
     whole = Stage(problem, plan, schedule, np.arange(len(labels)), target, "")
 
     notices.extend([*encoding.notices, *outlier_notices(table, encoding)])
-    notices.extend(suspect_columns(table, encoding, problem.truth[: len(training)], training.groups))
+    notices.extend(suspect_columns(table, encoding, problem.truth[: len(training)]))
     if not 0.1 <= (mean := target.weights[target.weights > 0].mean()) <= 10:
         cause = f" averages {mean:.3g}, and multiplies C; divide it by that, or move "
         notices.add(WEIGHTS, cause, Setting("C_range"), " to suit")
