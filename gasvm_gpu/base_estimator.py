@@ -28,7 +28,7 @@ from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.file import from_plain, to_plain
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.model.migrations import take_old_model, upgraded_model
-from gasvm_gpu.model.refit import refit_model
+from gasvm_gpu.model.refit import for_refit, refit_model
 from gasvm_gpu.notebook import ShownWhenFitted
 from gasvm_gpu.search.flow import fit
 from gasvm_gpu.search.own_features import retuned
@@ -99,6 +99,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
     feature_costs: Mapping[Any, float] | ArrayLike | PathLike | None = None
     cv: Any = 5
     resample_folds: bool = True
+    independent_rows: bool = False
     sample_size: int | str | None = "auto"
     max_features: int | None = None
     keep_features: Sequence[Column] | None = None
@@ -166,13 +167,13 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         model, notices = model_of(self), Notices()
         settings = checked(model.settings, type(self).__name__)
         found = model.findings_at(size, cost, features)
-        rows = labelled_rows(X, y, settings, groups, weights=sample_weight)
+        rows = labelled_rows(X, y, for_refit(settings, features), groups, weights=sample_weight)
         training = retraining_rows(rows, model.encoding, model.classes, found.support)
         notices.extend(training.encoding.notices)
         if isinstance(settings.cv, Sequence):  # a list of splits is of the earlier rows
             settings = replace(settings, cv=None)
         if training.target.needs_held_out(settings) and not hasattr(settings.cv, "split"):
-            notices.extend(model.origin.unmet(grouped=groups is not None, ordered=False))
+            notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=rows.times is not None))
         if features is not None:
             found = retuned(settings, found, training, notices)
         return self._adopt(refit_model(model, settings, found, training, notices))

@@ -46,7 +46,6 @@ class GASVMClassifier(ClassifierMixin, GASVM):
     probability: bool = False
     min_sensitivity: float | None = None
     min_specificity: float | None = None
-    independent_rows: bool = False
 
     _task = CLASSIFICATION
     _model_fields = ("classes", "threshold")
@@ -97,7 +96,6 @@ class GASVMRegressor(RegressorMixin, GASVM):
 
     scoring: str | Callable[..., float] = "r2"
     epsilon_range: tuple[float, float] | str = "auto"
-    independent_rows: bool = False
 
     _task = REGRESSION
     _found_fields = FOUND | {"epsilon_": "epsilon"}

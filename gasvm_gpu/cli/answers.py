@@ -93,6 +93,7 @@ def chunks_to_predict(
         model.found.support,
         target=origin.target,
         columns=origin.columns,
+        non_samples=origin.non_samples,
         id_column=id_column,
         notices=notices,
         label_column=label_column,

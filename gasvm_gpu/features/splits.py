@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gasvm_gpu.core.folds import (
     DEFAULT_FOLDS,

@@ -64,9 +64,22 @@ def test_a_test_file_that_shares_a_group_is_refused(table, capsys):
     assert "holds out the group '17', which is trained on" in capsys.readouterr().err
 
 
+def test_test_rows_that_were_trained_on_are_left_out_or_refused(table, capsys):
+    flags = ["evaluate", "rows.csv", *SMALL, "--test", "test.csv"]
+    table[:7].to_csv("test.csv", index=False)
+    assert run(flags) == 2
+    assert "all the test rows are copies of training rows" in capsys.readouterr().err
+    table[:-5].to_csv("rows.csv", index=False)
+    table[-12:].to_csv("test.csv", index=False)
+    assert run([*flags, "--json"]) == 0
+    output = capsys.readouterr()
+    assert "leaves out 7 of the 12 test rows" in output.err
+    assert json.loads(output.out)["ga"]["pooled"]["n_rows"] == 5
+
+
 def test_a_test_file_without_the_groups_draws_a_warning(table, capsys):
     table[:7].drop(columns="day").to_csv("test.csv", index=False)
-    assert run(["evaluate", "rows.csv", *SMALL, "--test", "test.csv", "--groups", "day"]) == 0
+    assert run(["evaluate", "rows.csv", *SMALL, "--test", "test.csv", "--groups", "day", "--independent-rows"]) == 0
     assert "test.csv gives no column 'day'" in capsys.readouterr().err
 
 
