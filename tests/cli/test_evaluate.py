@@ -74,7 +74,7 @@ def test_test_rows_that_were_trained_on_are_left_out_or_refused(table, capsys):
     assert run([*flags, "--json"]) == 0
     output = capsys.readouterr()
     assert "leaves out 7 of the 12 test rows" in output.err
-    assert json.loads(output.out)["ga"]["pooled"]["n_rows"] == 5
+    assert json.loads(output.out)["ga"]["pooled"]["rows"] == 5
 
 
 def test_a_test_file_without_the_groups_draws_a_warning(table, capsys):
