@@ -190,8 +190,8 @@ class Settings:
         syntax=Syntax.COLUMNS)
 
     kernel: Any = _model(
-        "rbf", [{"rbf", "linear", "poly"}, list, tuple], "--kernel NAMES",
-        "rbf, linear or poly. Given several, each is searched and the best is kept.", syntax=Syntax.WORDS,
+        "rbf", [{"rbf", "linear", "poly", "laplace"}, list, tuple], "--kernel NAMES",
+        "rbf, linear, poly or laplace. Given several, each is searched and the best is kept.", syntax=Syntax.WORDS,
         typed="rbf, linear or poly, or several with commas between")
     degree: int = _model(
         3, [Span(1, 10)], "--degree N", "The poly kernel is (gamma x.z + coef0)^degree.")
