@@ -3,7 +3,7 @@
 
 // A limit is `threshold` of a probability.
 struct Breeding {
-    int n_elites;
+    int n_elites, n_guided;
     bool tournament, uniform_crossover;
     unsigned long long crossover_limit, parameter_mutation_limit;
     bool scaled_mutation;

@@ -1,17 +1,22 @@
 // The twin of core/operators.py. A warp owns one new chromosome, and its lane l the words l, l + 32 and so on.
 // Lanes share only sums, so nothing here needs a barrier.
 
-// One word of a chromosome in which each bit is set if its draw is below `limit_of(bit of the word)`.
+// One word of a chromosome in which each of the first `n_bits` is set if its draw is below its limit.
 template <class Limit>
-__device__ inline unsigned random_word(const Layout& layout, const Key& key, Stream stream, int row, int word,
-                                       Limit limit_of) {
+__device__ inline unsigned random_word(int n_bits, const Key& key, Stream stream, int row, int word, Limit limit_of) {
     unsigned bits = 0;
-    for (int bit = 0; bit < 32 && 32 * word + bit < layout.n_bits(); bit += 4) {
+    for (int bit = 0; bit < 32 && 32 * word + bit < n_bits; bit += 4) {
         const uint4 draws = key.draws(stream, row, 8 * word + bit / 4);
         bits |= unsigned((draws.x < limit_of(bit)) | (draws.y < limit_of(bit + 1)) << 1 |
                          (draws.z < limit_of(bit + 2)) << 2 | (draws.w < limit_of(bit + 3)) << 3) << bit;
     }
-    return bits & bits_before(layout.n_bits(), word);
+    return bits & bits_before(n_bits, word);
+}
+
+// The lane that owns the gene's word does it.
+__device__ inline void switch_on(unsigned* chromosome, int gene, const Layout& layout) {
+    const int bit = layout.mask_start() + gene;
+    if (bit / 32 % WARP_LANES == warp_lane()) chromosome[bit / 32] |= 1u << bit % 32;
 }
 
 // The summed sizes of the chromosome's optional genes that pass a test.
@@ -55,8 +60,7 @@ __device__ inline void repair(unsigned* chromosome, int row, const Layout& layou
     for (int word = warp_lane(); word < layout.n_words(); word += WARP_LANES) chromosome[word] |= genes.required[word];
     const int size = genes.required_size + optional_size(chromosome, layout, [](int) { return true; });
     if (size == 0) {
-        const int bit = layout.mask_start() + below(key.draw(Stream::REPAIR, row, 0), genes.count);
-        if (bit / 32 % WARP_LANES == warp_lane()) chromosome[bit / 32] |= 1u << bit % 32;
+        switch_on(chromosome, below(key.draw(Stream::REPAIR, row, 0), genes.count), layout);
     } else if (size > genes.max_size) {
         trim(chromosome, row, layout, key);
     }
@@ -68,22 +72,12 @@ __device__ inline void cross(unsigned* child, const unsigned* own, const unsigne
     const uint4 draws = key.draws(Stream::CROSS, pair, 0);
     const int cut = below(draws.y, layout.n_bits() - 1);
     for (int word = warp_lane(); word < layout.n_words(); word += WARP_LANES) {
-        const unsigned swapped = draws.x >= breeding.crossover_limit ? 0
-                                 : breeding.uniform_crossover        ? key.draw(Stream::CROSS, pair, 1 + word)
-                                                                     : ~bits_before(cut + 1, word);
-        child[word] = own[word] ^ (swapped & (own[word] ^ other[word]));
+        const unsigned differences = draws.x < breeding.crossover_limit ? own[word] ^ other[word] : 0;
+        const unsigned swapped = !differences                 ? 0
+                                 : breeding.uniform_crossover ? key.draw(Stream::CROSS, pair, 1 + word)
+                                                              : ~bits_before(cut + 1, word);
+        child[word] = own[word] ^ (swapped & differences);
     }
-}
-
-// The bits of a word that the tries of scaled mutation pick.
-__device__ inline unsigned picked_bits(const Layout& layout, const Key& key, int row, int word,
-                                       unsigned long long limit) {
-    unsigned bits = 0;
-    for (int attempt = 0; attempt < ADDING_TRIES; ++attempt) {
-        const int bit = layout.mask_start() + below(key.draw(Stream::ADD, row, 2 * attempt), layout.genes.count);
-        if (bit / 32 == word && key.draw(Stream::ADD, row, 2 * attempt + 1) < limit) bits |= 1u << bit % 32;
-    }
-    return bits;
 }
 
 __device__ inline void mutate(unsigned* child, int row, const Layout& layout, const Breeding& breeding,
@@ -99,26 +93,48 @@ __device__ inline void mutate(unsigned* child, int row, const Layout& layout, co
         drop = (1u << 31) / unsigned(max(n_on, SCALED_MUTATION_FLOOR));
         add = (1ull << 31) / ADDING_TRIES * n_genes / max(n_genes - n_on, SCALED_MUTATION_FLOOR);
     }
+    int added[ADDING_TRIES];  // bits, or -1
+#pragma unroll
+    for (int attempt = 0; attempt < ADDING_TRIES; ++attempt) {
+        const int bit = layout.mask_start() + below(key.draw(Stream::ADD, row, 2 * attempt), layout.genes.count);
+        added[attempt] = key.draw(Stream::ADD, row, 2 * attempt + 1) < add ? bit : -1;
+    }
     for (int word = warp_lane(); word < layout.n_words(); word += WARP_LANES) {
         const unsigned bits = child[word], of_mask = layout.mask_bits(word);
         const unsigned undrawn = breeding.scaled_mutation ? of_mask & ~bits : 0;
-        const unsigned drawn = undrawn == ~0u ? 0 : random_word(layout, key, Stream::MUTATE, row, word, [&](int bit) {
-            return of_mask >> bit & 1 ? drop : breeding.parameter_mutation_limit;
-        });
-        const unsigned picked = undrawn ? picked_bits(layout, key, row, word, add) : 0;
+        const auto limit_of = [&](int bit) { return of_mask >> bit & 1 ? drop : breeding.parameter_mutation_limit; };
+        const unsigned drawn = ~undrawn ? random_word(layout.n_bits(), key, Stream::MUTATE, row, word, limit_of) : 0;
+        unsigned picked = 0;
+#pragma unroll
+        for (const int bit : added) picked |= bit >> 5 == word ? 1u << (bit & 31) : 0;
         child[word] = bits ^ ((drawn & ~undrawn) | (picked & undrawn));
+    }
+}
+
+// Switches a few genes on, by Floyd's method. Lane t remembers the gene of turn t.
+__device__ inline void scatter(unsigned* chromosome, int row, const Layout& layout, const Key& key) {
+    const int n_genes = layout.genes.count;
+    const int size = min(row % 2 ? ODD_SCATTERED_SIZE : EVEN_SCATTERED_SIZE, max(1, n_genes / 2));
+    for (int turn = 0, own = -1; turn < size; ++turn) {
+        const int last = n_genes - size + turn, drawn = below(key.draw(Stream::SCATTER, row, turn), last + 1);
+        const int gene = __ballot_sync(WHOLE_WARP, own == drawn) ? last : drawn;
+        if (warp_lane() == turn) own = gene;
+        switch_on(chromosome, gene, layout);
     }
 }
 
 __device__ inline void initialise(unsigned* chromosome, const Address& at, const Layout& layout, const Key& key) {
     const long long kind = at.island * at.search.n_kinds + at.row % at.search.n_kinds;
     const unsigned long long* limits = at.search.initial_limits + kind * layout.genes.count;
+    const bool guided = at.row < at.search.breeding.n_guided;
+    const int n_drawn = guided ? layout.n_bits() : layout.mask_start();
     for (int word = warp_lane(); word < layout.n_words(); word += WARP_LANES) {
         const unsigned of_mask = layout.mask_bits(word);
-        chromosome[word] = random_word(layout, key, Stream::INITIALISE, at.row, word, [&](int bit) {
+        chromosome[word] = random_word(n_drawn, key, Stream::INITIALISE, at.row, word, [&](int bit) {
             return of_mask >> bit & 1 ? limits[32 * word + bit - layout.mask_start()] : 1ull << 31;
         });
     }
+    if (!guided) scatter(chromosome, at.row, layout, key);
 }
 
 // If the parent in the warp's row is among the fittest, it becomes the child in the row of its rank.

@@ -1,6 +1,6 @@
 // The twin of core/philox.py.
 
-enum class Stream { INITIALISE, SELECT, CROSS, MUTATE, REPAIR, FOLDS, ADD };
+enum class Stream { INITIALISE, SELECT, CROSS, MUTATE, REPAIR, FOLDS, ADD, GUIDE, SCATTER };
 
 __device__ inline uint4 philox(uint4 counter, unsigned long long seed) {
     constexpr unsigned M0 = 0xD2511F53u, M1 = 0xCD9E8D57u;

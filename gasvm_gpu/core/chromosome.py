@@ -81,37 +81,53 @@ class Layout:
     def n_words(self) -> int:
         return -(-self.n_bits // 32)
 
+    @property
+    def required(self) -> Population:
+        """(1, words): a chromosome with only the required genes on."""
+        return self.pack(np.concatenate([np.zeros(self.mask_start, np.bool_), self.genes.required])[None])
+
     def pack(self, bits: Bits) -> Population:
-        padded = np.zeros((len(bits), 32 * self.n_words), np.bool_)
-        padded[:, : self.n_bits] = bits
-        return np.packbits(padded, axis=1, bitorder="little").view("<u4")
+        """Bits that are left out at the end are zeros."""
+        packed, population = np.packbits(bits, axis=1, bitorder="little"), np.zeros((len(bits), self.n_words), "<u4")
+        population.view(np.uint8)[:, : packed.shape[1]] = packed
+        return population
 
     def unpack(self, population: Population) -> Bits:
-        as_bytes = np.ascontiguousarray(population, "<u4").view(np.uint8)
-        return np.unpackbits(as_bytes, axis=1, count=self.n_bits, bitorder="little").view(np.bool_)
+        return _unpacked(population, self.n_bits)
 
     def masks(self, population: Population) -> Bits:
         return self.unpack(population)[:, self.mask_start :]
 
+    def genes_on(self, population: Population) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The row and the gene of each that is on, row after row. Only words that have any are unpacked."""
+        words = np.flatnonzero(population)
+        bits = np.flatnonzero(_unpacked(population.reshape(-1, 1)[words], 32))
+        rows, positions = np.divmod(32 * words[bits >> 5] + (bits & 31), 32 * self.n_words)
+        in_mask = positions >= self.mask_start
+        return rows[in_mask], positions[in_mask] - self.mask_start
+
     def decode(self, population: Population) -> Candidates:
         bits, length = self.unpack(population), self.parameter_bits
-        places = 2 ** np.arange(length, dtype=np.uint64)
-        masks = np.ascontiguousarray(bits[:, self.mask_start :])
+        masks, powers = bits[:, self.mask_start :], 2 ** np.arange(length, dtype=np.uint64)
         C, gamma, *epsilon = (
-            field.decode(bits[:, start : start + length] @ places, length)
+            field.decode(bits[:, start : start + length] @ powers, length)
             for field, start in zip(self.fields, range(0, self.mask_start, length), strict=True)
         )
         if self.relative_gamma:
-            gamma = gamma / sum_selected(self.genes.variances, masks)
+            gamma = gamma / self.sum_selected(self.genes.variances, population)
         return Candidates(C, gamma, masks, *epsilon)
 
+    def sum_selected(self, values: NDArray[np.float64], population: Population) -> NDArray[np.float64]:
+        rows, genes = self.genes_on(population)
+        return np.bincount(rows, values[genes], len(population)).astype(np.float64)
 
-def genes_on(masks: Bits) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The row and the gene of each bit that is on, row after row. `nonzero` is far slower in two dimensions."""
-    return np.divmod(np.flatnonzero(masks), masks.shape[1])
+
+def _unpacked(population: Population, n_bits: int) -> Bits:
+    as_bytes = np.ascontiguousarray(population, "<u4").view(np.uint8)
+    return np.unpackbits(as_bytes, axis=1, count=n_bits, bitorder="little").view(np.bool_)
 
 
 def sum_selected(values: NDArray[np.float64], masks: Bits) -> NDArray[np.float64]:
     """Added gene after gene, as the kernels do: `sum` would pair the terms, and round otherwise."""
-    rows, genes = genes_on(masks)
+    rows, genes = np.divmod(np.flatnonzero(masks), masks.shape[1])  # `nonzero` is far slower in two dimensions
     return np.bincount(rows, values[genes], len(masks)).astype(np.float64)

@@ -1,6 +1,8 @@
-"""The genetic operators, as pure functions. The kernels of the same names give the same bits.
+"""The genetic operators, on packed chromosomes. The kernels of the same names give the same bits.
 
-Each works on all the islands of its `Key` at once. Their chromosomes follow each other, island after island.
+Each works on all the islands of its `Key` at once. Their chromosomes follow each other, island after island, and
+`rows` numbers those in hand. Time and memory go by words and by the genes that are on, except that a density or a fixed
+rate of mutation takes a draw for each gene.
 """
 
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.chromosome import Bits, Genes, Layout, Population, genes_on
+from gasvm_gpu.core.chromosome import Bits, Layout, Population
 from gasvm_gpu.core.philox import Key, Stream, below, threshold
 
 TOURNAMENT_SIZE = 3
@@ -16,6 +18,10 @@ WHEEL_RESOLUTION = 2.0**32  # the tickets of the fittest chromosome
 # Scaled mutation drops half a gene and adds half a gene on average, but treats fewer genes than this as this many.
 SCALED_MUTATION_FLOOR = 4
 ADDING_TRIES = 4  # enough for that average unless over 7/8 of more than 32 genes are on
+SCATTERED_SIZES = (6, 12)  # the genes of a first mask that no density guides, in turns; at most half of all
+_WORDS_AT_ONCE = 1 << 18
+
+Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +35,38 @@ class Breeding:
     crossover_rate: float
     parameter_mutation_rate: float  # per bit of C, gamma and epsilon
     mask_mutation_rate: float | None  # per bit of the mask; None scales it to the mask
+    n_guided: int = 2**31 - 1  # the first of each island in generation 0, which follow the density; the rest scatter
 
 
 def initialise(layout: Layout, breeding: Breeding, key: Key, density: NDArray[np.float64] | None = None) -> Population:
     """`density`, (islands, kinds, genes), takes the place of the breeding's."""
-    size, n_islands, start = breeding.population_size, np.size(key.seed), layout.mask_start
-    key, limits = key.with_rows(size), initial_limits(breeding.initial_density if density is None else density, layout)
-    draws = key.draws(Stream.INITIALISE, np.arange(n_islands * size), layout.n_bits).reshape(n_islands, size, -1)
-    bits, n_kinds = draws < threshold(0.5), limits.shape[1]
-    for kind in range(n_kinds):
-        bits[:, kind::n_kinds, start:] = draws[:, kind::n_kinds, start:] < limits[:, kind, None]
-    return layout.pack(repair(bits.reshape(-1, layout.n_bits), layout, key))
+    size, start = breeding.population_size, layout.mask_start
+    key, population = key.with_rows(size), np.empty((np.size(key.seed) * size, layout.n_words), np.uint32)
+    limits = initial_limits(breeding.initial_density if density is None else density, layout)
+    limits = np.pad(limits, [(0, 0), (0, 0), (start, 0)], constant_values=threshold(0.5))
+    guided = np.arange(len(population)) % size < breeding.n_guided
+    for rows in _slices(np.flatnonzero(guided), 8 * layout.n_words):
+        own_limits = limits[rows // size % len(limits), rows % size % limits.shape[1]]
+        drawn = layout.pack(key.draws(Stream.INITIALISE, rows, layout.n_bits) < own_limits)
+        population[rows] = _repair(drawn, rows, layout, key)
+    for rows in _slices(np.flatnonzero(~guided), layout.n_words):
+        drawn = layout.pack(key.draws(Stream.INITIALISE, rows, start) < threshold(0.5))
+        population[rows] = _repair(_scatter(drawn, rows, layout, key), rows, layout, key)
+    return population
+
+
+def _scatter(chromosomes: Population, rows: Rows, layout: Layout, key: Key) -> Population:
+    """Switch a few genes on. By Floyd's method, every subset of the size is as likely, and a gene takes one draw."""
+    n_genes = len(layout.genes)
+    sizes = np.minimum(np.take(SCATTERED_SIZES, rows % key.island_rows, mode="wrap"), max(1, n_genes // 2))
+    draws = key.draws(Stream.SCATTER, rows, sizes.max())
+    genes = np.empty(draws.shape, np.intp)
+    for turn in range(sizes.max()):
+        last = n_genes - sizes + turn
+        drawn = below(draws[:, turn], last + 1)
+        genes[:, turn] = np.where((genes[:, :turn] == drawn[:, None]).any(axis=1), last, drawn)
+    wanted = np.arange(sizes.max()) < sizes[:, None]
+    return _switch(np.bitwise_or, chromosomes, np.nonzero(wanted)[0], layout.mask_start + genes[wanted])
 
 
 def initial_limits(density: float | NDArray[np.float64], layout: Layout) -> NDArray[np.uint64]:
@@ -52,14 +79,16 @@ def breed(
 ) -> Population:
     """The next generation. Children 2p and 2p + 1 share their parents; the elites replace the first children."""
     size, n_islands = breeding.population_size, np.size(key.seed)
-    fitness, n_parents = fitness.reshape(n_islands, -1), size + size % 2
-    select = tournament if breeding.tournament else roulette
-    parents = layout.unpack(population[select(fitness, n_parents, key)])
-    crossed = cross(parents, breeding, key.with_rows(n_parents // 2))
-    mutated = mutate(crossed, layout, breeding, key.with_rows(n_parents))
-    children = layout.pack(repair(mutated, layout, key.with_rows(n_parents))).reshape(n_islands, n_parents, -1)
-    children[:, : breeding.n_elites] = population[ranking(fitness)[:, : breeding.n_elites] + _first_rows(fitness)]
-    return children[:, :size].reshape(n_islands * size, -1)
+    fitness, select = fitness.reshape(n_islands, -1), tournament if breeding.tournament else roulette
+    parents, key = select(fitness, size + size % 2, key).reshape(n_islands, -1), key.with_rows(size)
+    children = np.empty((n_islands * size, layout.n_words), np.uint32)
+    for rows in _slices(np.arange(len(children)), layout.n_words):
+        own, other = (population[parents[rows // size, rows % size ^ flip]] for flip in (0, 1))
+        crossed = cross(own, other, rows, layout, breeding, key)
+        children[rows] = _repair(mutate(crossed, rows, layout, breeding, key), rows, layout, key)
+    elites = ranking(fitness)[:, : breeding.n_elites] + _first_rows(fitness)
+    children.reshape(n_islands, size, -1)[:, : breeding.n_elites] = population[elites]
+    return children
 
 
 def ranking(fitness: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -91,67 +120,72 @@ def tournament(fitness: NDArray[np.float64], count: int, key: Key) -> NDArray[np
     return entrants[rows, fitness.ravel()[entrants].argmax(axis=1)]
 
 
-def cross(parents: Bits, breeding: Breeding, key: Key) -> Bits:
-    """A pair's draw 0 decides whether it crosses. Draw 1 is the cut, or draw 1 + w says which bits of word w swap."""
-    first, second = parents[0::2], parents[1::2]
-    n_pairs, n_bits = first.shape
-    draws = key.draws(Stream.CROSS, np.arange(n_pairs), 1 + -(-n_bits // 32))
+def cross(own: Population, other: Population, rows: Rows, layout: Layout, breeding: Breeding, key: Key) -> Population:
+    """Each child takes after `own`, except in the bits that its pair swaps.
+
+    A pair's draw 0 decides whether it crosses. Draw 1 is the cut, or draw 1 + w says which bits of word w swap.
+    """
+    pairs, children = rows - (rows % key.island_rows + 1) // 2, own.copy()
+    draws, differences = key.draws(Stream.CROSS, pairs, 2), own ^ other
+    differences[draws[:, 0] >= np.uint64(threshold(breeding.crossover_rate))] = 0
+    which, words = np.divmod(np.flatnonzero(differences), layout.n_words)
     if breeding.uniform_crossover:
-        words = np.ascontiguousarray(draws[:, 1:], "<u4")
-        swapped = np.unpackbits(words.view(np.uint8), axis=1, count=n_bits, bitorder="little").view(np.bool_)
+        swapped = key.draws_at(Stream.CROSS, pairs[which], 1 + words)
     else:
-        swapped = np.arange(n_bits) > below(draws[:, 1:2], n_bits - 1)
-    swapped = swapped & (draws[:, :1] < np.uint64(threshold(breeding.crossover_rate)))
-    return parents ^ np.repeat(swapped & (first ^ second), 2, axis=0)
+        n_kept = np.clip(below(draws[which, 1], layout.n_bits - 1) + 1 - 32 * words, 0, 32)
+        swapped = (-1 << n_kept).astype(np.uint32)
+    children[which, words] ^= swapped & differences[which, words]
+    return children
 
 
-def mutate(bits: Bits, layout: Layout, breeding: Breeding, key: Key) -> Bits:
-    rate, start = breeding.mask_mutation_rate, layout.mask_start
-    draws = key.draws(Stream.MUTATE, np.arange(len(bits)), start if rate is None else layout.n_bits)
-    flipped = np.zeros_like(bits)
-    flipped[:, :start] = draws[:, :start] < np.uint64(threshold(breeding.parameter_mutation_rate))
-    if rate is None:
-        flipped[:, start:] = _scaled_flips(bits[:, start:], start, key)
-    else:
-        flipped[:, start:] = draws[:, start:] < np.uint64(threshold(rate))
-    return bits ^ flipped
-
-
-def _scaled_flips(masks: Bits, start: int, key: Key) -> Bits:
-    """A gene that is on has its own draw. A few tries pick genes to add, so a wide mask needs no draw for the rest."""
-    (size, n_genes), (rows, genes) = masks.shape, genes_on(masks)
-    n_on = np.bincount(rows, minlength=size)
+def mutate(chromosomes: Population, rows: Rows, layout: Layout, breeding: Breeding, key: Key) -> Population:
+    """In scaled mutation a gene that is on has its own draw, and a few tries pick the genes to add."""
+    rate, start, n_genes = breeding.mask_mutation_rate, layout.mask_start, len(layout.genes)
+    limits = np.full(start if rate is None else layout.n_bits, threshold(rate or 0.0), np.uint64)
+    limits[:start] = threshold(breeding.parameter_mutation_rate)
+    mutated = chromosomes ^ layout.pack(key.draws(Stream.MUTATE, rows, len(limits)) < limits)
+    if rate is not None:
+        return mutated
+    which, genes = layout.genes_on(chromosomes)
+    n_on = np.bincount(which, minlength=len(rows))
     drop = 2**31 // np.maximum(n_on, SCALED_MUTATION_FLOOR)
     add = 2**31 // ADDING_TRIES * n_genes // np.maximum(n_genes - n_on, SCALED_MUTATION_FLOOR)
-    flipped = np.zeros_like(masks)
-    tries = key.draws(Stream.ADD, np.arange(size), 2 * ADDING_TRIES)
+    tries = key.draws(Stream.ADD, rows, 2 * ADDING_TRIES)
     adding, attempt = np.nonzero(tries[:, 1::2] < add[:, None])
-    flipped[adding, below(tries[adding, 2 * attempt], n_genes)] = True
-    flipped[rows, genes] = key.draws_at(Stream.MUTATE, rows, start + genes) < drop[rows]
-    return flipped
+    _switch(np.bitwise_or, mutated, adding, start + below(tries[adding, 2 * attempt], n_genes))
+    dropped = key.draws_at(Stream.MUTATE, rows[which], start + genes) < drop[which]
+    return _switch(np.bitwise_xor, mutated, which[dropped], start + genes[dropped])
 
 
 def repair(bits: Bits, layout: Layout, key: Key) -> Bits:
     """Switch the required genes on, give an empty mask one gene, and trim a mask that is too large."""
-    genes, bits = layout.genes, bits.copy()
-    masks = bits[:, layout.mask_start :]
-    masks |= genes.required
-    empty = np.flatnonzero(~masks.any(axis=1))
-    masks[empty, below(key.draws(Stream.REPAIR, empty, 1)[:, 0], len(genes))] = True
-    if genes.max_size < genes.sizes.sum():
-        masks[_excess(masks, genes, key)] = False
-    return bits
+    return layout.unpack(_repair(layout.pack(bits), np.arange(len(bits)), layout, key))
 
 
-def _excess(masks: Bits, genes: Genes, key: Key) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows and genes to switch off.
+def _repair(chromosomes: Population, rows: Rows, layout: Layout, key: Key) -> Population:
+    """A mask's optional genes line up by their draws, the lower gene first on a tie. Those before the first that does
+    not fit stay."""
+    genes, start, repaired = layout.genes, layout.mask_start, chromosomes | layout.required
+    which, on = layout.genes_on(repaired)
+    sizes = np.bincount(which, genes.sizes[on], len(rows))
+    if len(empty := np.flatnonzero(sizes == 0)):
+        _switch(
+            np.bitwise_or, repaired, empty, start + below(key.draws(Stream.REPAIR, rows[empty], 1)[:, 0], len(genes))
+        )
+    optional = (sizes > genes.max_size)[which] & ~genes.required[on]
+    which, on = which[optional], on[optional]
+    on = on[np.argsort(which.astype(np.uint64) << 32 | key.draws_at(Stream.REPAIR, rows[which], on), kind="stable")]
+    filled = np.concatenate([[0], np.cumsum(genes.sizes[on])])
+    beyond = filled[1:] - filled[np.searchsorted(which, which)] > genes.max_size - genes.sizes[genes.required].sum()
+    return _switch(np.bitwise_xor, repaired, which[beyond], start + on[beyond])
 
-    A mask's optional genes line up by their draws, the lower gene first on a tie, and those before the first that
-    does not fit stay.
-    """
-    rows, optional = genes_on(masks & ~genes.required)
-    line = np.argsort(rows.astype(np.uint64) << 32 | key.draws_at(Stream.REPAIR, rows, optional), kind="stable")
-    optional = optional[line]
-    filled = np.concatenate([[0], np.cumsum(genes.sizes[optional])])
-    beyond = filled[1:] - filled[np.searchsorted(rows, rows)] > genes.max_size - genes.sizes[genes.required].sum()
-    return rows[beyond], optional[beyond]
+
+def _switch(combine: np.ufunc, chromosomes: Population, which: Rows, bits: NDArray[np.intp]) -> Population:
+    """In place, bit `bits[i]` of chromosome `which[i]`, for each i."""
+    combine.at(chromosomes, (which, bits >> 5), (1 << (bits & 31)).astype(np.uint32))
+    return chromosomes
+
+
+def _slices(rows: Rows, words_each: int) -> list[Rows]:
+    step = max(1, _WORDS_AT_ONCE // words_each)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -29,6 +29,7 @@ class Stream(IntEnum):
     FOLDS = 5
     ADD = 6
     GUIDE = 7
+    SCATTER = 8
 
 
 @dataclass(frozen=True)

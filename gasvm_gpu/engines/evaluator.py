@@ -42,7 +42,7 @@ def score_bytes(problem: Problem, task: Task) -> int:
     """An upper estimate of what one candidate and its `Scores` take."""
     folds = task.folds
     of_slots = folds.n_slots * (4 * task.keep_predictions + 8 * problem.n_pairs * task.keep_decisions)
-    return of_slots + folds.n_splits * (4 * problem.n_classes**2 + 16) + 16 * len(problem.column_gene)
+    return of_slots + folds.n_splits * (4 * problem.n_classes**2 + 16) + 4 * len(problem.column_gene)
 
 
 def _batches(parts: Iterable[Part], bytes_each: Callable[[Problem, Task], int], limit: int) -> Iterator[list[Part]]:
@@ -135,14 +135,14 @@ class HostPopulations:
             generation, own = self._of[request], list(group)
             numbers = np.concatenate([generation.unscored[part.island][part.which] for part in own])
             candidates, end = generation.candidates(numbers), 0
-            decoded.append((generation, own, numbers, candidates))
+            decoded.append((generation, own, numbers))
             for part in own:
                 start, end = end, end + part.end - part.start
                 jobs[part] = Job(request.problem, candidates[start:end], part.task)
         scores = dict(zip(jobs, self._scorer.score([*jobs.values()], call.poll), strict=True))
-        for generation, own, numbers, candidates in decoded:
+        for generation, own, numbers in decoded:
             score = np.concatenate([call.measure(part, scores[part]) for part in own])
-            generation.record(numbers, candidates, score, np.concatenate([scores[part].converged for part in own]))
+            generation.record(numbers, score, np.concatenate([scores[part].converged for part in own]))
         for part in parts:
             if isinstance(part.request, Job):
                 call.scores[part.request].append(scores[part])

@@ -1,21 +1,21 @@
 """Generations on the host: many searches' islands are bred together, and only new chromosomes are fitted."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core import operators
-from gasvm_gpu.core.chromosome import Population, sum_selected
+from gasvm_gpu.core.chromosome import Population
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.engines.requests import Evolve, Snapshot, Summary
 
-_MOST_BITS = 1 << 23  # that are bred at once, unless one search has more: each takes several bytes meanwhile
 _OUTCOME = np.dtype([("fitness", np.float64), ("score", np.float64), ("converged", np.bool_)])
 
 
@@ -26,11 +26,7 @@ def bred(requests: Sequence[Evolve]) -> dict[Evolve, Population]:
         alike[_rules(request)].append(request)
     populations: dict[Evolve, Population] = {}
     for group in alike.values():
-        plan = group[0].plan
-        step = max(1, _MOST_BITS // (len(group[0].tasks) * plan.breeding.population_size * plan.layout.n_bits))
-        for start in range(0, len(group), step):
-            part = group[start : start + step]
-            populations.update(zip(part, _bred_together(part), strict=True))
+        populations.update(zip(group, _bred_together(group), strict=True))
     return populations
 
 
@@ -48,7 +44,8 @@ def _bred_together(requests: Sequence[Evolve]) -> Iterator[Population]:
     key = Key(np.concatenate([request.seeds for request in requests]), numbers.repeat(len(first.tasks)))
     if first.number:
         parents = [_parents(request) for request in requests]
-        population = np.concatenate([each.population for each in parents]).reshape(-1, layout.n_words)
+        population = parents[0].population if len(parents) == 1 else np.concatenate([p.population for p in parents])
+        population = population.reshape(-1, layout.n_words)
         children = operators.breed(population, np.stack([each.fitness for each in parents]), layout, breeding, key)
     else:
         children = operators.initialise(layout, breeding, key, np.concatenate([r.densities for r in requests]))
@@ -77,11 +74,12 @@ class Generation:
 
     def __init__(self, request: Evolve, population: Population) -> None:
         self.request, self._population = request, population
-        n_islands, size, _ = population.shape
-        keys, self._outcomes = _keys(population, np.arange(n_islands)), np.zeros(n_islands * size, _OUTCOME)
+        n_islands, size, n_words = population.shape
+        self._chromosomes = population.reshape(-1, n_words)
+        keys, self._outcomes = _keys(population, range(n_islands)), np.zeros(n_islands * size, _OUTCOME)
         if isinstance(parents := request.parents, HostEvolved):
             kept = np.flatnonzero([now is before for now, before in zip(request.tasks, parents.tasks, strict=True)])
-            keys += _keys(parents.population[kept], kept)
+            keys += _keys(parents.population, kept.tolist())
             self._outcomes = np.concatenate([self._outcomes, parents.outcomes[kept].ravel()])
         last_equal = dict(zip(keys, range(len(keys)), strict=True))
         self._source = np.array([last_equal[key] for key in keys[: n_islands * size]])
@@ -90,14 +88,11 @@ class Generation:
         self.unscored = [np.flatnonzero(own) + island * size for island, own in enumerate(is_new)]
 
     def candidates(self, numbers: NDArray[np.intp]) -> Candidates:
-        layout = self.request.plan.layout
-        return layout.decode(self._population.reshape(-1, layout.n_words)[numbers])
+        return self.request.plan.layout.decode(self._chromosomes[numbers])
 
-    def record(
-        self, numbers: NDArray[np.intp], candidates: Candidates, score: Floats, converged: NDArray[np.bool_]
-    ) -> None:
+    def record(self, numbers: NDArray[np.intp], score: Floats, converged: NDArray[np.bool_]) -> None:
         plan, outcomes = self.request.plan, self._outcomes
-        cost = sum_selected(plan.layout.genes.prices, candidates.masks)
+        cost = plan.layout.sum_selected(plan.layout.genes.prices, self._chromosomes[numbers])
         outcomes["fitness"][numbers] = plan.objective.fitness(score, cost)
         outcomes["score"][numbers], outcomes["converged"][numbers] = score, converged
 
@@ -106,7 +101,7 @@ class Generation:
         outcomes, population = self._outcomes[self._source], self._population
         best = int(outcomes["fitness"].argmax())
         summary = Summary(
-            best=population.reshape(len(outcomes), -1)[[best]],
+            best=self._chromosomes[[best]],
             best_fitness=float(outcomes["fitness"][best]),
             best_score=float(outcomes["score"][best]),
             mean_fitness=float(outcomes["fitness"].mean()),
@@ -116,8 +111,6 @@ class Generation:
         return HostEvolved(summary, n_fitted, tasks, population, outcomes.reshape(population.shape[:2]))
 
 
-def _keys(population: Population, islands: NDArray[np.intp]) -> list[bytes]:
-    """Equal for equal chromosomes of one island."""
-    keys = np.empty((*population.shape[:2], population.shape[2] + 1), np.uint32)
-    keys[..., 0], keys[..., 1:] = islands[:, None], population
-    return keys.view(f"V{4 * keys.shape[2]}").ravel().tolist()
+def _keys(population: Population, islands: Iterable[int]) -> list[tuple[int, bytes]]:
+    """Equal for equal chromosomes of one island. A digest is far smaller than a wide chromosome, and as sure."""
+    return [(island, blake2b(words, digest_size=16).digest()) for island in islands for words in population[island]]

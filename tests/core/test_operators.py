@@ -1,10 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gasvm_gpu.core.operators import breed, cross, initialise, mutate, ranking, repair, roulette, tournament
+from gasvm_gpu.core import operators
+from gasvm_gpu.core.operators import breed, initialise, ranking, repair, roulette, tournament
 from gasvm_gpu.core.philox import Key, Stream
 from tests.core.layouts import bits_of, make_breeding, make_layout
 
@@ -19,6 +22,16 @@ def assert_drawn_in_proportion(drawn, weights):
 
 def assert_rate(events, rate):
     assert stats.binomtest(int(events.sum()), events.size, rate).pvalue > 0.001
+
+
+def cross(parents, breeding, key):
+    layout, rows = make_layout(parents.shape[1] - 8), np.arange(len(parents))
+    words = layout.pack(parents)
+    return layout.unpack(operators.cross(words, words[rows ^ 1], rows, layout, breeding, key))
+
+
+def mutate(bits, layout, breeding, key):
+    return layout.unpack(operators.mutate(layout.pack(bits), np.arange(len(bits)), layout, breeding, key))
 
 
 def opposite_parents(n_pairs, n_bits):
@@ -37,6 +50,32 @@ def test_the_first_masks_take_turns_at_each_genes_own_chances():
     masks = layout.masks(initialise(layout, make_breeding(population_size=1001, initial_density=chances), KEY))
     for (kind, gene), chance in np.ndenumerate(chances):
         assert_rate(masks[kind::2, gene], chance)
+
+
+@pytest.mark.parametrize(("n_genes", "sizes"), [(40, [6, 12]), (15, [6, 7]), (1, [1, 1])])
+def test_masks_after_the_guided_ones_have_a_few_genes_of_which_any_pair_is_as_likely(n_genes, sizes):
+    layout, breeding = make_layout(n_genes), make_breeding(population_size=4004, initial_density=1.0, n_guided=4)
+    bits = layout.unpack(initialise(layout, breeding, KEY))
+    guided, scattered = bits[:4, 8:], bits[4:, 8:]
+    assert guided.all() and scattered.sum(axis=1).tolist() == sizes * 2000
+    assert_rate(bits[4:, :8], 0.5)
+    if n_genes > 1:
+        assert_drawn_in_proportion(np.nonzero(scattered)[1], [1] * n_genes)
+        together = np.mean([size * (size - 1) / n_genes / (n_genes - 1) for size in sizes])
+        for pair in [0, 1], [0, -1], [-2, -1]:
+            assert_rate(scattered[:, pair].all(axis=1), together)
+
+
+def test_a_large_population_of_small_masks_takes_memory_by_its_words_and_few_draws(monkeypatch):
+    n_blocks, words = [], Key._words
+    monkeypatch.setattr(Key, "_words", lambda *given: (n_blocks.append((own := words(*given))[0].size), own)[1])
+    rules = {"tournament": True, "uniform_crossover": True, "mask_mutation_rate": None}
+    layout, breeding = make_layout(10_000), make_breeding(population_size=20_000, n_guided=0, **rules)
+    tracemalloc.start()
+    children = breed(initialise(layout, breeding, KEY), np.zeros(20_000), layout, breeding, KEY)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * children.nbytes and sum(n_blocks) < 20_000 * 40  # a chromosome has 313 words
 
 
 @pytest.mark.parametrize(

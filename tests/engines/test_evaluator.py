@@ -10,7 +10,6 @@ from gasvm_gpu.core.fitness import CountMetric, Measure, Objective, RowMetric
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines import evaluator as evaluating
-from gasvm_gpu.engines import generation
 from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
 from gasvm_gpu.engines.requests import Evolve, island_seed
@@ -117,7 +116,7 @@ def test_small_batches_change_no_result(monkeypatch, limit):
     requests = [first(), first(replace(PLAN, seed=4))]
     expected = list(map(bits, courses(requests)))
     monkeypatch.setattr(evaluating, "BATCH_BYTES", limit)
-    monkeypatch.setattr(generation, "_MOST_BITS", limit)
+    monkeypatch.setattr(operators, "_WORDS_AT_ONCE", limit)
     scorer = Counting()
     assert list(map(bits, courses(requests, scorer=scorer))) == expected
     assert scorer.n_calls > 50

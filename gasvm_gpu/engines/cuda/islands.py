@@ -24,6 +24,7 @@ PROGRAM = Program(
     (
         ("ADDING_TRIES", operators.ADDING_TRIES),
         ("BLOCK_THREADS", BLOCK_THREADS),
+        *zip(("EVEN_SCATTERED_SIZE", "ODD_SCATTERED_SIZE"), operators.SCATTERED_SIZES, strict=True),
         ("SCALED_MUTATION_FLOOR", operators.SCALED_MUTATION_FLOOR),
         ("TOURNAMENT_SIZE", operators.TOURNAMENT_SIZE),
         ("WHEEL_RESOLUTION", repr(operators.WHEEL_RESOLUTION)),
@@ -56,12 +57,11 @@ class Layout:
     @classmethod
     def of(cls, layout: chromosome.Layout) -> Self:
         genes = layout.genes
-        required = np.concatenate([np.zeros(layout.mask_start, np.bool_), genes.required])
         twin = Genes(
             count=len(genes),
             prices=genes.prices.astype(np.float64),
             sizes=genes.sizes.astype(np.int32),
-            required=layout.pack(required[None]),
+            required=layout.required,
             variances=genes.variances.astype(np.float64),
             max_size=int(min(genes.max_size, genes.sizes.sum())),
             required_size=int(genes.sizes[genes.required].sum()),
@@ -76,6 +76,7 @@ class Layout:
 @dataclass(frozen=True)
 class Breeding:
     n_elites: int
+    n_guided: int
     tournament: bool
     uniform_crossover: bool
     crossover_limit: np.uint64
@@ -87,6 +88,7 @@ class Breeding:
     def of(cls, breeding: operators.Breeding) -> Self:
         return cls(
             n_elites=int(breeding.n_elites),
+            n_guided=int(min(breeding.n_guided, breeding.population_size)),
             tournament=bool(breeding.tournament),
             uniform_crossover=bool(breeding.uniform_crossover),
             crossover_limit=np.uint64(threshold(breeding.crossover_rate)),

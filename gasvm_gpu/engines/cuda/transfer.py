@@ -50,7 +50,8 @@ def to_host(tree: Tree) -> Tree:
     if not (arrays := _leaves(tree, [])):
         return tree
     data = cupy().concatenate([array.reshape(-1).view(np.uint8) for array in arrays]).get()
-    return _replaced(tree, dict(zip(map(id, arrays), map(np.copy, _views(data, arrays, alignment=1)), strict=True)))
+    views = (np.require(view, requirements="A") for view in _views(data, arrays, alignment=1))
+    return _replaced(tree, dict(zip(map(id, arrays), views, strict=True)))
 
 
 def bytes_of(tree: Any) -> int:

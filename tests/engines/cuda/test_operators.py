@@ -62,6 +62,11 @@ def test_each_genes_own_chances_start_numpys_bits(gpu, layout):
     check_breeding(layout, breeding_of(11), density=chances)
 
 
+@each_layout
+def test_scattered_masks_start_numpys_bits(gpu, layout):
+    check_breeding(layout, breeding_of(31, n_guided=3, mask_mutation_rate=None, uniform_crossover=True))
+
+
 @pytest.mark.parametrize(("size", "n_elites"), [(1, 0), (1, 1), (2, 0), (33, 1), (33, 33), (1025, 70)])
 def test_any_size_and_number_of_elites_breeds_numpys_bits(gpu, size, n_elites):
     check_breeding(layout_of(10), breeding_of(size, n_elites=n_elites))
