@@ -25,7 +25,8 @@ def _kernel_sums(matrix: Value, machine: SupportVectorMachine) -> Value:
         terms = (products * machine.gamma + kernel.coef0) ** kernel.degree
     else:
         distances = (matrix * matrix).sum() + np.square(vectors).sum(axis=1) - 2 * products
-        terms = (distances.at_least(0) * -machine.gamma).then("Exp")
+        scaled = distances.at_least(0) * machine.gamma
+        terms = (-1 * (scaled.then("Sqrt") if kernel.name == "laplace" else scaled)).then("Exp")
     if n_classes <= 2:
         return terms @ machine.coefficients.T + machine.intercepts
     classes = [np.arange(start, end) for start, end in pairwise([0, *np.cumsum(machine.n_vectors)])]
