@@ -3,7 +3,7 @@
 Each takes a fitted estimator or the result of `evaluate`, draws on `ax` or on a new figure, and returns the axis.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 from matplotlib.axes import Axes
 
@@ -12,60 +12,38 @@ from gasvm_gpu.report.figures import draw
 from gasvm_gpu.report.reports import report_of
 
 
-def plot_convergence(result: Any, ax: Axes | None = None) -> Axes:
-    """Fitness by generation. It steered the search, so it is optimistic."""
-    return _plot(result, ax, "convergence", "a search that finished a generation")
+class Plotter(Protocol):
+    def __call__(self, result: Any, ax: Axes | None = None) -> Axes: ...
 
 
-def plot_front(result: Any, ax: Axes | None = None) -> Axes:
-    """The score against the number of features, or against their cost."""
-    return _plot(result, ax, "front", "a front of two points or more")
+def _plotter(name: str, shows: str, needs: str) -> Plotter:
+    def plot(result: Any, ax: Axes | None = None) -> Axes:
+        report = report_of(result)
+        if name not in report.plots:
+            raise InputError(f"plot_{name} needs {needs}")
+        if ax is None:
+            from matplotlib import pyplot
+
+            ax = pyplot.subplots(layout="constrained")[1]
+        draw(report.plots[name], ax)
+        if report.caveat and "optimistic" not in ax.get_title():
+            ax.set_title(f"{ax.get_title()} (optimistic)", parse_math=False)
+        return ax
+
+    plot.__name__ = plot.__qualname__ = f"plot_{name}"
+    plot.__doc__ = f"{shows}. It needs {needs}."
+    return plot
 
 
-def plot_features(result: Any, ax: Axes | None = None) -> Axes:
-    """How often the leading features were chosen, by an evaluation's folds or a model's islands."""
-    return _plot(result, ax, "features", "the result of evaluate, or a model searched with strategy='auto'")
-
-
-def plot_roc(result: Any, ax: Axes | None = None) -> Axes:
-    """Each method's ROC curve on the held-out rows."""
-    return _plot(result, ax, "roc", "held-out rows of two classes or more: give the result of evaluate")
-
-
-def plot_calibration(result: Any, ax: Axes | None = None) -> Axes:
-    """Probabilities against outcomes, on the held-out rows."""
-    return _plot(result, ax, "calibration", "the result of evaluate, for a model with probability=True")
-
-
-def plot_predicted(result: Any, ax: Axes | None = None) -> Axes:
-    """A regression's predictions against the observed values, on the held-out rows."""
-    return _plot(result, ax, "predicted", "the result of evaluate, for a regression")
-
-
-def plot_residuals(result: Any, ax: Axes | None = None) -> Axes:
-    """A regression's errors against its predictions, on the held-out rows."""
-    return _plot(result, ax, "residuals", "the result of evaluate, for a regression")
-
-
-def plot_folds(result: Any, ax: Axes | None = None) -> Axes:
-    """Each method's score in each outer fold."""
-    return _plot(result, ax, "folds", "the result of evaluate, with two folds or more")
-
-
-def plot_spectrum(result: Any, ax: Axes | None = None) -> Axes:
-    """The mean spectrum, shaded where at least half of the folds chose it."""
-    return _plot(result, ax, "spectrum", "the result of evaluate, for a model with bands or a spectrum")
-
-
-def _plot(result: Any, ax: Axes | None, name: str, needs: str) -> Axes:
-    report = report_of(result)
-    if not (plot := report.plots.get(name)):
-        raise InputError(f"plot_{name} needs {needs}")
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(layout="constrained")[1]
-    draw(plot, ax)
-    if report.caveat and "optimistic" not in plot.title:
-        ax.set_title(f"{ax.get_title()} (optimistic)", parse_math=False)
-    return ax
+_EVALUATED = "the result of evaluate"
+plot_convergence = _plotter("convergence", "Fitness by generation (optimistic)", "a search that finished a generation")
+plot_front = _plotter("front", "The score against the features' number or cost", "a front of two points or more")
+plot_features = _plotter("features", "How often each was chosen", f"{_EVALUATED}, or a model with strategy='auto'")
+plot_roc = _plotter("roc", "Each method's ROC curve", f"held-out rows of two classes or more: give {_EVALUATED}")
+plot_calibration = _plotter("calibration", "Probabilities against outcomes", f"{_EVALUATED}, with probability=True")
+plot_predicted = _plotter("predicted", "Predicted against observed values", f"{_EVALUATED}, for a regression")
+plot_residuals = _plotter("residuals", "Errors against predictions", f"{_EVALUATED}, for a regression")
+plot_folds = _plotter("folds", "Each method's score in each outer fold", f"{_EVALUATED}, with two folds or more")
+plot_spectrum = _plotter(
+    "spectrum", "The mean spectrum, shaded where chosen", f"{_EVALUATED}, with bands or a spectrum"
+)

@@ -19,17 +19,7 @@ from gasvm_gpu.cli.search import evaluate, search
 from gasvm_gpu.cli.status import reporting_plainly
 
 # In the order of `gasvm --help`. A function's name is the command's, and its docstring is the help.
-COMMANDS: list[Callable[..., None]] = [
-    search,
-    evaluate,
-    predict,
-    refit,
-    export,
-    inspect,
-    reproduce,
-    selfcheck,
-    bench,
-]
+COMMANDS: list[Callable[..., None]] = [search, evaluate, predict, refit, export, inspect, reproduce, selfcheck, bench]
 
 app = typer.Typer(
     add_completion=False,

@@ -44,7 +44,14 @@ def deliver(result: Any, output: OutputFlags, keys: Mapping[str, Any], keep: Cal
     try:
         if keep:
             keep()
-        _write_views(result, output)
+        if output.results:
+            from gasvm_gpu.report.tables import write_results
+
+            write_results(result, output.results)
+        if output.report:
+            from gasvm_gpu.report.html import write_report
+
+            write_report(result, output.report)
     finally:
         if output.json:
             print_json({**keys, **result.to_dict()})
@@ -52,17 +59,6 @@ def deliver(result: Any, output: OutputFlags, keys: Mapping[str, Any], keep: Cal
             from gasvm_gpu.report.terminal import print_result
 
             print_result(result)
-
-
-def _write_views(result: Any, output: OutputFlags) -> None:
-    if output.results:
-        from gasvm_gpu.report.tables import write_results
-
-        write_results(result, output.results)
-    if output.report:
-        from gasvm_gpu.report.html import write_report
-
-        write_report(result, output.report)
 
 
 def print_json(result: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -33,10 +34,7 @@ class FoldWinner:
     threshold: float | None = None
     kernel: str = "rbf"
     epsilon: float | None = None
-
-    @property
-    def metrics(self) -> Any:
-        return self.held_out.metrics
+    metrics = property(attrgetter("held_out.metrics"))
 
     def to_dict(self) -> dict[str, Any]:
         chosen = picked(self, "C gamma selected kernel epsilon search_score threshold")
@@ -51,10 +49,7 @@ class BaselineFit:
     held_out: HeldOut
     tuned: Mapping[str, Any]  # the parameters that a usual baseline chose
     threshold: float | None
-
-    @property
-    def metrics(self) -> Any:
-        return self.held_out.metrics
+    metrics = property(attrgetter("held_out.metrics"))
 
     def to_dict(self) -> dict[str, Any]:
         return picked(self, "tuned threshold") | self.metrics.to_dict()

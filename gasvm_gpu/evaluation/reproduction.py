@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.progress import announce_engine
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.evaluation.fold_results import OPTIMISTIC, Evaluation, FoldResult, FoldWinner
+from gasvm_gpu.evaluation.fold_results import OPTIMISTIC, Evaluation, FoldResult
 from gasvm_gpu.evaluation.paper_data import PUBLISHED, PaperSet, Published
 from gasvm_gpu.evaluation.protocols import Design, run_evaluation
 from gasvm_gpu.evaluation.results import versions
@@ -30,7 +31,7 @@ class Experiment:
     evaluation: Evaluation
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "published": asdict(self.published), **self.evaluation.to_dict()}
+        return picked(self, "name published") | self.evaluation.to_dict()
 
 
 @dataclass(frozen=True)
@@ -64,22 +65,12 @@ class Reproduction:
         return tuple(experiment for experiment in self.experiments if experiment.evaluation.protocol == protocol)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "caveat": self.caveat,
-            "experiments": [experiment.to_dict() for experiment in self.experiments],
-            "roc": self.roc_fold and {"ga": _curve(self.roc_fold.ga), "grid": _curve(self.roc_fold.grid)},
-            "weight_study": [asdict(point) for point in self.weight_study],
-            "settings": self.settings,
-            "versions": self.versions,
-            "seconds": self.seconds,
-        }
+        roc = self.roc_fold and {"ga": _curve(self.roc_fold.ga.metrics), "grid": _curve(self.roc_fold.grid.metrics)}
+        return picked(self, "caveat experiments weight_study settings versions seconds") | {"roc": roc}
 
 
-def _curve(winner: FoldWinner) -> dict[str, Any] | None:
-    roc = winner.metrics.roc
-    if roc is None:
-        return None
-    return {"auc": winner.metrics.auc, **{name: rates.tolist() for name, rates in vars(roc).items()}}
+def _curve(metrics: Any) -> dict[str, Any] | None:
+    return metrics.roc and {"auc": metrics.auc, **as_json(metrics.roc)}
 
 
 def reproduce(
@@ -111,9 +102,7 @@ def reproduce(
             roc_fold = result.folds[STUDIED_FOLD - 1]
             (splits,), _ = outer_splits(data.rows, n_folds, 1, seed, notices)
             one_fold = replace(design, cv=[splits[STUDIED_FOLD - 1]])
-            for weight in (
-                STUDIED_WEIGHTS if weight_study else ()
-            ):  # with that fold's seed, so the table's WA repeats it
+            for weight in STUDIED_WEIGHTS if weight_study else ():  # with that fold's seed, so that its WA repeats it
                 (fold,) = evaluation(data, one_fold, "study", weight, roc_fold.seed).folds
                 study.append(WeightPoint(weight, fold.ga.metrics.accuracy, len(fold.ga.selected), fold.fitness))
     sizes = {"population": settings.population_size, "generations": settings.max_generations}

@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 
 from gasvm_gpu.batch import table_problem
 from gasvm_gpu.core.folds import DEFAULT_FOLDS, Split, check_class_sizes, dealt_splits, weighted_folds
+from gasvm_gpu.core.json_types import as_json
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.agreement import Agreement
@@ -223,8 +224,7 @@ class Comparison:
         problem, population = self.workload.problem, len(self.workload.candidates)
         sizes = {"rows": problem.n_rows, "classes": problem.n_classes, "population": population}
         svc = {"chromosomes": len(self.svc), "seconds": float(self.svc.seconds.sum())}
-        engines = {name: asdict(timing) for name, timing in self.engines.items()}
-        return {**sizes, "fits": self.workload.n_fits, "svc": svc, "engines": engines}
+        return {**sizes, "fits": self.workload.n_fits, "svc": svc, "engines": as_json(self.engines)}
 
 
 def compare_engines(

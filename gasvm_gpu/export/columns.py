@@ -1,4 +1,4 @@
-"""From the graph's inputs to the matrix that the machine takes: the twins of features/encoding.py and scaling.py."""
+"""From the graph's inputs to the matrix that the machine takes: as features/ preprocesses, encodes and scales."""
 
 from itertools import compress
 
@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gasvm_gpu.export.graph import ML, Graph, Value, beside
-from gasvm_gpu.export.preprocessing import preprocessed
 from gasvm_gpu.features.encoding import FARTHEST, Encoding, category_codes
 from gasvm_gpu.features.kinds import Feature
+from gasvm_gpu.features.preprocessing import FLAT, Preprocessing
 from gasvm_gpu.features.scaling import Scaling, rank_segments
 from gasvm_gpu.files.cells import TRUTH, words_of
 from gasvm_gpu.model.fitted import FittedModel
@@ -39,8 +39,33 @@ def _numbers(inputs: dict[str, Value], features: list[Feature], encoding: Encodi
         return beside([inputs[name] for name in names])
     given = beside([inputs[name] for name in spectrum[steps.needs(wanted)[0]]])
     is_plain = ~names.isin(spectrum)
-    numbers = beside([preprocessed(given, steps, wanted), *(inputs[name] for name in names[is_plain])])
+    numbers = beside([_preprocessed(given, steps, wanted), *(inputs[name] for name in names[is_plain])])
     return numbers.take(_unsorting(is_plain))
+
+
+def _preprocessed(values: Value, preprocessing: Preprocessing, wanted: np.ndarray) -> Value:
+    """From (rows, the first of `needs`) to (rows, wanted)."""
+    places = preprocessing.needs(wanted)
+    for step, given, kept in zip(preprocessing.steps, places, places[1:], strict=False):
+        if step == "log2":  # a graph cannot refuse a value below zero, so that is a gap
+            values = (values < 0).where(np.nan, (values + 1).then("Log") / np.log(2))
+        elif step == "snv":
+            values = _standardised(values).take(kept)
+        else:
+            columns, weights = preprocessing.windows(kept)
+            columns = np.searchsorted(given, columns)
+            rises = values.take(columns.T[1:]) - values.take(columns.T[:1])
+            values = (rises * weights.T[1:]).sum().take(0)
+    return values
+
+
+def _standardised(values: Value) -> Value:
+    known = values.known()
+    counts = known.cast(float).sum()
+    means = known.where(values, 0.0).sum() / counts
+    centred = values - means
+    deviations = (known.where(centred * centred, 0.0).sum() / (counts - 1)).then("Sqrt")
+    return centred / (means.then("Abs") * FLAT < deviations).where(deviations, np.nan)
 
 
 def _unsorting(comes_last: np.ndarray) -> np.ndarray:

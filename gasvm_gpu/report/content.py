@@ -5,7 +5,7 @@ All text here is plain and may hold users' names: each view makes it safe in its
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
@@ -93,8 +93,7 @@ class Series:
     style: Literal["line", "faint", "dashed", "points", "dots", "rings", "joined", "bars", "spans"] = "line"
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     label: str  # never users' text, which belongs in a plot's title, legend or note
     # A rate is in percent, "unit" shows all of 0 to 1, and "ratio" is logarithmic.
     scale: Literal["number", "count", "rate", "unit", "ratio"] = "number"
@@ -113,8 +112,7 @@ class Plot(Block):
     name: str = ""  # the stem of its file
 
 
-@dataclass(frozen=True)
-class Highlight:
+class Highlight(NamedTuple):
     """One of the large figures under the page's headline."""
 
     value: str

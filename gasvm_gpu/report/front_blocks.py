@@ -1,12 +1,13 @@
 """What fewer or cheaper features cost in score."""
 
 from collections.abc import Sequence
+from itertools import pairwise, product
 
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.measuring import MOST_ROWS
 from gasvm_gpu.evaluation.results import FrontPoint
 from gasvm_gpu.report.content import Axis, Block, Column, Export, Plot, Record, RecordTable, Series
-from gasvm_gpu.report.formats import amount, headline_format, name, percent, score_name, spread, tenths, whole
+from gasvm_gpu.report.formats import amount, headline_format, name, percent, score_name, tenths, whole
 from gasvm_gpu.wording import counted
 
 _MOST_NAMES = 6
@@ -23,18 +24,16 @@ def front_section(
         return {}
     by_cost, show = points[0].cost is not None, headline_format(scoring)
     validated = any(point.validated_score is not None for point in points)
-    changes = map(_change, [None, *points], points)
-    records = [{**point.to_dict(), "change": change} for point, change in zip(points, changes, strict=True)]
-
-    def validated_cell(row: Record) -> str:
-        return spread(row["validated_score"], row["validated_error"], show)
-
-    size = Column("Features", lambda row: "* " * row["winner"] + whole(row["n_features"]), short="Size")
+    records = [
+        {**point.to_dict(), "validated_score_std": point.validated_error, "change": _change(before, point)}
+        for before, point in pairwise([None, *points])
+        if point
+    ]
     columns = [
-        *([Column.number("Cost", "cost", amount)] if by_cost else []),
-        size,
-        *[Column("Validated score", validated_cell, short="Validated")] * validated,
-        *([Column.number(f"Held-out {_noun(scoring)}", "score", show, short="Held out")] if n_held_out else []),
+        *[Column.number("Cost", "cost", amount)] * by_cost,
+        Column("Features", lambda row: "* " * row["winner"] + whole(row["n_features"]), short="Size"),
+        *[Column.spread("Validated score", "validated_score", show, short="Validated")] * validated,
+        *[_held_out_column(scoring)] * (n_held_out > 0),
         Column.number("Search score (optimistic)", "optimistic_score", show, short="Optimistic"),
         Column("Subset (+ and - change the line above)", lambda row: row["change"], numeric=False, short="Subset"),
     ]
@@ -55,19 +54,14 @@ def levels_section(result: Evaluation) -> dict[str, list[Block]]:
     if len(result.front) < 2:
         return {}
     by_cost, show, several = result.front[0].cost is not None, headline_format(result.scoring), len(result.folds) > 1
-    records = [
-        {
-            **vars(level),
-            **{"score": level.score.mean, "score_std": level.score.std if several else None},
-            **{"accuracy": level.accuracy.mean, "accuracy_std": level.accuracy.std if several else None},
-        }
-        for level in result.front
-    ]
+    records = [dict(vars(level)) for level in result.front]
+    for record, key in product(records, ("score", "accuracy")):
+        record |= {key: record[key].mean, f"{key}_std": record[key].std if several else None}
     costs = [Column.number("Cost limit", "cost_limit", amount), Column.number("Mean cost", "cost", tenths)]
     columns = [
         *(costs if by_cost else []),
         Column.number("Features", "n_features", tenths if by_cost else whole),
-        Column.spread(f"Held-out {_noun(result.scoring)}", "score", show, short="Held out"),
+        _held_out_column(result.scoring),
         *[Column.number("Validated", "validated_score", show)] * (result.front[0].validated_score is not None),
         Column.number("Search score (optimistic)", "optimistic_score", show, short="Optimistic"),
     ]
@@ -146,6 +140,7 @@ def _sampled(n_trained: int, n_tested: int) -> str:
     return limit if max(n_trained, n_tested) > MOST_ROWS else ""
 
 
-def _noun(scoring: str) -> str:
+def _held_out_column(scoring: str) -> Column:
     label = score_axis(scoring).label
-    return label if label.isupper() else label.lower()
+    heading = f"Held-out {label if label.isupper() else label.lower()}"
+    return Column.spread(heading, "score", headline_format(scoring), short="Held out")

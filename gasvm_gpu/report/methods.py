@@ -40,14 +40,15 @@ _TOLD = {
 
 
 def methods_text(result: SearchResult | Evaluation) -> str:
-    paragraph = printable(" ".join(_of_search(result) if isinstance(result, SearchResult) else _of_evaluation(result)))
+    run, steps = result.provenance, _of_search(result) if isinstance(result, SearchResult) else _of_evaluation(result)
+    data = f"The data had {counted(run.n_rows, 'row')} and {counted(len(run.feature_names), 'candidate feature')}."
+    paragraph = printable(" ".join([data, *steps, _software(run)]))
     cited = "\n".join(reference for words, reference in REFERENCES.items() if words in paragraph)
     return f"{paragraph}\n\nReferences\n\n{cited}\n"
 
 
 def _of_search(result: SearchResult) -> Iterator[str]:
     run, found, model = result.provenance, result.found, result.model
-    yield _data(run)
     if result.holdout:
         yield f"The search was given {counted(result.n_search_rows, 'row')}, and not the test set: {result.split}."
     yield from _search(run, found.scaling, counted(len(found.history), "generation"), result.notices)
@@ -65,12 +66,10 @@ def _of_search(result: SearchResult) -> Iterator[str]:
         yield _intervals(result.holdout.metrics)
     if result.refitted:
         yield "The final model was then trained again on all rows, with the same features and parameters."
-    yield from _software(run)
 
 
 def _of_evaluation(result: Evaluation) -> Iterator[str]:
     run, pooled = result.provenance, result.ga.pooled
-    yield _data(run)
     if result.caveat:
         yield (
             f"The procedure was run on {result.split}. As in the original protocol, each fold's test rows also scored "
@@ -106,11 +105,6 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
             "the selection was measured by a chance-corrected index (Nogueira et al., 2018)."
         )
     yield _intervals(pooled, " pooled over the folds" * (len(result.folds) > 1))
-    yield from _software(run)
-
-
-def _data(run: Provenance) -> str:
-    return f"The data had {counted(run.n_rows, 'row')} and {counted(len(run.feature_names), 'candidate feature')}."
 
 
 def _search(
@@ -170,14 +164,14 @@ def _intervals(metrics: Any, pooled: str = "") -> str:
     return view_of(metrics).interval_sentence(pooled, counting)
 
 
-def _software(run: Provenance) -> Iterator[str]:
+def _software(run: Provenance) -> str:
     changed = [
         f"{key} = {name(json.dumps(value, ensure_ascii=False), 200)}"
         for key, value in run.settings.items()
         if key not in _TOLD and value != described(DECLARED[key].default)
     ]
     others = f"Other settings were the defaults{', except ' * bool(changed)}{'; '.join(changed)}."
-    yield (
+    return (
         f"The analysis used gasvm-gpu {run.versions['gasvm-gpu']} (engine {run.engine}, seed {run.seed}) and "
         f"scikit-learn {run.versions['scikit-learn']} (Pedregosa et al., 2011). {others}"
     )

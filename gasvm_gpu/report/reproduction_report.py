@@ -130,11 +130,8 @@ def _beside_published(group: str, key: str, show: Format) -> list[Column]:
 
 
 def _for_both_methods(heading: str, key: str, show: Format) -> list[Column]:
-    return [
-        column
-        for method, label in METHODS.items()
-        for column in _beside_published(f"{label} {heading}".strip(), f"{method}_{key}", show)
-    ]
+    ga, grid = (_beside_published(f"{METHODS[each]} {heading}".strip(), f"{each}_{key}", show) for each in METHODS)
+    return ga + grid
 
 
 def _tables(experiments: Sequence[Experiment]) -> list[Block]:
@@ -159,10 +156,8 @@ def _tables(experiments: Sequence[Experiment]) -> list[Block]:
     if len({row["wilcoxon_note"] for row in records}) == 1 and test_note:
         test_note = f"On each set, {records[0]['wilcoxon_note']}."
     positive_note = "Positive classes: " + ", ".join(f"{row['data']} {row['positive_class']!r}" for row in two_class)
-    average_note = "".join(
-        f"With more than two classes, ours are averages ({average})."
-        for average in {record["average"] for record in records} - {None}
-    )
+    average = next(filter(None, (record["average"] for record in records)), None)
+    average_note = f"With more than two classes, ours are averages ({average})." if average else ""
     return [
         RecordTable(records, [data, *_for_both_methods("", "accuracy", percent), guessing], "Accuracy", accuracy_note),
         RecordTable(records, [data, *features], "Features, and the test of GA against grid", test_note),

@@ -1,7 +1,7 @@
 """A result as a folder: CSV files, figures, and a paragraph on the methods."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,8 @@ def write_results(result: Any, folder: PathLike) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
     for block in report.blocks:
         if isinstance(block, RecordTable | Export) and block.csv:
-            _write(Path(folder, f"{block.csv}.csv"), _marked(block.records) if report.caveat else block.records)
+            records = map(_marked, block.records) if report.caveat else iter(block.records)
+            _write_csv(Path(folder, f"{block.csv}.csv"), records)
     others = {
         f"{stem}.{ending}": content
         for stem, plot in report.plots.items()
@@ -37,16 +38,13 @@ def write_results(result: Any, folder: PathLike) -> None:
             stream.write(content)
 
 
-def _marked(records: Iterable[Record]) -> Iterator[Record]:
+def _marked(record: Record) -> Record:
     """On every line, so that the mark survives sorting and pasting, and the file is still a plain table."""
-    for record in records:
-        yield {**record, "caveat": None if record.get("protocol") == "nested" else _OPTIMISTIC}
+    return {**record, "caveat": None if record.get("protocol") == "nested" else _OPTIMISTIC}
 
 
-def _write(path: Path, records: Iterable[Record]) -> None:
-    records = iter(records)
-    first = next(records, None)
-    if first is None:
+def _write_csv(path: Path, records: Iterator[Record]) -> None:
+    if (first := next(records, None)) is None:
         return
     lines = ([record[key] for key in first] for record in chain([first], records))
     with replacing(path) as stream:
