@@ -139,8 +139,8 @@ def measure_estimates(
     if scoring.name == "r2" and "r2" in intervals:
         intervals["score"] = intervals["r2"]
     guess = replace(estimates, predicted=np.full(len(codes), estimates.mean))
-    median = np.full(len(codes), np.median(estimates.truth))
-    of_median = _ratio_interval(absolute, np.bincount(codes, replace(estimates, predicted=median).terms()[1]))
+    median = replace(estimates, predicted=np.full(len(codes), np.median(estimates.truth)))
+    of_median = _ratio_interval(absolute, np.bincount(codes, median.terms()[1]).astype(np.float64))
     return RegressionMetrics(
         n_rows=len(codes),
         weighted=estimates.weights is not None,

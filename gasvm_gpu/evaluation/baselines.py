@@ -139,7 +139,8 @@ class Rivals:
 
     def _tuned(self, name: str) -> BaselineFit:
         """With the search's score and weights."""
-        make, grid = _usual(name, *self._encoded[0].shape, self.settings.task != REGRESSION)
+        n_rows, n_columns = self._encoded[0].shape
+        make, grid = _usual(name, n_rows, n_columns, self.settings.task != REGRESSION)
         points, weights = list(ParameterGrid(grid)), self._training.target.fit_weights(self.settings)
         rivals = [make(**point) for point in points]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -52,17 +52,12 @@ class ClassTally(Tally):
     @staticmethod
     def answer_columns(answers: Predictions) -> Columns:
         """Decision values are `decision_function`'s: of two classes, the one that sorts last is above 0."""
-
-        def by_class(prefix: str, values: Floats) -> Columns:
-            return {
-                f"{prefix}_{label}": column for label, column in zip(answers.classes.tolist(), values.T, strict=True)
-            }
-
         columns = {"prediction": answers.classes[answers.predicted]}
-        columns |= (
-            {"decision": answers.decision} if answers.decision.ndim == 1 else by_class("decision", answers.decision)
-        )
-        return columns if answers.probabilities is None else columns | by_class("probability", answers.probabilities)
+        for kind, values in (("decision", answers.decision), ("probability", answers.probabilities)):
+            if values is not None:
+                names = [kind] if values.ndim == 1 else [f"{kind}_{label}" for label in answers.classes.tolist()]
+                columns |= zip(names, np.atleast_2d(values.T), strict=True)
+        return columns
 
     @staticmethod
     def truth_column(answers: Predictions) -> Columns:
@@ -88,9 +83,8 @@ class ClassTally(Tally):
 
     def finish(self) -> tuple[Any, Any]:
         if self._lost > _NOTABLE_LOSS * self._n_rows:
-            self._notices.add(
-                _not_likeliest(self._n_contradicted, len(self._counts), self._model.threshold is not None)
-            )
+            has_threshold = self._model.threshold is not None
+            self._notices.add(_not_likeliest(self._n_contradicted, len(self._counts), has_threshold))
         return super().finish()
 
     def _measure(self, answers: Predictions, groups: NDArray[Any] | None, unit: str) -> Metrics:

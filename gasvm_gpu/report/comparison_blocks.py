@@ -23,7 +23,7 @@ def figure_blocks(result: Evaluation, view: TargetView) -> list[Block]:
     several = len(result.folds) > 1
 
     def figures(key: str) -> Record:
-        record = {}
+        record: dict[str, object] = {}
         for method, summary in result.methods.items():
             over_folds = getattr(summary, key)
             record |= {f"{method}_mean": over_folds.mean, f"{method}_std": over_folds.std if several else None}
