@@ -248,7 +248,7 @@ def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
         "columns": [{"name": each.name, "kind": each.kind, "missing": each.missing} for each in encoding.features],
         "unlabelled_rows": dataset.unlabelled,
         "notices": [*dataset.notices, *encoding.notices],
-        "warnings": suspect_columns(as_table(dataset.X), encoding, rows.y if measured else rows.labels, dataset.groups),
+        "warnings": suspect_columns(as_table(dataset.X), encoding, rows.y if measured else rows.labels),
     }
 
 

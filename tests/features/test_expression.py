@@ -14,6 +14,7 @@ from gasvm_gpu import read_table
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.matching import ID_COLUMN, read_chunks
 from gasvm_gpu.features.reading import read_dataset
+from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.source import ReadOptions
 from tests.features.test_matching import Trained
 
@@ -404,3 +405,13 @@ def test_matlabs_objects_are_left_out_or_named_as_the_cause(write):
     assert_clean(read(write(content), transpose=False), NUMBERED, CODES)
     with pytest.raises(InputError, match="convert it with cellstr"):
         read(write(mat(X=X.to_numpy()) + matlab_object(b"Y")), transpose=False)
+
+
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+def test_python_refuses_rows_of_one_name_in_another_order(write, labels):
+    rows = IN_ROWS.rename({"g0_at": "TP53", "g9_at": "TP53"})
+    trained = Trained(write(rows.to_csv(), "train.csv"), transpose=True, labels=labels)
+    same, other = (read_table(write(each.to_csv()), transpose=True, labels=labels)[0] for each in (rows, rows[::-1]))
+    np.testing.assert_array_equal(trained.encoding.transform(as_table(same)), trained.matrix)
+    with pytest.raises(InputError, match="several rows share the name of 'TP53'"):
+        trained.encoding.transform(as_table(other))
