@@ -40,7 +40,7 @@ def test_test_rows_need_a_cls_file_of_their_own(gasvm):
     Path("a.gct").write_text(gct())
     Path("a.cls").write_text(cls())
     Path("b.cls").write_text(cls("10"))
-    command = ["search", "a.gct", "--labels", "a.cls", "--test", "a.gct", *TINY, "--json"]
+    command = ["search", "a.gct", "--labels", "a.cls", "--independent-rows", "--test", "a.gct", *TINY, "--json"]
     assert "--test-labels" in gasvm(*command).refusal
     right, swapped = (gasvm(*command, "--test-labels", name).json["holdout"]["accuracy"] for name in ("a.cls", "b.cls"))
     assert right > 0.5 and right + swapped == pytest.approx(1)
