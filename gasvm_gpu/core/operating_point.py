@@ -44,13 +44,14 @@ class OperatingPoint:
         notices: Notices,
         weights: Floats | None = None,
         repeats: float = 1,
+        caution: float = 0,
     ) -> float:
         """From held-out decision values, NaN where there is none. The second class is predicted from it upwards.
 
         A new row falls below the k-th lowest of n with the chance k / (n + 1); each row is here `repeats` times. From
         the highest value that the minimum allows, the threshold moves on for as long as that costs no row of the other
         class. It stays clear of that value by more than a solver's error, since many rows may share it, as on the
-        margin, and the next fit would put them on either side.
+        margin, and the next fit would put them on either side. `caution` raises the minimum by so many standard errors.
         """
         sign, known = 2 * self.guarded - 1, ~np.isnan(values)
         guarded = np.flatnonzero(known & (labels == self.guarded))
@@ -60,7 +61,8 @@ class OperatingPoint:
         if not (len(own) and len(others)):
             raise InputError(setting, " needs held-out rows of both classes, and the folds give none; add rows")
         counts = np.ones(len(own)) if weights is None else weights[guarded]
-        rank = int((np.cumsum(counts) / counts.mean() <= (len(own) + 1) * (1 - self.minimum) + 1e-9).sum())
+        missed = 1 - self.minimum - caution * np.sqrt(self.minimum * (1 - self.minimum) / max(n_rows, 1))
+        rank = int((np.cumsum(counts) / counts.mean() <= (len(own) + 1) * missed + 1e-9).sum())
         if (n_rows + 1) * (1 - self.minimum) + 1e-9 < 1:
             reach = f"{counted(n_rows, 'row')} of the class can promise only {n_rows / (n_rows + 1):.1%}"
             notices.add(setting, f" may not hold on new rows: {reach}")

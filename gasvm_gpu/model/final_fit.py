@@ -148,4 +148,4 @@ def _held_out_values(
     pooled = np.concatenate(values)
     if norm:
         pooled = pooled.mean() + (pooled - pooled.mean()) * np.clip(stretches, *_STRETCHES)[:, None]
-    return HeldOutValues(pooled, np.concatenate(held_out))
+    return HeldOutValues(pooled, np.concatenate(held_out), splits[0].is_island)

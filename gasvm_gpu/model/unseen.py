@@ -27,6 +27,7 @@ class UnseenSplit:
     train: NDArray[np.integer]
     held_out: NDArray[np.integer]
     support: NDArray[np.bool_] | None = None  # (input columns,), unless the winner's serve
+    is_island: bool = False
 
 
 def unseen_splits(settings: Settings, found: Findings, training: Training, notices: Notices) -> list[UnseenSplit]:
@@ -37,7 +38,7 @@ def unseen_splits(settings: Settings, found: Findings, training: Training, notic
     few_choices = n_rows >= _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
     if found.islands and not few_choices:
         sides = ((each.train, each.held_out, each.support) for each in found.islands)
-        return [UnseenSplit(_among(training, train), _among(training, test), own) for train, test, own in sides]
+        return [UnseenSplit(_among(training, train), _among(training, test), own, True) for train, test, own in sides]
 
     splits = inner_splits(training, settings.cv, found.seed)
     matrix = None if few_choices else _all_columns(training, usable, notices)

@@ -24,6 +24,7 @@ from gasvm_gpu.wording import listed, quoted
 
 SUREST = 1e-7  # a pair's probability is kept this far from 0 and 1, which keeps the coupling solvable
 _UNEQUAL = 3  # classes are unequal if the largest has over this many times the rows of the smallest
+_CAUTION = 0.5  # standard errors by which a rate on the folds that steered a search exceeds that on new rows
 _ACCURACY_LIKE = ("accuracy", "_micro", "_weighted")  # scores in which every row counts alike, whatever its class
 
 
@@ -106,7 +107,9 @@ class Classes(Target):
         values, labels, weights = held_out.values, self.labels[held_out.rows], self.weights[held_out.rows]
         repeats, point = len(labels) / len(np.unique(held_out.rows)), OperatingPoint.of(settings, self.classes)
         sigmoids = settings.probability and Calibration.fit(values, labels, len(self.classes), weights, repeats)
-        threshold = point and point.threshold(values[:, 0], labels, notices, weights, repeats)
+        threshold = point and point.threshold(
+            values[:, 0], labels, notices, weights, repeats, _CAUTION * held_out.steered
+        )
         return {"calibration": sigmoids or None, "threshold": threshold}
 
 

@@ -55,6 +55,7 @@ class HeldOutValues:
 
     values: Floats  # (slots, pairs): NaN where the machine lacked a class of the pair
     rows: NDArray[np.integer]  # (slots,): a row may be held out more than once
+    steered: bool = False  # these very folds chose the size, C and gamma, which flatters the values a little
 
 
 @dataclass(frozen=True, eq=False)

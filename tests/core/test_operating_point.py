@@ -20,6 +20,11 @@ def test_the_threshold_by_hand_and_in_the_mirror(minimum, expected):
     assert OperatingPoint("specificity", minimum, 0).threshold(-VALUES, 1 - LABELS, Notices()) == -expected
 
 
+def test_caution_asks_for_standard_errors_more():
+    point = OperatingPoint("sensitivity", 0.8, 1)  # half an error of nine rows makes it 0.87, which allows one miss
+    assert point.threshold(VALUES, LABELS, Notices(), caution=0.5) == 0.5
+
+
 def test_too_few_rows_for_the_promise_draw_a_warning():
     with pytest.warns(SearchWarning, match="9 rows of the class can promise only 90.0%"):
         assert OperatingPoint("sensitivity", 0.99, 1).threshold(VALUES, LABELS, Notices()) == 0.5
