@@ -145,7 +145,7 @@ class Scoring:
         guess = np.full(len(labels), np.bincount(labels, weights).argmax())
         decision = guess - 0.5 if len(self.classes) == 2 else np.eye(len(self.classes))[guess]
         with warnings.catch_warnings(action="ignore"):  # about classes that are never predicted
-            return self.of_rows(labels, guess, lambda: decision, weights if self.weighted else None)
+            return self.of_rows(labels, guess, lambda: decision.astype(np.float64), weights if self.weighted else None)
 
     def trial(self, labels: Labels) -> Trial:
         """Score answers that get class k wrong k + 1 times. A scorer that cannot work shows before any fit."""
@@ -188,11 +188,12 @@ def _by_rank(values: Floats, is_positive: NDArray[np.bool_], weights: Floats) ->
     ranks = np.cumsum(np.diff(ordered, axis=1, prepend=ordered[:, :1]) != 0, axis=1)
     cells = np.empty_like(ranks)  # back in the slots' order, so that no sum depends on how ties were sorted
     np.put_along_axis(cells, order, ranks + values.shape[1] * np.arange(len(values))[:, None], axis=1)
-    positives, negatives = (
-        np.bincount(cells.ravel(), np.tile(weights * side, len(values)), values.size).reshape(values.shape)
-        for side in (is_positive, ~is_positive)
-    )
-    return positives, negatives
+
+    def summed(side: NDArray[np.bool_]) -> Floats:
+        sums = np.bincount(cells.ravel(), np.tile(weights * side, len(values)), values.size)
+        return np.asarray(sums, np.float64).reshape(values.shape)
+
+    return summed(is_positive), summed(~is_positive)
 
 
 def _roc_auc(positives: Floats, negatives: Floats) -> Floats:

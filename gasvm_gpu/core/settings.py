@@ -246,7 +246,8 @@ class Settings:
         return replace(self, **changes, automatic=(*self.automatic, *changes))
 
     def as_given(self) -> Self:
-        return replace(self, **dict[str, Any].fromkeys(self.automatic, "auto"), automatic=())
+        undone: dict[str, Any] = dict.fromkeys(self.automatic, "auto")
+        return replace(self, **undone, automatic=())
 
     @property
     def meanings(self) -> dict[str, Any]:

@@ -139,7 +139,7 @@ def _held_out_values(
         if known.any() and len(test):
             own = winner if split.support is None else winner.on_columns(split.support)
             machine = own.fit(train, clock.part(1.0), Notices.silent(), "calibrating")
-            values.append(np.full((len(test), len(known)), np.nan))
+            values.append(np.full((len(test), len(examples.pairs)), np.nan))
             values[-1][:, known] = np.concatenate([*machine.pair_decisions(own.examples.matrix[test])])
             held_out.append(test)
             stretches += [norm / (machine.norm() or norm) if norm else 1.0] * len(test)

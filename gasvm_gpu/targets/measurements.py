@@ -183,7 +183,7 @@ class Conformal:
         """Half the width at a middling prediction, if the rows can vouch for the coverage."""
         if not self.vouches_for(coverage):
             return None
-        return float(np.ptp(self.around(np.median(self.knots)[None], coverage)) / 2)
+        return float(np.ptp(self.around(np.median(self.knots, keepdims=True), coverage)) / 2)
 
     def around(self, predicted: Floats, coverage: float) -> Floats:
         """(rows, 2): the low and the high end."""

@@ -54,9 +54,8 @@ def test_copies_and_near_copies_within_a_group_do_not_make_noise_look_certain():
 
 def test_a_table_that_memory_cannot_hold_is_refused_before_the_search_with_its_size(monkeypatch):
     monkeypatch.setattr("gasvm_gpu.engines.cpu.allocation.free_bytes", lambda: 2**27)
-    monkeypatch.setattr("gasvm_gpu.search.loop.engine_for", lambda *_: pytest.fail("the search began"))
     with pytest.raises(InputError, match=r"200,000 rows by 2 encoded columns need about 0.40 GiB .* 0.12 GiB is free"):
-        quick(final_fit="auto", cv=5).fit(*planted(200_000, 2))
+        quick(final_fit="auto", cv=5).fit(*planted(200_000, 2), callback=pytest.fail)
 
 
 def test_a_low_rank_model_is_calibrated_on_one_split_and_saved_as_any_other(monkeypatch, tmp_path):

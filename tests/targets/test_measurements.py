@@ -92,14 +92,15 @@ def test_one_wild_target_is_named_and_leaves_the_clean_tables_scores():
     random = np.random.default_rng(2)
     X = pd.DataFrame(random.uniform(size=(700, 4)))
     y = (20 + 10 * X[0] + 8 * np.sin(3 * X[1]) + random.normal(size=700)).to_numpy()
-    clean, wild = quick().fit(X[:200], y[:200]), np.where(np.arange(200) == 17, 9999, y[:200])
+    others = np.arange(200) != 17
+    clean, wild = quick().fit(X[:200], y[:200], sample_weight=others), np.where(others, y[:200], 9999)
     with pytest.warns(UserWarning, match="the target is 9999 at row 17"):
         model = quick().fit(X[:200], wild)
     with pytest.warns(UserWarning, match="the target is 9999 at row 17"):
         result = evaluate(quick(), X[:200].to_numpy(), wild, cv=2)
     expected = clean.score(X[200:], y[200:])
     assert model.score(X[200:], y[200:]) == pytest.approx(expected, abs=0.03)
-    assert model.validated_score_ == pytest.approx(clean.validated_score_, abs=0.03)
+    assert model.validated_score_ == pytest.approx(clean.validated_score_)
     assert result.ga.pooled.r2 == pytest.approx(expected, abs=0.03)
 
 
