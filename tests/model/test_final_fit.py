@@ -44,9 +44,10 @@ def test_many_classes_get_probabilities_near_the_true_ones():
 
 def test_copies_and_near_copies_within_a_group_do_not_make_noise_look_certain():
     rows, labels = (np.repeat(part, 4, axis=0) for part in planted(30, shift=0))
-    model = calibrated(keep_features=range(5), C_range=(64, 64), gamma_range=(20, 20), cv=5)
+    model = calibrated(keep_features=range(5), C_range=(64, 64), gamma_range=(20, 20), cv=5, independent_rows=False)
     assert model.fit(rows, labels).predict_proba(rows).max() < 0.7
     rows = rows + np.random.default_rng(0).normal(0, 1e-6, rows.shape)
+    model.set_params(independent_rows=True)
     assert model.fit(rows, labels).predict_proba(rows).max(axis=1).min() > 0.9
     assert model.fit(rows, labels, groups=np.arange(120) // 4).predict_proba(rows).max() < 0.7
     assert model.refit(rows, labels, groups=np.arange(120) // 4).predict_proba(rows).max() < 0.7
@@ -54,8 +55,9 @@ def test_copies_and_near_copies_within_a_group_do_not_make_noise_look_certain():
 
 def test_a_table_that_memory_cannot_hold_is_refused_before_the_search_with_its_size(monkeypatch):
     monkeypatch.setattr("gasvm_gpu.engines.cpu.allocation.free_bytes", lambda: 2**27)
+    monkeypatch.setattr("gasvm_gpu.driver.loop.engine_for", lambda *_: pytest.fail("the search began"))
     with pytest.raises(InputError, match=r"200,000 rows by 2 encoded columns need about 0.40 GiB .* 0.12 GiB is free"):
-        quick(final_fit="auto", cv=5).fit(*planted(200_000, 2), callback=pytest.fail)
+        quick(final_fit="auto", cv=5).fit(*planted(200_000, 2))
 
 
 def test_a_low_rank_model_is_calibrated_on_one_split_and_saved_as_any_other(monkeypatch, tmp_path):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from gasvm_gpu.search.loop import Controls
 
 from gasvm_gpu.base_estimator import settings_of
+from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.errors import Notices, SearchWarning
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
