@@ -28,11 +28,12 @@ class Checkpoint:
     """Without a `format` the states are only held, as on a cluster's worker."""
 
     def __init__(self, path: PathLike, format: Format | None, states: Mapping[str, State]) -> None:
-        self.path, self.states = path, dict(states)
+        self.path, self.states, self.new = path, dict(states), dict[str, State]()  # `new` are this run's
         self._format, self._next_write, self._changed = format, 0.0, False
 
     def keep(self, states: Mapping[str, State]) -> None:
         self.states |= states
+        self.new |= states
         self._changed = True
         if time.monotonic() >= self._next_write:
             self.write()

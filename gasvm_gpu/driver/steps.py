@@ -15,6 +15,7 @@ from gasvm_gpu.core.identity import choose_seed
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.requests import Request
+from gasvm_gpu.errors import Notices
 
 Result = TypeVar("Result")
 State = Mapping[str, Any]  # of JSON's types, with arrays anywhere among them
@@ -78,9 +79,13 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Compute:
-    """Long work on the host. It is given a clock that runs to the deadline, or else to the end of max_time."""
+    """Long work on the host. It is given a clock that runs to the deadline, or else to the end of max_time.
+
+    It may run on a thread beside other searches' work, where warnings are lost: see `with_notices`.
+    """
 
     function: Callable[[Clock], Any]
+    alone: bool = False  # as a user's own estimator must be, which may warn, or start threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +103,19 @@ class Keep:
     key: str
     state: Callable[[], State]  # called only if there is a checkpoint, since it may copy from the device
     row: Generation | None = None
+    is_new: bool = True  # if not, it is no reason to write the file, or to call the callback
 
 
 @dataclass(frozen=True, eq=False)
 class Together:
     """Whole searches, each under its name and with a max_time of its own. The answer is the list of their results.
 
-    One that fails does not disturb the others. Its error is raised when they have ended.
+    One that fails does not disturb the others. Its error is raised when they have ended, with their results by name as
+    its `finished`.
     """
 
-    searches: Mapping[str, Callable[[], "Steps[Any]"]]  # each can be pickled, for a cluster
+    # Each is given the n_jobs that is left for its `Compute` steps, and can be pickled for a cluster.
+    searches: Mapping[str, Callable[[int], "Steps[Any]"]]
     cells: int  # in the table of each, which decides how many are under way at once
     on_result: Callable[[str, Any], None] = lambda name, result: None
 
@@ -122,3 +130,11 @@ def resumed(settings: Settings, key: str) -> Steps[Settings]:
         return replace(settings, random_state=choose_seed(settings.random_state))
     seed = settings.random_state if isinstance(settings.random_state, Integral) else saved["identity"]["random_state"]
     return replace(settings.meaning(**saved["auto"]), random_state=int(seed))
+
+
+def with_notices(notices: Notices, function: Callable[[Notices, Clock], Result], alone: bool = False) -> Steps[Result]:
+    """A `Compute` step whose notices are given when it has ended."""
+    held = Notices.silent()
+    result: Result = yield Compute(lambda clock: function(held, clock), alone)
+    notices.extend(held)
+    return result

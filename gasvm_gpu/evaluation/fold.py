@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.driver.steps import Compute, State, Steps
+from gasvm_gpu.driver.steps import State, Steps, with_notices
 from gasvm_gpu.evaluation.fold_results import FoldResult, FoldWinner
 from gasvm_gpu.evaluation.grid import grid_winner
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, measured_front
@@ -83,8 +83,10 @@ def run_fold(
     training = training_rows(fold.train, settings)
     training.encoding.positions(fold.test.table)  # a missing column is refused now, not after the search
     found = yield from search(training, settings, notices, scoring_rows, with_front)
-    ga = yield Compute(partial(fit_model, settings, found, training, notices))
-    importance = yield Compute(partial(measuring.importance, ga, fold.test, fold.seed))
+    ga = yield from with_notices(notices, partial(fit_model, settings, found, training))
+    importance = yield from with_notices(
+        notices, lambda held, clock: replace(measuring, notices=held).importance(ga, fold.test, fold.seed, clock)
+    )
     grid = yield from grid_winner(replace(settings, kernel=found.kernel), training, scoring_rows, notices)
     predictions = measuring.predictions(ga, fold.test)
     answers = _answers(ga, predictions), _answers(grid, measuring.predictions(grid, fold.test))

@@ -8,7 +8,7 @@ import numpy as np
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
-from gasvm_gpu.driver.steps import Batch, Steps
+from gasvm_gpu.driver.steps import Batch, Steps, with_notices
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.training import Training
@@ -59,7 +59,12 @@ def grid_winner(
         prepared, settings=replace(settings, C_range=(0, np.inf), gamma_range="auto", epsilon_range="auto")
     )
     found = unbounded.findings(stage, points[[int(scores.argmax())]], scores.max(), scores.max())
-    return fit_model(settings, found, training, notices)
+    # max_time is the search's alone, so this fit has no limit.
+    return (
+        yield from with_notices(
+            notices, lambda held, clock: fit_model(settings, found, training, held, clock.lasting(None))
+        )
+    )
 
 
 def _grid(stage: Stage) -> Candidates:

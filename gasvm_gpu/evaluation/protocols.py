@@ -17,18 +17,19 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.base_estimator import GASVM, settings_of
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.folds import Split, fixed_weights
 from gasvm_gpu.core.identity import choose_seed, described, digest, steering
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together
+from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.across_folds import compare, feature_use, stability
 from gasvm_gpu.evaluation.baselines import Rivals, named_baselines
 from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold
-from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
+from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
 from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed
@@ -75,7 +76,7 @@ def evaluate(
     groups : array, optional
         No group is on both sides of an outer or an inner fold.
     checkpoint : path, optional
-        Keeps the finished folds and the search under way, and goes on from there if it exists.
+        Keeps the finished folds and the searches under way, and goes on from there if it exists.
     random_state : int, RandomState or None
         Deals the outer folds, and seeds a model that has no seed.
     repeats : int
@@ -144,7 +145,7 @@ def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Not
     rounds, split = _splits(design, fold_seed, notices)
     identity = cache(lambda: _identity(settings, identified, measuring, rounds, seed) | {_FOLD_SEED: fold_seed})
     yield Recall(_KEY, identity)
-    yield Keep(_KEY, lambda: {"identity": identity(), "auto": settings.meanings})
+    yield Keep(_KEY, lambda: {"identity": identity(), "auto": settings.meanings}, is_new=False)
 
     def report(name: str, done: _Done) -> None:
         heard.extend(done.record.notices)
@@ -152,14 +153,18 @@ def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Not
         announce(settings, f"{title}{name}  {_outcome(done.result)}{caveats}")
 
     # Each search has its own seed. With one first population for all, the subsets would look more stable.
-    folds = [(repeat, number, *sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
+    folds = [(repeat, number, sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
     in_folds = replace(_with_fixed_weights(settings, measuring, rows), scheduler=None)
     each = partial(_outer_fold, in_folds, replace(design, cv=None), replace(measuring, notices=heard))
     searches = {
-        f"fold {index + 1}/{len(folds)}": partial(each, (seed + index) % _SEEDS, *fold)
+        f"fold {index + 1}/{len(folds)}": partial(each, (seed + index) % _SEEDS, fold)
         for index, fold in enumerate(folds)
     }
-    done: list[_Done] = yield Together(searches, len(rows) * rows.table.n_columns, report)
+    try:
+        done: list[_Done] = yield Together(searches, len(rows) * rows.table.n_columns, report)
+    except Exception as error:
+        vars(error)["finished"] = {name: fold.result for name, fold in vars(error)["finished"].items()}
+        raise
     results, records = [fold.result for fold in done], [fold.record for fold in done]
     notices.extend(notice for record in records for notice in record.notices)
     ga = measuring.summary([fold.ga for fold in results], tested)
@@ -193,13 +198,21 @@ class _Done(NamedTuple):
 
 
 def _outer_fold(
-    settings: Settings, design: Design, measuring: HeldOutScoring, seed: int, repeat: int, number: int, *split: Any
+    settings: Settings, design: Design, measuring: HeldOutScoring, seed: int, place: tuple[int, int, Split], n_jobs: int
 ) -> Steps[_Done]:
     """Its record is kept for each generation limit that it has reached, beside its search's last state."""
+    (repeat, number, split), settings = place, replace(settings, n_jobs=n_jobs)
     given = OuterFold(repeat, number, seed, design.rows[split[0]], (design.test or design.rows)[split[1]])
-    measuring = replace(measuring, notices=measuring.notices.part())
-    rivals = Rivals(settings, given, measuring)  # first, so that a faulty one shows before any search
-    baselines = {name: rivals.fit(name, baseline) for name, baseline in design.baselines.items()}
+    measuring, baselines = replace(measuring, notices=measuring.notices.part()), dict[str, BaselineFit]()
+
+    def fit_baselines(held: Notices, clock: Clock) -> dict[str, BaselineFit]:
+        rivals = Rivals(settings, given, replace(measuring, notices=held))
+        with clock.paused():  # max_time is the search's alone
+            return {name: rivals.fit(name, baseline) for name, baseline in design.baselines.items()}
+
+    if design.baselines:  # first, so that a faulty one shows before any search
+        has_own = not all(isinstance(baseline, str) for baseline in design.baselines.values())
+        baselines = yield from with_notices(measuring.notices, fit_baselines, alone=has_own)
     train, test = transformed(design.steps, given.train, given.test, seed)
     fold, key = replace(given, train=train, test=test), f"record {settings.generation_limit}"
     if saved := (yield Recall(key)):

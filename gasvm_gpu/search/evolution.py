@@ -30,8 +30,9 @@ class Evolution:
 
     def run(self, populations: Populations, gains_no_more: Callable[[], Steps[bool]] | None = None) -> Steps[Stop]:
         history = self.history
-        if self._saved:
-            populations.restore(self._saved["populations"])
+        if saved := self._saved:
+            populations.restore(saved["populations"])
+            yield Keep(KEY, lambda: saved, self._shown(history[-1]), is_new=False)
         while len(history) < self._settings.generation_limit:
             if self._out_of_patience():
                 return Stop.PATIENCE
