@@ -16,9 +16,8 @@ import pytest
 
 from gasvm_gpu import GASVMClassifier, evaluate, load, read_table, save
 from gasvm_gpu.cli import run
-from gasvm_gpu.evaluation import protocols
 from gasvm_gpu.model.file import Description
-from tests.evaluation.fixtures import small_grid  # noqa: F401
+from tests.evaluation.fixtures import generations, small_grid  # noqa: F401
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SETTINGS = {  # all of them, since defaults may change
@@ -133,12 +132,10 @@ def test_a_search_goes_on_from_its_checkpoint(stored, rows, copies):
     assert model.history_["best_fitness"][:2].tolist() == stored["history"]["best_fitness"][:2]
 
 
-def test_an_evaluation_goes_on_from_its_checkpoint(stored, rows, copies, monkeypatch):
-    seen = []
-    monkeypatch.setattr(protocols, "fold_progress", lambda *_: lambda row: seen.append(row.generation))
+def test_an_evaluation_goes_on_from_its_checkpoint(stored, rows, copies, generations):  # noqa: F811
     model = GASVMClassifier(**SETTINGS)
     result = evaluate(model, *rows, cv=2, protocol="nested", checkpoint=copies / "evaluate.checkpoint", random_state=3)
-    assert seen == [2, 3]
+    assert generations == [2, 3]
     first = result.to_dict()["folds"][0]
     for method, expected in stored["first_fold"].items():
         assert {key: first[method][key] for key in expected} == expected

@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 from gasvm_gpu import GASVMClassifier, GASVMRegressor, evaluate, load, read_table
-from gasvm_gpu.evaluation import protocols
-from tests.evaluation.fixtures import small_grid  # noqa: F401
+from tests.evaluation.fixtures import generations, small_grid  # noqa: F401
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format_2"
 X, FRUIT = read_table(FIXTURES.parent / "rows.csv", target="fruit")
@@ -73,9 +72,8 @@ def test_a_search_goes_on_from_its_checkpoint(stored, tmp_path):
     assert model.history_["best_fitness"][:4].tolist() == stored["classifier"]["exact"]["history_"]["best_fitness"][:4]
 
 
-def test_an_evaluation_goes_on_from_its_checkpoint(stored, tmp_path, monkeypatch):
-    seen, path = [], shutil.copytree(FIXTURES, tmp_path / "copies") / "evaluate.checkpoint"
-    monkeypatch.setattr(protocols, "fold_progress", lambda *_: lambda row: seen.append(row.generation))
+def test_an_evaluation_goes_on_from_its_checkpoint(stored, tmp_path, generations):  # noqa: F811
+    path = shutil.copytree(FIXTURES, tmp_path / "copies") / "evaluate.checkpoint"
     result = evaluate(classifier(max_generations=2), X, FRUIT, cv=2, checkpoint=path, random_state=3)
-    assert seen == [2]
+    assert generations == [2]
     assert {key: result.to_dict()["folds"][0]["ga"][key] for key in stored["first_fold"]} == stored["first_fold"]

@@ -20,9 +20,10 @@ from bench.quality.cases import CASES, Case, Rows
 from bench.quality.peers import PEERS, Contest
 from gasvm_gpu import GASVMClassifier
 from gasvm_gpu.base_estimator import settings_of
+from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation.fold import grid_winner
+from gasvm_gpu.evaluation.grid import grid_winner
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.training import training_rows
 
@@ -100,7 +101,8 @@ def _fit_ours(case: Case, rows: Rows, method: str, seed: int, train: NDArray[np.
     model = _model(case, method, seed).set_params(feature_costs=rows.costs if case.priced else None)
     X, y = rows.X[train], rows.y[train]
     if method == GRID:
-        model = estimator_of(grid_winner(settings_of(model), training_rows(labelled_rows(X, y)), None, Notices()))
+        steps = grid_winner(settings_of(model), training_rows(labelled_rows(X, y)), None, Notices())
+        model = estimator_of(drive(steps, settings_of(model), Controls()))
     else:
         model.fit(X, y)
     return model.support_, model.predict, model.validated_score_

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import pytest
 
 from gasvm_gpu import load
-from gasvm_gpu.search.checkpoint import read_checkpoint
 from tests.cli.conftest import TINY, loans_frame
+from tests.driver.checkpoints import generations_in
 from tests.tables import planted, quick
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -23,10 +23,10 @@ STALLING = """
 import hashlib, signal, sys, threading
 from sklearn.svm import SVC
 from gasvm_gpu.cli import main
-from gasvm_gpu.engines.breeder import HostBreeder
+from gasvm_gpu.search.populations import Populations
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits SIG_IGN
-places, due, breed, fit = sys.argv.pop(1).split(), [], HostBreeder.generation, SVC.fit
+places, due, breed, fit = sys.argv.pop(1).split(), [], Populations.advance, SVC.fit
 
 def noting_breed(self, generation):
     due.extend([True] * (generation == 2 and "worker" in places))
@@ -39,7 +39,7 @@ def stalling_fit(*arguments, **keywords):
         hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1, 4096)
     return fit(*arguments, **keywords)
 
-HostBreeder.generation, SVC.fit = noting_breed, stalling_fit
+Populations.advance, SVC.fit = noting_breed, stalling_fit
 main()
 """
 
@@ -84,7 +84,7 @@ def test_a_second_ctrl_c_leaves_the_final_fit(search, tmp_path):
         signal_when_stalled(process, signal.SIGINT)
         out, err = process.communicate(timeout=PATIENCE)
     assert (process.returncode, out, "Traceback" in err) == (130, "", False)
-    assert len(read_checkpoint(tmp_path / "checkpoint").history) == 2
+    assert generations_in(tmp_path / "checkpoint") == 2
 
 
 @pytest.mark.parametrize(("place", "generations"), [("worker", 2), ("refit", 4)])
@@ -93,7 +93,7 @@ def test_sigterm_keeps_the_checkpoint_and_exits(search, tmp_path, place, generat
         signal_when_stalled(process, signal.SIGTERM)
         out, err = process.communicate(timeout=PATIENCE)
     assert (process.returncode, out, "Traceback" in err) == (143, "", False)
-    assert len(read_checkpoint(tmp_path / "checkpoint").history) == generations
+    assert generations_in(tmp_path / "checkpoint") == generations
     assert not (tmp_path / "model").exists()
 
 

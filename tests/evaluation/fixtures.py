@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gasvm_gpu.driver.progress import Progress
 from gasvm_gpu.evaluation import grid
 from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.search import flow
@@ -30,6 +31,23 @@ def searches(monkeypatch):
         return prepare(training, settings, *more)
 
     monkeypatch.setattr(flow, "prepare", watched)
+    return seen
+
+
+@pytest.fixture
+def generations(monkeypatch):
+    """The generations that were run, in any search. Ctrl-C arrives after every `stop_every` of them."""
+
+    class Seen(list):
+        stop_every = 100_000
+
+    def note(self, name, row, is_new, seconds_left):
+        seen.extend([row.generation] * is_new)
+        if is_new and len(seen) % seen.stop_every == 0:
+            raise KeyboardInterrupt
+
+    seen = Seen()
+    monkeypatch.setattr(Progress, "generation", note)
     return seen
 
 

@@ -6,9 +6,10 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 
 from gasvm_gpu.base_estimator import settings_of
+from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation.fold import grid_winner
+from gasvm_gpu.evaluation.grid import grid_winner
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.training import training_rows
 from tests.tables import planted, quick
@@ -19,7 +20,8 @@ def test_the_grid_is_libsvms_with_all_features_and_the_models_folds_scoring_and_
     y = (y == 2).astype(int)
     folds, weights = StratifiedKFold(2), {0: 1, 1: 3}
     model = quick(cv=folds, scoring="f1", class_weight=weights, max_features=1)
-    winner = estimator_of(grid_winner(settings_of(model), training_rows(labelled_rows(X, y)), None, Notices()))
+    steps = grid_winner(settings_of(model), training_rows(labelled_rows(X, y)), None, Notices())
+    winner = estimator_of(drive(steps, settings_of(model), Controls()))
 
     scaled = minmax_scale(X).astype(np.float32)
     scores = {

@@ -10,13 +10,13 @@ from sklearn.svm import SVC
 from gasvm_gpu import cross_validate_batch, evaluate
 from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.rows import labelled_rows, whole_units
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import training_rows
-from gasvm_gpu.search.loop import Controls
 from gasvm_gpu.search.preparation import prepare
 from tests.tables import quick
 
@@ -80,7 +80,7 @@ def test_every_deal_of_a_search_keeps_copies_together():
     X, y, source = oversampled()
 
     def straddles(settings, generation):
-        folds = prepare(training_rows(labelled_rows(X, y)), settings, Notices([].append)).stage.schedule.folds(
+        folds = prepare(training_rows(labelled_rows(X, y)), settings, Notices([].append)).whole.schedule.folds(
             generation
         )
         return np.isin(source[folds.slot_row[folds.slots(0)]], source[folds.weights[0] > 0]).any()

@@ -1,6 +1,12 @@
 import pytest
 
+from gasvm_gpu import GASVMClassifier
+from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.engines import sklearn
+from gasvm_gpu.errors import Notices
+from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.search.preparation import prepare
 from tests.tables import FormulaScorer
 
 
@@ -16,3 +22,8 @@ def batches(monkeypatch):
 
     monkeypatch.setattr(sklearn, "SklearnScorer", Recording)
     return seen
+
+
+def stage_of(X, y, groups=None, **parameters):
+    settings = settings_of(GASVMClassifier(**parameters).set_params(random_state=0))
+    return prepare(training_rows(labelled_rows(X, y, settings, groups), settings), settings, Notices()).stage()

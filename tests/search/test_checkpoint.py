@@ -12,11 +12,11 @@ import pytest
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import KFold
 
+from gasvm_gpu.driver import checkpoint
 from gasvm_gpu.engines import sklearn
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.search import checkpoint
-from gasvm_gpu.search.checkpoint import read_checkpoint
+from tests.driver.checkpoints import generations_in
 from tests.tables import found_by, named, planted, quick, result
 
 X, y = planted()
@@ -26,11 +26,6 @@ forks = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "run.checkpoint"
-
-
-def generations_in(path):
-    saved = read_checkpoint(path)
-    return len(saved.history) if saved else 0
 
 
 def stop_at(generation):

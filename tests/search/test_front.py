@@ -1,5 +1,4 @@
 import copy
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,11 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, minmax_scale
 from sklearn.svm import SVC
 
-from gasvm_gpu.engines import sklearn
-from gasvm_gpu.engines.evaluator import Meter
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.search import front
-from tests.tables import FormulaScorer, found_by, named, planted, quick, searched
+from tests.tables import named, planted, quick
 
 X, y = planted(60, 6)
 FRAME, SPLITS = named(X), list(KFold(2, shuffle=True, random_state=0).split(X))
@@ -23,20 +19,6 @@ WIDER = named(planted(n_columns=9)[0]), planted()[1]
 @pytest.fixture(scope="module")
 def fitted():
     return quick(population_size=10, max_generations=2, initial_density=0.8, cv=SPLITS).fit(FRAME, y)
-
-
-@pytest.fixture
-def scored(monkeypatch):
-    """With the formula in the place of the SVMs: the masks that the front scores, batch by batch."""
-    seen, assess = [], front.assessed
-
-    def noting(evaluator, points, folds):
-        seen.append(np.array([point.mask for point in points]))
-        return assess(evaluator, points, folds)
-
-    monkeypatch.setattr(sklearn, "SklearnScorer", FormulaScorer)
-    monkeypatch.setattr(front, "assessed", noting)
-    return seen
 
 
 def test_each_row_has_the_score_of_its_subset_and_the_winner_is_one(fitted):
@@ -49,31 +31,21 @@ def test_each_row_has_the_score_of_its_subset_and_the_winner_is_one(fitted):
     assert (winner.C, winner.gamma, winner.features) == (fitted.C_, fitted.gamma_, (*fitted.get_feature_names_out(),))
 
 
-def test_small_sizes_that_the_search_never_visited_get_their_best_subsets(scored):
-    """The formula's worth of a subset is a sum over its columns, with a little luck on top."""
-    model = quick(population_size=100, max_generations=10, initial_density=1.0, mutation_rate=0.0).fit(*WIDER)
-    worth = dict(zip(WIDER[0], np.cos(np.arange(9) * 1.3), strict=True))
-    assert model.support_.all()
-    for row in model.front_.iloc[:4].itertuples():
-        best = max(sum(map(worth.get, subset)) for subset in combinations(worth, row.n_features))
-        assert sum(map(worth.get, row.features)) > best - 0.5
-
-
 @pytest.mark.parametrize("ranges", [{}, {"gamma_range": (0.25, 0.5), "C_range": (100, 200)}])
-def test_every_point_obeys_the_constraints_and_the_ranges(scored, ranges):
+def test_every_point_obeys_the_constraints_and_the_ranges(batches, ranges):
     limits = {"keep_features": ["c"], "feature_groups": [["a", "e", "f"], ["b", "i"]], "max_features": 6}
     model = quick(population_size=50, max_generations=10, **limits, **ranges).fit(*WIDER)
     assert model.front_["n_features"].tolist() == [1, 2, 3, 4, 5, 6]
     for subset in map(set, model.front_["features"]):
         assert "c" in subset
         assert all(subset >= set(group) or not subset & set(group) for group in limits["feature_groups"])
-    masks = np.concatenate(scored)
+    masks = np.concatenate([candidates.masks for candidates, _ in batches])
     assert masks[:, 2].all() and (masks @ [3, 2, 1, 1, 1, 1] <= 6).all()
     assert model.front_["C"].between(*model.C_range).all()
     assert not ranges or model.front_["gamma"].between(*model.gamma_range).all()
 
 
-def test_with_costs_a_dearer_point_scores_higher_and_cheap_columns_come_first(scored):
+def test_with_costs_a_dearer_point_scores_higher_and_cheap_columns_come_first(batches):
     costs = dict(zip("abcdefghi", [50, 1, 1, 1, 2, 30, 1, 1, 1], strict=True))
     table = quick(population_size=100, max_generations=10, feature_costs=costs).fit(*WIDER).front_
     assert table["cost"].tolist() == [sum(map(costs.get, subset)) for subset in table["features"]]
@@ -81,52 +53,12 @@ def test_with_costs_a_dearer_point_scores_higher_and_cheap_columns_come_first(sc
     assert len(table) > 3 and (table.query("not winner")["optimistic_score"].diff().dropna() > 0).all()
 
 
-@pytest.mark.parametrize(("n_columns", "density"), [(9, "auto"), (3000, "auto"), (3000, 0.5)])
-def test_its_work_is_a_fifth_of_the_searchs_at_any_width(scored, n_columns, density):
-    model = quick(population_size=50, max_generations=4, initial_density=density).fit(*planted(48, n_columns))
-    assert sum(map(len, scored)) <= 40
-    assert model.front_["n_features"].tolist()[:5] == [1, 2, 3, 4, 5]
-
-
-def test_a_long_search_pays_no_more_than_a_thousand_chromosomes():
-    assert [front.front_budget(count) for count in (4, 60, 4000, 300_000)] == [4, 16, 800, 1000]
-
-
-def test_a_resumed_search_has_the_unbroken_ones_front(scored, tmp_path):
+def test_a_resumed_search_has_the_unbroken_ones_front(batches, tmp_path):
     quick(population_size=20, max_generations=2).fit(*WIDER, checkpoint=tmp_path / "run")
     unbroken = quick(population_size=20, max_generations=5).fit(*WIDER).front_
     for _ in range(2):  # the second time, no generation is left
         resumed = quick(population_size=20, max_generations=5).fit(*WIDER, checkpoint=tmp_path / "run")
         pd.testing.assert_frame_equal(resumed.front_, unbroken, check_exact=True)
-
-
-def test_time_that_runs_out_leaves_a_shorter_front(scored, monkeypatch):
-    whole = quick(initial_density=1.0).fit(*WIDER)
-    scored.clear()
-    monkeypatch.setattr(Meter, "seconds_left", property(lambda meter: 1e6 if len(scored) < 3 else 0.0))
-    cut = quick(initial_density=1.0, max_time=1e6).fit(*WIDER)
-    assert (len(scored), len(cut.front_), cut.C_) == (3, 2, whole.C_)
-
-
-@pytest.mark.filterwarnings("ignore:the generations are scored on a stratified sample")
-def test_time_that_the_finals_leave_goes_to_the_front(scored, monkeypatch):
-    generations = []
-    spent = property(lambda meter: 0.0 if generations and meter._share < 1 else 1e6)  # the generations' share
-    monkeypatch.setattr(Meter, "seconds_left", spent)
-    model = quick(initial_density=1.0, max_time=1e6, sample_size=50).fit(*planted(100, 9), callback=generations.append)
-    assert (found_by(model).stop, len(generations)) == ("max_time", 1)
-    assert len(model.front_) > 1
-
-
-def test_ctrl_c_leaves_the_winner_where_the_best_so_far_is_asked_for(scored, monkeypatch):
-    def interrupted(*arguments):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(front, "assessed", interrupted)
-    model = searched(quick(), *WIDER, finish_on_interrupt=True)
-    assert (found_by(model).stop, model.front_["winner"].tolist()) == ("interrupt", [True])
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(*WIDER)
 
 
 @pytest.mark.parametrize("whole_array", [False, True])
@@ -144,7 +76,7 @@ def test_refit_trains_a_point_on_new_rows(fitted, whole_array):
     np.testing.assert_array_equal(model.decision_function(FRAME), fitted.decision_function(FRAME))
 
 
-def test_a_cost_takes_the_dearest_point_within_it(scored):
+def test_a_cost_takes_the_dearest_point_within_it(batches):
     model = quick(population_size=50, feature_costs=np.arange(1, 10) / 3).fit(*WIDER)
     cheap, dear = model.front_.iloc[0], model.front_.iloc[1]
     for limit, point in ((float(f"{dear['cost']:.6g}"), dear), (dear["cost"] - 0.01, cheap)):

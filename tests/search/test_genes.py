@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines import sklearn
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.search.planning import NO_GENE, map_genes
+from gasvm_gpu.search.genes import NO_GENE, map_genes
 from tests.tables import named, planted, quick
 
 X, y = planted(n_columns=9)
@@ -14,7 +15,8 @@ TABLE = as_table(FRAME[list("abcde")])
 
 
 def gene_map(variances=(1, 1, 1, 1, 1), costs=None, keep=None, groups=None, cap=None):
-    return map_genes(TABLE, np.array(variances, float), costs, keep, groups, cap)
+    settings = Settings(feature_costs=costs, keep_features=keep, feature_groups=groups, max_features=cap)
+    return map_genes(TABLE, np.array(variances, float), settings)
 
 
 def test_a_group_is_one_gene_with_the_sum_of_its_costs_and_variances():

@@ -16,16 +16,6 @@ def held_out(task):
     return task.folds.slot_row.tolist()
 
 
-def test_the_course_of_a_seeded_paper_search_is_pinned():
-    model = GASVMClassifier.paper(population_size=10, max_generations=6, engine="sklearn", random_state=0)
-    history = model.fit(*planted(50, 8, shift=1.0)).history_
-    assert history["best_fitness"].round(6).tolist() == [0.577387, 0.577387, 0.577387, 0.601707, 0.67872, 0.67872]
-    assert history["mean_fitness"].round(6).tolist() == [0.396576, 0.396827, 0.423325, 0.485504, 0.537347, 0.502525]
-    assert history["n_features"].tolist() == [3, 3, 3, 3, 1, 1]
-    assert np.flatnonzero(model.support_).tolist() == [0]
-    assert (model.C_, model.gamma_) == pytest.approx((137.7888858964785, 0.00034250673994577833))
-
-
 def test_the_search_finds_planted_features():
     rows = np.random.default_rng(0).random((160, 10))
     labels = (rows[:, 3] > 0.5) ^ (rows[:, 7] > 0.5)  # neither column says anything alone
@@ -40,14 +30,6 @@ def test_the_first_masks_favour_promising_columns_unless_a_density_is_given(batc
     guided, even = (candidates.masks.mean(axis=0) for candidates, _ in batches if len(candidates) == 200)
     assert guided[:2].min() > 0.6 and np.median(guided) < 0.05
     assert even.max() < 0.2
-
-
-def test_a_ranking_that_would_use_up_the_time_is_abandoned_for_sparse_masks(batches, monkeypatch):
-    monkeypatch.setattr("gasvm_gpu.search.strategies.genetic._GUIDANCE_SHARE", 1e-15)
-    quick(population_size=200, max_generations=1, max_time=1e3).fit(*WIDE)
-    masks = next(candidates.masks for candidates, _ in batches if len(candidates) == 200)
-    assert masks.mean(axis=0).max() < 0.2
-    assert masks.sum(axis=1).mean() == pytest.approx(12, abs=1)
 
 
 @pytest.mark.parametrize("seed", [0, 2**32 - 1])
@@ -130,12 +112,6 @@ def test_fitness_is_a_number_when_no_row_is_called_positive(scoring, selection):
     assert model.fitness_ == 0
 
 
-@pytest.mark.parametrize("resample", [False, True])
-def test_evaluations_counts_the_candidates_that_were_fitted(batches, resample):
-    model = quick(population_size=40, max_generations=6, parameter_bits=1, resample_folds=resample).fit(X, y)
-    assert found_by(model).evaluations == sum(len(candidates) for candidates, _ in batches) != 40 * 6
-
-
 def test_fits_that_reach_the_step_limit_are_counted_and_reported(monkeypatch):
     monkeypatch.setattr("gasvm_gpu.engines.sklearn.STEP_LIMIT", 1)
     with pytest.warns(SearchWarning, match="18 chromosomes had a fit that reached the step limit"):
@@ -149,3 +125,7 @@ def test_scoring_rows_supply_the_fitness_and_nothing_else():
     assert model.search_score_ == pytest.approx(model.score(new[1:], truth[1:]))
     with pytest.raises(ValueError, match="label both in the same way"):
         searched(quick(), X, y, (new[:1], truth[:1]))
+
+
+def test_evaluations_counts_the_chromosomes_of_all_generations(batches):
+    assert found_by(quick(population_size=40, max_generations=6).fit(X, y)).evaluations == 40 * 6

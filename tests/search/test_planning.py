@@ -2,19 +2,15 @@ import numpy as np
 import pytest
 
 from gasvm_gpu import GASVMClassifier
-from gasvm_gpu.base_estimator import settings_of
-from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.rows import labelled_rows
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.search import planning
-from gasvm_gpu.search.preparation import prepare
+from tests.search.conftest import stage_of
 from tests.tables import planted, quick
 
 X, y = planted()
 
 
 def plan_of(model, rows=X):
-    return prepare(training_rows(labelled_rows(rows, y)), settings_of(model), Notices()).stage.plan
+    return stage_of(rows, y, **model.get_params()).plan
 
 
 def test_paper_is_the_papers_method_with_nothing_added():
@@ -46,7 +42,7 @@ def test_a_range_of_one_value_gives_exactly_that_value(batches):
 def test_a_wide_table_starts_sparse_and_each_feature_keeps_its_price():
     plan = plan_of(quick(feature_costs=np.full(2000, 3.0)), planted(n_columns=2000)[0])
     assert plan.breeding.initial_density * 2000 == pytest.approx(planning.UNGUIDED_GENES)
-    assert plan.objective.cost_scale == 3 * planning.PENALTY_WIDTH
+    assert plan.objective.cost_scale == 3 * planning.NARROW
 
 
 def test_on_a_narrow_table_all_features_together_cost_the_feature_weight():

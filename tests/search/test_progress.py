@@ -3,10 +3,8 @@ import re
 import sys
 import time
 
-from gasvm_gpu.engines.evaluator import Meter
-from gasvm_gpu.search.progress import search_line
-from gasvm_gpu.search.strategy import Generation
-from tests.tables import planted, quick
+from gasvm_gpu.engines import sklearn
+from tests.tables import FormulaScorer, planted, quick
 
 X, y = planted()
 LAST = r"generation 30/30  best score 0\.\d{4}  \d features?  [\d,]+ fits/s  0:00:00 left"
@@ -46,15 +44,32 @@ def test_a_terminal_gets_a_bar_and_standard_output_stays_where_it_was(batches, c
     assert capsys.readouterr().out.split() == [str(number) for number in range(1, 31)]
 
 
-def test_the_rate_and_the_time_left_follow_the_pace_of_this_run(monkeypatch):
-    monkeypatch.setattr(time, "monotonic", lambda: 10.0)
-    row = Generation(41, 0.9, 0.8, 0.91234, 1, 1.0, 1.0, 0)
-    for max_time, left in ((None, "0:01:30"), (25, "0:00:15")):
-        line = search_line([row] * 41, 40, 50, Meter(max_time, started=0.0, n_fits=15_000))
-        assert line == f"generation 41/50  best score 0.9123  1 feature  1,500 fits/s  {left} left"
-
-
 def test_a_resumed_search_shows_where_it_stands(batches, capsys, tmp_path):
     quick().fit(X, y, checkpoint=tmp_path / "run")
     quick(verbose=1).fit(X, y, checkpoint=tmp_path / "run")
     assert "generation 3/3" in capsys.readouterr().err
+
+
+def test_the_rate_and_the_time_left_follow_the_pace_of_this_run(batches, capsys, monkeypatch, tmp_path):
+    quick(max_generations=5).fit(X, y, checkpoint=tmp_path / "run")
+    batches.clear()
+    monkeypatch.setattr(time, "monotonic", lambda: 4.0 * len(batches))
+    quick(verbose=1, max_generations=10).fit(X, y, checkpoint=tmp_path / "run")
+    line = next(line for line in capsys.readouterr().err.splitlines() if line.startswith("generation 7/10"))
+    n_fits = sum(len(candidates) * task.folds.n_splits for candidates, task in batches[:2])
+    assert line.endswith(f"  {n_fits / 8:.0f} fits/s  0:00:12 left")
+
+
+def test_a_long_first_generation_is_not_silent(capsys, monkeypatch):
+    class Slow(FormulaScorer):
+        def score_job(self, job, poll):
+            for _ in range(25):
+                now[0] += 1
+                poll(40)
+            return super().score_job(job, lambda n_fits: None)
+
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(sklearn, "SklearnScorer", Slow)
+    quick(verbose=1).fit(X, y)
+    assert capsys.readouterr().err.splitlines()[1:3] == ["searching  40 fits/s"] * 2

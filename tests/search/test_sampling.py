@@ -6,8 +6,9 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 
 from gasvm_gpu.core.folds import weighted_folds
+from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.errors import SearchWarning
-from gasvm_gpu.search import sampling
+from gasvm_gpu.search import tuning
 from gasvm_gpu.search.sampling import Sample, sample_sizes
 from tests.tables import planted, quick, result
 
@@ -87,24 +88,6 @@ def test_only_finalists_see_every_row_unless_sampling_is_off(batches, sample_siz
 
 
 @sampled
-@pytest.mark.parametrize(
-    ("strategy", "work", "expected"), [("auto", 1, 300), ("auto", 1e12, 1000), ("genetic", 0, 1000)]
-)
-def test_finals_that_would_take_too_much_work_are_left_out(monkeypatch, strategy, work, expected):
-    rows, assessed = [], sampling.assessed
-
-    def recording(evaluator, *arguments):
-        rows.append(evaluator.problem.n_rows)
-        return assessed(evaluator, *arguments)
-
-    monkeypatch.setattr(sampling, "assessed", recording)
-    monkeypatch.setattr(sampling, "_MOST_WORK", work)
-    model = quick(sample_size=100, strategy=strategy, engine="cpu").fit(*planted(n_rows=1000))
-    assert max(rows) == expected
-    assert model.support_[:2].all()
-
-
-@sampled
 def test_finalists_obey_the_constraints(batches):
     model = quick(sample_size=100, max_features=3, keep_features=[7], C_range=(1, 8)).fit(*planted(400, 9))
     assert model.support_[7] and model.support_.sum() <= 3
@@ -119,3 +102,15 @@ def test_a_resumed_search_on_a_sample_ends_as_an_unbroken_one(batches, tmp_path)
     quick(sample_size=100, max_generations=2).fit(X, y, checkpoint=tmp_path / "run")
     resumed = quick(sample_size=100, max_generations=5).fit(X, y, checkpoint=tmp_path / "run")
     assert result(resumed) == result(quick(sample_size=100, max_generations=5).fit(X, y))
+
+
+@sampled
+@pytest.mark.parametrize(("work", "expected"), [(1, 100), (1e12, 1000)])
+def test_finals_that_would_take_too_much_work_are_left_out(monkeypatch, work, expected):
+    rows, score = [], CpuScorer.score
+    monkeypatch.setattr(tuning, "_MOST_WORK", work)
+    monkeypatch.setattr(
+        CpuScorer, "score", lambda self, jobs, poll: rows.append(jobs[0].problem.n_rows) or score(self, jobs, poll)
+    )
+    model = quick(sample_size=100, strategy="auto", engine="cpu").fit(*planted(n_rows=1000))
+    assert max(rows) == expected and model.support_[:2].all()

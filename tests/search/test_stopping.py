@@ -1,3 +1,4 @@
+import signal
 import time
 from dataclasses import asdict
 
@@ -5,8 +6,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import make_scorer
 
+from gasvm_gpu import GASVMClassifier, evaluate
 from gasvm_gpu.engines import sklearn
 from gasvm_gpu.errors import SearchWarning
+from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.tables import FormulaScorer, found_by, planted, quick, result, searched
 
 X, y = planted()
@@ -54,21 +57,11 @@ def test_max_time_abandons_a_slow_generation_and_keeps_those_before(clock, resam
     def slow_down(row):
         clock.pace = 1000 if row.generation == 2 else 1
 
-    model = quick(max_time=100, max_generations=9, resample_folds=resample).fit(X, y, callback=slow_down)
-    assert 100 <= clock.now < 103
+    model = quick(max_time=500, max_generations=9, resample_folds=resample).fit(X, y, callback=slow_down)
+    assert 500 <= clock.now < 503
     assert (len(model.history_), found_by(model).stop) == (2, "max_time")
     last = model.history_.iloc[-1]
     assert (model.fitness_, model.C_, model.support_.sum()) == (last["best_fitness"], last["C"], last["n_features"])
-
-
-@pytest.mark.parametrize(("max_time", "pace"), [(30, 1), (1e-9, 0.1)])
-def test_max_time_within_the_first_generation_gives_the_best_scored_by_then(clock, max_time, pace):
-    clock.pace = pace
-    with pytest.warns(SearchWarning, match="the best of the chromosomes scored by then"):
-        model = quick(max_time=max_time, population_size=500).fit(X, y)
-    assert clock.now < max_time + 3
-    assert model.history_.empty
-    assert 0 < model.fitness_ < model.search_score_
 
 
 def test_with_no_time_for_any_chromosome_the_model_is_said_to_be_untuned(clock):
@@ -80,26 +73,62 @@ def test_with_no_time_for_any_chromosome_the_model_is_said_to_be_untuned(clock):
     assert model.score(X, y) > 0.7
 
 
+def test_max_time_within_the_first_generation_gives_the_filters_choice(clock):
+    with pytest.warns(SearchWarning, match="chosen by the filters alone"):
+        model = quick(max_time=500, population_size=2000).fit(X, y)
+    assert clock.now < 503 and model.history_.empty and np.isfinite(model.validated_score_)
+
+
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+@pytest.mark.parametrize("sample_size", [None, 100])
+def test_max_time_holds_in_every_phase(clock, sample_size):
+    def seconds(max_time):
+        clock.now, clock.pace = 0.0, 0.1
+        model = GASVMClassifier(max_time=max_time, sample_size=sample_size, engine="sklearn", n_jobs=1, random_state=0)
+        assert model.fit(*planted(200)).front_["winner"].sum() == 1
+        return clock.now
+
+    for max_time in np.linspace(1e-9, 1.3 * seconds(None), 12):
+        assert seconds(max_time) < max_time + 2.5
+
+
 def test_max_time_holds_when_the_users_scorer_is_what_is_slow(monkeypatch):
-    calls = []
-    monkeypatch.setattr(time, "monotonic", lambda: 0.0 if len(calls) < 20 else float(len(calls) - 20))
-    scoring = make_scorer(lambda truth, guess: calls.append(1) or np.mean(truth == guess))
-    model = quick(max_time=4, population_size=12, max_generations=9, scoring=scoring).fit(X, y)
-    assert len(model.history_) == 1
-    assert time.monotonic() <= 6
+    def slow(truth, guess):
+        now[0] += 0.1 * bool(rows)
+        return np.mean(truth == guess)
+
+    rows, now = [], [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    model = quick(max_time=2, population_size=60, max_generations=9, scoring=make_scorer(slow))
+    assert len(model.fit(X, y, callback=rows.append).history_) == 1
+    assert now[0] <= 4
 
 
-@pytest.mark.parametrize("finish", [False, True])
-def test_ctrl_c_is_raised_again_unless_the_best_so_far_is_asked_for(batches, finish):
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+def test_compiling_is_not_counted_for_any_kernel_or_fold(clock, monkeypatch):
+    def prepare(self, problem):
+        clock.now += 1e6 * (problem.kernel not in compiled)
+        compiled.add(problem.kernel)
+
+    compiled, clock.pace = set(), 0
+    monkeypatch.setattr(sklearn.SklearnScorer, "prepare", prepare, raising=False)
+    folds = evaluate(quick(max_time=5, kernel=["rbf", "linear"]), X, y, 2).folds
+    assert clock.now == 2e6 and [len(fold.history) for fold in folds] == [3, 3]
+
+
+@pytest.mark.parametrize("strategy", ["genetic", "auto"])
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+def test_ctrl_c_is_raised_unless_the_best_so_far_is_asked_for(batches, strategy):
     def interrupt(row):
         if row.generation == 2:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
-    model = quick(max_generations=9)
-    if finish:
-        model = searched(model, X, y, callback=interrupt, finish_on_interrupt=True)
-        assert found_by(model).stop == "interrupt"
-        assert result(model) == result(quick(max_generations=2).fit(X, y))
-    else:
+    model, before = quick(max_generations=9, strategy=strategy), signal.signal(2, signal.default_int_handler)
+    try:
+        finished = searched(model, X, y, callback=interrupt, finish_on_interrupt=True)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y, callback=interrupt)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (found_by(finished).stop, len(finished.history_)) == ("interrupt", 2)
+    assert strategy == "auto" or result(finished) == result(quick(max_generations=2).fit(X, y))

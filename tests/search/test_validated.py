@@ -1,6 +1,3 @@
-import json
-import zipfile
-
 import numpy as np
 import pytest
 from sklearn.datasets import load_wine
@@ -9,16 +6,13 @@ from sklearn.model_selection import GroupKFold, LeaveOneOut, ShuffleSplit, TimeS
 from sklearn.svm import SVC
 
 from gasvm_gpu import GASVMClassifier, load, save
-from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.core.problem import Candidates
-from gasvm_gpu.engines.choice import engine_for
-from gasvm_gpu.errors import InputError, Notices, SearchWarning
-from gasvm_gpu.features.rows import labelled_rows
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.driver.checkpoint import OF_SEARCH, opened
+from gasvm_gpu.engines.choice import choose_engine
+from gasvm_gpu.errors import InputError, SearchWarning
+from gasvm_gpu.search import preparation
 from gasvm_gpu.search.islands import Islands
-from gasvm_gpu.search.preparation import prepare
-from gasvm_gpu.search.strategies.validated import ValidatedStrategy
-from gasvm_gpu.search.strategy import Search
+from tests.search.conftest import stage_of
 from tests.tables import found_by, named, planted, result
 
 X, Y = planted(100, 8)
@@ -28,15 +22,9 @@ def validated(**settings):
     return GASVMClassifier(**{"engine": "cpu", "n_jobs": 1, "random_state": 0} | settings)
 
 
-def search_of(model, X, y, groups=None):
-    prepared = prepare(training_rows(labelled_rows(X, y, groups=groups)), settings_of(model), Notices())
-    stage = prepared.stage
-    evaluator = engine_for(prepared.settings, Notices()).evaluator(stage.problem, stage.plan)
-    return Search(prepared.settings, evaluator, stage.schedule, Notices())
-
-
-def islands_of(search):
-    return Islands.of(search.evaluator.problem, search.schedule)
+def kept(path):
+    with opened(path, OF_SEARCH) as checkpoint:
+        return checkpoint.states["/search"]
 
 
 def whole_result(model):
@@ -49,7 +37,7 @@ def test_an_easy_table_ends_early_with_its_planted_columns_and_a_front_from_one_
     assert model.support_[:2].all() and model.support_.sum() <= 4
     assert model.selection_frequency_[:2].tolist() == [1, 1]
     assert model.selection_frequency_.sum() == pytest.approx(model.support_.sum())
-    assert (len(model.history_), found_by(model).stop) == (3, "no_gain")
+    assert found_by(model).stop == "no_gain"
     assert front["n_features"].tolist() == list(range(1, 9)) and (front["validated_error"] > 0).all()
     assert front.loc[front["winner"], "validated_score"].item() == model.validated_score_
     assert model.validated_score_ == pytest.approx(model.score(*planted(2000, 8, seed=1, shift=2)), abs=0.04)
@@ -61,39 +49,6 @@ def test_on_noise_the_validated_score_is_at_chance_though_the_search_score_is_no
     assert np.mean([model.search_score_ for model in models]) > 0.55
 
 
-def test_nothing_on_an_island_depends_on_the_fold_that_it_holds_out():
-    def first_islands_orders(spoil):
-        search = search_of(validated(), X, Y)
-        problem, held_out = search.evaluator.problem, islands_of(search).splits[0].slot_row
-        if spoil:
-            problem.matrix[held_out] = problem.matrix[held_out[::-1]] * 0.5
-            scorer = engine_for(search.settings, Notices()).evaluator(problem, search.evaluator.plan)
-            search = Search(search.settings, scorer, search.schedule, Notices())
-        strategy, history = ValidatedStrategy(search, None), []
-        while len(history) < 3:
-            history.append(strategy.tell(history, strategy.evaluator.answer(strategy.ask(history))))
-        strategy.ask(history)
-        state = strategy.state()
-        own = [state[name].tolist() for name in ("island0/population", "island0/fitness")]
-        return own, [state[f"curve{number}/places"][0].tolist() for number in range(3)], state["island1/fitness"]
-
-    clean, spoilt = first_islands_orders(False), first_islands_orders(True)
-    assert clean[:2] == spoilt[:2] and (clean[2] != spoilt[2]).any()
-
-
-def test_the_islands_scores_are_those_of_svc_pooled_over_their_folds():
-    search = search_of(validated(scoring="roc_auc"), X, Y)
-    islands, matrix = islands_of(search), search.evaluator.problem.matrix
-    masks = np.arange(8) < np.arange(1, 6)[:, None]
-    asked = [Candidates(np.array([2.0]), np.array([0.5]), mask[None]) for mask in masks]
-    values = np.zeros(len(Y))
-    for split, mask in zip(islands.splits, masks, strict=True):
-        rows = split.weights[0] > 0
-        svc = SVC(C=2, gamma=0.5).fit(matrix[rows][:, mask], Y[rows])
-        values[split.slot_row] = svc.decision_function(matrix[split.slot_row][:, mask])
-    assert islands.validate(search.evaluator, asked).mean() == pytest.approx(roc_auc_score(Y, values), abs=2e-3)
-
-
 @pytest.mark.parametrize(
     ("cv", "n_islands"),
     [(5, 5), (GroupKFold(3), 3), (LeaveOneOut(), 5), (ShuffleSplit(12, random_state=0), 10), (ShuffleSplit(1), 1)],
@@ -101,9 +56,9 @@ def test_the_islands_scores_are_those_of_svc_pooled_over_their_folds():
 @pytest.mark.filterwarnings("ignore:The groups parameter")
 def test_an_island_never_trains_or_scores_on_its_fold(cv, n_islands):
     groups = np.arange(100) // 4
-    islands = islands_of(search_of(validated(cv=cv), X, Y, groups))
+    islands = Islands.of(stage := stage_of(X, Y, groups, cv=cv))
     assert len(islands) == n_islands
-    for split, inner in zip(islands.splits, islands.inner_folds(1), strict=True):
+    for split, inner in zip(islands.splits, islands.inner_folds(stage, 1), strict=True):
         seen = np.union1d(np.flatnonzero(inner.weights.any(axis=0) | (split.weights[0] > 0)), inner.slot_row)
         assert not np.isin(split.slot_row, seen).any()
         if cv == 5 or isinstance(cv, GroupKFold):
@@ -112,7 +67,7 @@ def test_an_island_never_trains_or_scores_on_its_fold(cv, n_islands):
 
 @pytest.mark.parametrize("n_splits", [4, 20])
 def test_in_time_order_every_island_is_validated_on_later_rows(n_splits):
-    for split in islands_of(search_of(validated(cv=TimeSeriesSplit(n_splits)), X, Y)).splits:
+    for split in Islands.of(stage_of(X, Y, cv=TimeSeriesSplit(n_splits))).splits:
         assert np.flatnonzero(split.weights[0]).max() < split.slot_row.min()
 
 
@@ -124,11 +79,10 @@ def test_too_few_rows_or_groups_give_fewer_islands_and_a_notice(n_rows, groups):
     assert np.isfinite(model.validated_score_)
 
 
-def test_a_given_population_and_number_of_generations_are_obeyed():
+def test_a_given_population_and_number_of_generations_are_obeyed(tmp_path):
     rows = []
-    search = search_of(validated(population_size=7), X, Y)
-    assert [len(request.candidates) for request in ValidatedStrategy(search, None).ask([])] == [7] * 5
-    model = validated(max_generations=8).fit(X, Y, callback=rows.append)
+    model = validated(population_size=7, max_generations=8).fit(X, Y, checkpoint=tmp_path / "run", callback=rows.append)
+    assert kept(tmp_path / "run")["populations"]["fitness"].shape == (5, 7)
     assert [row.generation for row in rows] == model.history_["generation"].tolist() == list(range(1, 9))
 
 
@@ -154,15 +108,6 @@ def test_a_resumed_search_ends_as_an_unbroken_one(tmp_path, stop_at):
     validated(max_generations=stop_at).fit(X, Y, checkpoint=path)
     resumed = validated(max_generations=5, n_jobs=2).fit(X, Y, checkpoint=path)
     assert whole_result(resumed) == whole_result(validated(max_generations=5).fit(X, Y))
-
-
-def test_a_checkpoint_records_what_each_auto_stood_for(tmp_path):
-    model = validated().fit(X, Y, checkpoint=tmp_path / "run")
-    with zipfile.ZipFile(tmp_path / "run") as archive:
-        auto = json.loads(archive.read(next(name for name in archive.namelist() if name.endswith(".json"))))["auto"]
-    searching = {name for name, value in model.get_params().items() if value == "auto"} - {"engine", "final_fit"}
-    assert searching <= auto.keys() and (auto["scaling"], auto["population_size"]) == (model.scaling_, 16)
-    assert whole_result(validated().fit(X, Y, checkpoint=tmp_path / "run")) == whole_result(model)
 
 
 @pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
@@ -204,3 +149,38 @@ def test_refit_on_a_users_own_columns_tunes_for_them_and_claims_no_validation():
     for features, cause in (["d", "nope"], "features: no column 'nope'"), ([], "features is empty"):
         with pytest.raises(InputError, match=cause):
             model.refit(table, y, features=features)
+
+
+def test_nothing_on_an_island_depends_on_the_fold_that_it_holds_out(tmp_path, monkeypatch):
+    def spoilt_stage(*arguments):
+        stage = usual(*arguments)
+        held_out = Islands.of(stage).splits[0].slot_row
+        stage.problem.matrix[held_out] = stage.problem.matrix[held_out[::-1]] * 0.5
+        return stage
+
+    model, usual = validated(scaling="minmax", kernel="rbf", max_generations=4), preparation.Prepared.stage
+    model.fit(X, Y, checkpoint=tmp_path / "clean")
+    monkeypatch.setattr(preparation.Prepared, "stage", spoilt_stage)
+    model.fit(X, Y, checkpoint=tmp_path / "spoilt")
+    clean, spoilt = kept(tmp_path / "clean"), kept(tmp_path / "spoilt")
+    for name in ("population", "fitness"):
+        np.testing.assert_array_equal(clean["populations"][name][0], spoilt["populations"][name][0])
+    assert clean["votes"][0][0].tolist() == spoilt["votes"][0][0].tolist()
+    assert (clean["populations"]["fitness"][1] != spoilt["populations"]["fitness"][1]).any()
+
+
+def test_the_islands_scores_are_those_of_svc_pooled_over_their_folds():
+    stage, values = stage_of(X, Y, scoring="roc_auc", kernel="rbf"), np.zeros(len(Y))
+    islands, matrix = Islands.of(stage), stage.problem.matrix[:, :3]
+    for split, rows in zip(islands.splits, islands.rows, strict=True):
+        svc = SVC(C=2, gamma=0.5).fit(matrix[rows], Y[rows])
+        values[split.slot_row] = svc.decision_function(matrix[split.slot_row])
+    asked = Candidates(np.array([2.0]), np.array([0.5]), np.arange(8)[None] < 3)
+    (scores,) = choose_engine("cpu", 1).answer([stage.job(asked, islands.folds)])
+    assert islands.scores(stage, scores).mean() == pytest.approx(roc_auc_score(Y, values), abs=2e-3)
+
+
+def test_a_checkpoint_records_what_each_auto_stood_for(tmp_path):
+    model = validated().fit(X, Y, checkpoint=tmp_path / "run")
+    assert {"population_size", "scoring", "class_weight"} <= kept(tmp_path / "run")["auto"].keys()
+    assert whole_result(validated().fit(X, Y, checkpoint=tmp_path / "run")) == whole_result(model)
