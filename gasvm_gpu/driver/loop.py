@@ -178,10 +178,11 @@ class Driver:
                     self._set_deadline(search, step)
                 case ChooseEngine():
                     answer = self._engine_for(search, step.problem, step.n_candidates).name
-                case Recall():
-                    answer = self._recall(search, step)
-                case Keep():
-                    answer = self._keep(search, step)
+                case Recall() | Keep():
+                    try:
+                        answer = self._recall(search, step) if isinstance(step, Recall) else self._keep(search, step)
+                    except Exception as error:  # both call back into the search
+                        answer = error
 
     def _score(self, waiting: dict[_Search, Batch]) -> None:
         """One call of the engine for all of them. If one's time runs out, the others are asked again."""

@@ -106,21 +106,20 @@ def test_answers_that_would_not_fit_in_memory_are_left_to_the_next_call(calls, m
     assert many(4) == whole and len(calls) > 2 * n_calls
 
 
-@pytest.mark.parametrize("error", [InputError, ZeroDivisionError])
-def test_a_fold_that_fails_is_named_and_loses_none_of_the_others_work(tmp_path, generations, error):  # noqa: F811
+def test_a_fold_that_fails_is_named_and_loses_none_of_the_others_work(tmp_path, generations):  # noqa: F811
     def accuracy(truth, guess):
         if broken and generations and len(truth) == 34:  # the training rows of the third fold
-            raise error("no score")
+            raise ZeroDivisionError
         return np.mean(truth == guess)
 
     rows, broken = planted(50), True
     run = partial(evaluate, quick(scoring=make_scorer(accuracy), n_jobs=2), *rows, KFold(3))
-    with pytest.raises(error, match="fold 3/3") as caught:
+    with pytest.raises(InputError, match=r"^fold 3/3: scoring=.*ZeroDivisionError") as caught:
         run(checkpoint=tmp_path / "run")
     broken = False
     generations.clear()
     resumed = run(checkpoint=tmp_path / "run")
-    assert generations == [2, 3] and timeless(resumed) == timeless(run())
+    assert generations == [1, 2, 3] and timeless(resumed) == timeless(run())
     finished = {name: fold.ga.C for name, fold in caught.value.finished.items()}
     assert finished == {"fold 1/3": resumed.folds[0].ga.C, "fold 2/3": resumed.folds[1].ga.C}
 
@@ -167,3 +166,12 @@ def test_an_evaluation_is_the_same_on_any_number_of_threads():
         for n_jobs in (1, 3)
     ]
     assert timeless(runs[0]) == timeless(runs[1])
+
+
+def test_an_unforeseen_error_keeps_its_type_and_gets_a_note():
+    def steps(divisor, n_jobs):
+        return (yield Compute(lambda clock: 6 // divisor))
+
+    with pytest.raises(ZeroDivisionError, match="in by 0") as caught:
+        together({f"by {divisor}": partial(steps, divisor) for divisor in (2, 0, 3)})
+    assert caught.value.finished == {"by 2": 3, "by 3": 2}

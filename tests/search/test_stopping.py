@@ -8,6 +8,7 @@ from sklearn.metrics import make_scorer
 
 from gasvm_gpu import GASVMClassifier, evaluate
 from gasvm_gpu.engines import sklearn
+from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.errors import SearchWarning
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.tables import FormulaScorer, found_by, planted, quick, result, searched
@@ -110,9 +111,9 @@ def test_compiling_is_not_counted_for_any_kernel_or_fold(clock, monkeypatch):
         clock.now += 1e6 * (problem.kernel not in compiled)
         compiled.add(problem.kernel)
 
-    compiled, clock.pace = set(), 0
-    monkeypatch.setattr(sklearn.SklearnScorer, "prepare", prepare, raising=False)
-    folds = evaluate(quick(max_time=5, kernel=["rbf", "linear"]), X, y, 2).folds
+    compiled = set()
+    monkeypatch.setattr(Engine, "prepare", prepare)
+    folds = evaluate(quick(max_time=5, kernel=["rbf", "linear"], engine="cpu"), X, y, 2).folds
     assert clock.now == 2e6 and [len(fold.history) for fold in folds] == [3, 3]
 
 
