@@ -33,9 +33,8 @@ from gasvm_gpu.driver.steps import (
     Stopped,
     Together,
 )
-from gasvm_gpu.engines.answering import score_bytes
 from gasvm_gpu.engines.choice import engine_for
-from gasvm_gpu.engines.evaluator import Engine
+from gasvm_gpu.engines.evaluator import Engine, score_bytes
 from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import InputError, Notices
