@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from itertools import accumulate, islice
 from types import FrameType
 from typing import Any, cast
@@ -68,7 +68,7 @@ def drive(steps: Steps[Result], settings: Settings, controls: Controls, format: 
         if checkpoint and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # a program's own handler is left alone
             stack.enter_context(_handling(signal.SIGTERM, _exit))
         if controls.finish_on_interrupt and callable(usual := signal.getsignal(signal.SIGINT)):
-            stack.enter_context(_handling(signal.SIGINT, partial(driver.interrupt, usual)))
+            stack.enter_context(_handling(signal.SIGINT, wraps(usual)(partial(driver.interrupt, usual))))
         return driver.run(steps)
 
 

@@ -15,6 +15,10 @@ _SECONDS_PER_LINE = 10.0  # of many searches or of a first generation, which are
 _LONGEST = timedelta(days=9999).total_seconds()
 
 
+def announce_engine(settings: Settings, engine: Engine) -> None:
+    announce(settings, f"engine: {engine.name} ({engine.detail})")
+
+
 class Progress:
     """One run among many has a `title`, which heads its lines."""
 
@@ -28,7 +32,7 @@ class Progress:
 
     def name_engine(self, engine: Engine) -> None:
         if not self._engine_named:
-            announce(self._settings, f"engine: {engine.name} ({engine.detail})")
+            announce_engine(self._settings, engine)
         self._engine_named = True
 
     def restart(self) -> None:
