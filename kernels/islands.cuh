@@ -1,4 +1,4 @@
-// One search's request for a generation. Each struct has a twin of the same name in gasvm_gpu/engines/cuda/islands.py.
+// One search's request for a generation. gasvm_gpu/engines/cuda/islands.py fills these structs.
 // A launch takes a table of these, and numbers the islands, and the chromosomes, through all of its searches.
 
 // A limit is `threshold` of a probability.

@@ -6,7 +6,7 @@
 // In a regression a row's side is the sign of its beta, so that zero is a bound and epsilon a part of p. Only a row at
 // zero changes sides, in `choose_sides`. SMO and Newton then never meet the corner of epsilon * |beta|.
 
-// ---- The twins of the classes of these names in gasvm_gpu/engines/cuda/workspace.py ----
+// ---- Arguments, which gasvm_gpu/engines/cuda/workspace.py fills ----
 
 struct Pace {
     double newton_square_cost;  // see `newton_pays`

@@ -1,25 +1,19 @@
 """The stand-in refuses what CuPy would let through to a wrong result, and what a card would refuse."""
 
 import sys
-from dataclasses import dataclass, make_dataclass
 
 import numpy as np
 import pytest
 
 from gasvm_gpu.engines.cuda.device import cupy
+from gasvm_gpu.engines.cuda.transfer import Struct
 from tests.emulator import KernelError, emulated
 from tests.emulator.fixtures import skip_outside_ci
 from tests.emulator.test_kernels import PLANTED
 
 
-@dataclass
-class Span:
-    values: object
-    begin: object = 1
-    end: object = 3
-
-
-Swapped = make_dataclass("Swapped", ["values", "end", "begin"])
+def span(values, begin=1):
+    return Struct(values=values, begin=begin, end=3)
 
 
 def floats(dtype=np.float32):
@@ -27,7 +21,7 @@ def floats(dtype=np.float32):
 
 
 def scale(blocks=1, threads=8, shared_bytes=0, **changes):
-    arguments = {"span": Span(floats()), "factors": floats(), "offset": np.float32(0.5)} | changes
+    arguments = {"span": span(floats()), "factors": floats(), "offset": np.float32(0.5)} | changes
     PLANTED.kernel("scale").launch(blocks, threads, *arguments.values(), shared_bytes=shared_bytes)
     return arguments["span"].values.get()
 
@@ -45,11 +39,11 @@ WRONG_ARGUMENTS = {
     "a strided array": (lambda: {"factors": floats()[::2]}, "strided"),
     "a transposed array": (lambda: {"factors": floats().reshape(2, 4).T}, "strided"),
     "one too many": (lambda: {"extra": 1}, "takes 3 arguments"),
-    "a wrong number in a struct": (lambda: {"span": Span(floats(), np.uint32(1))}, "int32 begin"),
-    "a wrong array in a struct": (lambda: {"span": Span(floats(np.int32))}, "values in .* points to float32"),
-    "a host array in a struct": (lambda: {"span": Span(np.ones(8, np.float32))}, "host array"),
-    "members in another order": (lambda: {"span": Swapped(floats(), 3, 1)}, "int32 begin; int32 end"),
-    "a strided array in a struct": (lambda: {"span": Span(floats()[::2])}, "strides"),
+    "a wrong number in a struct": (lambda: {"span": span(floats(), np.uint32(1))}, "int32 begin"),
+    "a wrong array in a struct": (lambda: {"span": span(floats(np.int32))}, "values in .* points to float32"),
+    "a host array in a struct": (lambda: {"span": span(np.ones(8, np.float32))}, "host array"),
+    "members in another order": (lambda: {"span": Struct(values=floats(), end=3, begin=1)}, "int32 begin; int32 end"),
+    "a strided array in a struct": (lambda: {"span": span(floats()[::2])}, "strides"),
 }
 
 
@@ -72,7 +66,7 @@ def test_a_kernel_without_c_linkage_is_not_found(emulator):
 
 def test_a_slice_is_bounded_by_itself_and_not_by_its_parent(emulator):
     with pytest.raises(KernelError, match="out of bounds"):
-        scale(span=Span(floats()[:2]))
+        scale(span=span(floats()[:2]))
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,13 @@ def free_bytes() -> int:
     return cp.cuda.runtime.memGetInfo()[0] + cp.get_default_memory_pool().free_bytes()
 
 
+def too_large(needed: int) -> OutOfDeviceMemory:
+    return OutOfDeviceMemory(
+        f"this problem needs {needed / 2**20:,.1f} MiB on the GPU, which has {free_bytes() / 2**20:,.1f} MiB free; "
+        'free some of its memory, use fewer rows or a smaller population, or use the engine "cpu"'
+    )
+
+
 def n_that_fit(n_bytes: int, most: int) -> int:
     """How many allocations of this size there is room for, up to `most`.
 

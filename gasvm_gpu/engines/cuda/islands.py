@@ -1,21 +1,19 @@
-"""An `Evolve` as the kernels take it: twins of the structs in kernels/islands.cuh, chromosome.cu and fitness.cu.
+"""An `Evolve` as the structs of kernels/islands.cuh and chromosome.cu, and the program that takes them.
 
-They are made as those of jobs.py are. A caller may hold -5 for -5.0: hence the conversions.
+A number's type decides its bytes, and a caller may hold -5 for -5.0: hence the conversions.
 """
-
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from gasvm_gpu.core import chromosome, fitness, operators
-from gasvm_gpu.core.chromosome import Field
+from gasvm_gpu.core import fitness, operators
+from gasvm_gpu.core.chromosome import Layout
 from gasvm_gpu.core.philox import threshold
 from gasvm_gpu.engines.cuda.device import DeviceArray
-from gasvm_gpu.engines.cuda.jobs import Results
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, Program
-from gasvm_gpu.engines.cuda.transfer import Blank
+from gasvm_gpu.engines.cuda.transfer import Blank, Struct
+from gasvm_gpu.engines.requests import Evolve
 
+SUMMARY = np.dtype("f8, f8, f8, i4, i4")  # as in kernels/summary.cu
 PROGRAM = Program(
     (
         *("philox.cuh", "sums.cuh", "jobs.cuh", "chromosome.cu", "islands.cuh"),
@@ -33,31 +31,56 @@ PROGRAM = Program(
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Genes:
-    count: int
-    prices: DeviceArray
-    sizes: DeviceArray
-    required: DeviceArray
-    variances: DeviceArray
-    max_size: int
-    required_size: int
+def search_of(request: Evolve, layout: Struct, parents: Struct, keeps_scores: list[bool]) -> Struct:
+    """Its place in the launch is settled later."""
+    plan, n_islands, size = request.plan, len(request.tasks), int(request.plan.breeding.population_size)
+    limits = None if request.number else operators.initial_limits(request.densities, plan.layout)
+    outcomes = (Blank(dtype, n_islands, size) for dtype in (np.float64, np.float64, np.bool_))
+    n_slots = 2 * (size + parents.size)  # the hash table is at most half full
+    return Struct(
+        layout=layout,
+        breeding=_breeding(plan.breeding),
+        objective=_objective(plan.objective),
+        seeds=request.seeds,
+        initial_limits=limits,
+        keeps_scores=np.array(keeps_scores, np.bool_),
+        parents=parents,
+        children=generation_of(Blank(np.uint32, n_islands, size, plan.layout.n_words), *outcomes),
+        scratch=Struct(
+            wheels=Blank(np.uint64, n_islands, parents.size),
+            slots=Blank(np.int32, n_islands, n_slots),
+            slot_of=Blank(np.int32, n_islands, size),
+            is_repeat=Blank(np.bool_, n_islands, size),
+            **{name: Blank(np.float64, n_islands, size) for name in ("C", "gamma", "epsilon")},
+            n_slots=n_slots,
+        ),
+        summary=Blank(np.uint8, SUMMARY.itemsize + 4 * plan.layout.n_words),
+        number=int(request.number),
+        n_kinds=0 if limits is None else limits.shape[1],
+        n_islands=n_islands,
+        first_island=0,
+        first_chromosome=0,
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    parameter_bits: int
-    C: Field
-    gamma: Field
-    epsilon: Field
-    n_fields: int
-    relative_gamma: bool
-    genes: Genes
+def generation_of(
+    words: DeviceArray = None, fitness: DeviceArray = None, score: DeviceArray = None, unconverged: DeviceArray = None
+) -> Struct:
+    size = 0 if words is None else words.shape[1]
+    return Struct(words=words, fitness=fitness, score=score, unconverged=unconverged, size=size)
 
-    @classmethod
-    def of(cls, layout: chromosome.Layout) -> Self:
-        genes = layout.genes
-        twin = Genes(
+
+def layout_of(layout: Layout) -> Struct:
+    genes, fields = layout.genes, {"C": layout.C, "gamma": layout.gamma, "epsilon": layout.epsilon or layout.C}
+    return Struct(
+        parameter_bits=int(layout.parameter_bits),
+        **{
+            name: Struct(low=float(field.low), high=float(field.high), exponential=bool(field.exponential))
+            for name, field in fields.items()
+        },
+        n_fields=len(layout.fields),
+        relative_gamma=bool(layout.relative_gamma),
+        genes=Struct(
             count=len(genes),
             prices=genes.prices.astype(np.float64),
             sizes=genes.sizes.astype(np.int32),
@@ -65,118 +88,28 @@ class Layout:
             variances=genes.variances.astype(np.float64),
             max_size=int(min(genes.max_size, genes.sizes.sum())),
             required_size=int(genes.sizes[genes.required].sum()),
-        )
-        C, gamma, epsilon = (
-            Field(float(field.low), float(field.high), bool(field.exponential))
-            for field in (layout.C, layout.gamma, layout.epsilon or layout.C)
-        )
-        return cls(int(layout.parameter_bits), C, gamma, epsilon, len(layout.fields), bool(layout.relative_gamma), twin)
+        ),
+    )
 
 
-@dataclass(frozen=True)
-class Breeding:
-    n_elites: int
-    n_guided: int
-    tournament: bool
-    uniform_crossover: bool
-    crossover_limit: np.uint64
-    parameter_mutation_limit: np.uint64
-    scaled_mutation: bool
-    mask_mutation_limit: np.uint64
-
-    @classmethod
-    def of(cls, breeding: operators.Breeding) -> Self:
-        return cls(
-            n_elites=int(breeding.n_elites),
-            n_guided=int(min(breeding.n_guided, breeding.population_size)),
-            tournament=bool(breeding.tournament),
-            uniform_crossover=bool(breeding.uniform_crossover),
-            crossover_limit=np.uint64(threshold(breeding.crossover_rate)),
-            parameter_mutation_limit=np.uint64(threshold(breeding.parameter_mutation_rate)),
-            scaled_mutation=breeding.mask_mutation_rate is None,
-            mask_mutation_limit=np.uint64(threshold(breeding.mask_mutation_rate or 0.0)),
-        )
+def _breeding(breeding: operators.Breeding) -> Struct:
+    return Struct(
+        n_elites=int(breeding.n_elites),
+        n_guided=int(min(breeding.n_guided, breeding.population_size)),
+        tournament=bool(breeding.tournament),
+        uniform_crossover=bool(breeding.uniform_crossover),
+        crossover_limit=np.uint64(threshold(breeding.crossover_rate)),
+        parameter_mutation_limit=np.uint64(threshold(breeding.parameter_mutation_rate)),
+        scaled_mutation=breeding.mask_mutation_rate is None,
+        mask_mutation_limit=np.uint64(threshold(breeding.mask_mutation_rate or 0.0)),
+    )
 
 
-@dataclass(frozen=True)
-class Objective:
-    accuracy_weight: float
-    feature_weight: float
-    reciprocal: bool
-    cost_scale: float
-    measure: int
-    average: int
-    positive: int
-
-    @classmethod
-    def of(cls, objective: fitness.Objective) -> Self:
-        weights = float(objective.accuracy_weight), float(objective.feature_weight)
-        metric = (int(getattr(objective.metric, name, 0)) for name in ("measure", "average", "positive"))
-        return cls(*weights, bool(objective.reciprocal), float(objective.cost_scale), *metric)
-
-
-@dataclass(frozen=True, eq=False)
-class Generation:
-    words: DeviceArray = None
-    fitness: DeviceArray = None
-    score: DeviceArray = None
-    unconverged: DeviceArray = None
-    size: int = 0
-
-    @classmethod
-    def blank(cls, n_islands: int, size: int, n_words: int) -> Self:
-        fitness, score, unconverged = (Blank(dtype, n_islands, size) for dtype in (np.float64, np.float64, np.bool_))
-        return cls(Blank(np.uint32, n_islands, size, n_words), fitness, score, unconverged, size)
-
-
-@dataclass(frozen=True, eq=False)
-class Scratch:
-    wheels: DeviceArray
-    slots: DeviceArray
-    slot_of: DeviceArray
-    is_repeat: DeviceArray
-    C: DeviceArray
-    gamma: DeviceArray
-    epsilon: DeviceArray
-    n_slots: int
-
-    @classmethod
-    def blank(cls, n_islands: int, size: int, n_parents: int) -> Self:
-        n_slots = 2 * (size + n_parents)  # the hash table is at most half full
-        wheels, slots = Blank(np.uint64, n_islands, n_parents), Blank(np.int32, n_islands, n_slots)
-        slot_of, is_repeat = Blank(np.int32, n_islands, size), Blank(np.bool_, n_islands, size)
-        C, gamma, epsilon = (Blank(np.float64, n_islands, size) for _ in range(3))
-        return cls(wheels, slots, slot_of, is_repeat, C, gamma, epsilon, n_slots)
-
-
-@dataclass(frozen=True, eq=False)
-class Search:
-    layout: Layout
-    breeding: Breeding
-    objective: Objective
-    seeds: DeviceArray
-    initial_limits: DeviceArray
-    keeps_scores: DeviceArray
-    parents: Generation
-    children: Generation
-    scratch: Scratch
-    summary: DeviceArray
-    number: int
-    n_kinds: int
-    n_islands: int
-    first_island: int
-    first_chromosome: int
-
-
-@dataclass(frozen=True, eq=False)
-class Solved:
-    results: Results
-    given_scores: DeviceArray
-    search: int
-    first_index: int
-    first_candidate: int
-    count: int
-    n_splits: int
-    n_classes: int
-    total_weight: float
-    spread: float
+def _objective(objective: fitness.Objective) -> Struct:
+    return Struct(
+        accuracy_weight=float(objective.accuracy_weight),
+        feature_weight=float(objective.feature_weight),
+        reciprocal=bool(objective.reciprocal),
+        cost_scale=float(objective.cost_scale),
+        **{name: int(getattr(objective.metric, name, 0)) for name in ("measure", "average", "positive")},
+    )

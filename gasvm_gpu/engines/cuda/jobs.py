@@ -1,8 +1,4 @@
-"""A `Job` as the kernels take it. Each class is the twin of a struct in kernels/jobs.cuh, which has the shapes.
-
-An array is first a NumPy array or a `Blank`, which `to_device` replaces. None is a null pointer.
-A number's type decides its bytes.
-"""
+"""A `Job` as the structs of kernels/jobs.cuh."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,15 +6,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core import problem as host
-from gasvm_gpu.core.problem import Folds, Problem, Scores
+from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.engines.cuda.device import DeviceArray
-from gasvm_gpu.engines.cuda.transfer import Blank
-from gasvm_gpu.engines.protocols import Task
+from gasvm_gpu.engines.cuda.transfer import Blank, Struct
+from gasvm_gpu.engines.fast_solver import LOOSE_STEPS, LOOSE_TOL, STEP_OVERHEAD
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Task
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 from gasvm_gpu.svm.vote import class_pairs
 
-_ZERO = np.int64(0)
+_MOST_STEPS = 2**30  # the kernel counts a fit's steps in an int
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,132 +46,77 @@ class Places:
         return spread
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    columns: DeviceArray
-    column_gene: DeviceArray
-    labels: DeviceArray
-    run_start: DeviceArray
-    pairs: DeviceArray
-    linear: DeviceArray
-    n_columns: int
-    n_places: int
-    n_classes: int
-    n_pairs: int
-    regression: bool
-    first_lower: float
-    second_lower: float
-    first_upper: float
-    second_upper: float
-    kernel: int
-    degree: int
-    coef0: float
-
-    @classmethod
-    def of(cls, problem: Problem, places: Places) -> Self:
-        dual, kernel, regression = problem.dual, problem.kernel, problem.targets is not None
+def rows_of(problem: Problem, places: Places) -> Struct:
+    dual, kernel, regression = problem.dual, problem.kernel, problem.targets is not None
+    pairs = class_pairs(len(places.run_start) - 1)
+    return Struct(
+        columns=places.spread(problem.matrix.T),
+        column_gene=problem.column_gene.astype(np.int32),
+        labels=places.spread(problem.labels[None]).astype(np.int32),
+        run_start=places.run_start.astype(np.int32),
+        pairs=np.array(pairs, np.int32),
+        linear=places.spread(dual.linear),
+        n_columns=problem.matrix.shape[1],
+        n_places=places.count,
+        n_classes=int(problem.n_classes),
+        n_pairs=len(pairs),
+        regression=regression,
         # A regression's row takes the side of its coefficient's sign, so each side has half of the box.
-        boxes = (dual.lower[0], 0.0, 0.0, dual.upper[1]) if regression else (*dual.lower, *dual.upper)
-        pairs = class_pairs(len(places.run_start) - 1)
-        return cls(
-            places.spread(problem.matrix.T),
-            problem.column_gene.astype(np.int32),
-            places.spread(problem.labels[None]).astype(np.int32),
-            places.run_start.astype(np.int32),
-            np.array(pairs, np.int32),
-            places.spread(dual.linear),
-            *(problem.matrix.shape[1], places.count, int(problem.n_classes), len(pairs), regression),
-            *boxes,
-            *(KERNEL_NAMES.index(kernel.name), int(kernel.degree), float(kernel.coef0)),
-        )
+        first_lower=dual.lower[0],
+        second_lower=0.0 if regression else dual.lower[1],
+        first_upper=0.0 if regression else dual.upper[0],
+        second_upper=dual.upper[1],
+        kernel=KERNEL_NAMES.index(kernel.name),
+        degree=int(kernel.degree),
+        coef0=float(kernel.coef0),
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class Splits:
-    weights: DeviceArray
-    slot_place: DeviceArray
-    first_slot: DeviceArray
-    slot_weight: DeviceArray
-    n_splits: int
-    n_slots: int
-
-    @classmethod
-    def of(cls, folds: Folds, places: Places) -> Self:
-        weights, slot_place = places.spread(folds.weights), places.of_row[folds.slot_row].astype(np.int32)
-        return cls(weights, slot_place, folds.first_slot, folds.score_weights, folds.n_splits, folds.n_slots)
+def candidates_of(
+    C: DeviceArray, gamma: DeviceArray, epsilon: DeviceArray, words: DeviceArray, is_repeat: DeviceArray, start: int
+) -> Struct:
+    sizes = {"count": len(words), "n_words": words.shape[1], "mask_start": start}
+    return Struct(C=C, gamma=gamma, epsilon=epsilon, words=words, is_repeat=is_repeat, **sizes)
 
 
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    C: DeviceArray
-    gamma: DeviceArray
-    epsilon: DeviceArray
-    words: DeviceArray
-    is_repeat: DeviceArray
-    count: int
-    n_words: int
-    mask_start: int
-
-    @classmethod
-    def of(cls, candidates: host.Candidates) -> Self:
-        packed = np.packbits(candidates.masks, axis=1, bitorder="little")
-        words = np.zeros((len(packed), -(-packed.shape[1] // 4)), "<u4")
-        words.view(np.uint8)[:, : packed.shape[1]] = packed
-        C, gamma, epsilon = (np.asarray(values, np.float64) for values in candidates.parameters)
-        return cls(C, gamma, epsilon, words, None, len(words), words.shape[1], 0)
+def packed(candidates: Candidates) -> Struct:
+    as_bytes = np.packbits(candidates.masks, axis=1, bitorder="little")
+    words = np.ascontiguousarray(np.pad(as_bytes, [(0, 0), (0, -as_bytes.shape[1] % 4)])).view("<u4")
+    C, gamma, epsilon = (np.asarray(values, np.float64) for values in candidates.parameters)
+    return candidates_of(C, gamma, epsilon, words, None, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class Results:
-    decisions: DeviceArray
-    unconverged: DeviceArray
-    n_iter: DeviceArray
-    confusion: DeviceArray
-    predictions: DeviceArray
-    weighted_confusion: DeviceArray
-    errors: DeviceArray
-
-    @classmethod
-    def blank(cls, count: int, problem: Problem, task: Task) -> Self:
-        folds, classes, regression = task.folds, (problem.n_classes,) * 2, problem.targets is not None
-        predicts = task.keep_predictions and not regression
-        return cls(
-            Blank(np.float64, count, folds.n_slots, problem.n_pairs),
-            Blank(np.bool_, count),
-            Blank(np.uint64, count),
-            Blank(np.int32, count, folds.n_splits, *classes),
-            Blank(np.int32, count, folds.n_slots) if predicts else None,
-            Blank(np.float64, count, *classes) if predicts and folds.slot_weight is not None else None,
-            Blank(np.float64, count, folds.n_splits, 2) if regression else None,
-        )
-
-    def scores(self) -> Scores:
-        """Once the arrays are on the host."""
-        outcomes = self.confusion, ~self.unconverged, self.n_iter.astype(np.int64)
-        return Scores(*outcomes, self.predictions, self.decisions, self.errors)
-
-
-@dataclass(frozen=True)
-class Cut:
-    n_pieces: int
-    n_pairs: int
-    by_split: bool
-    n_fillings: int = 0
-    n_filled: int = 0
-    origin: np.int64 = _ZERO
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    rows: Rows
-    splits: Splits
-    candidates: Candidates
-    results: Results
-    cut: Cut
-    tol: float
-    max_iter: int
-    seeding: bool
-    first_candidate: int
+def job_of(rows: Struct, places: Places, candidates: Struct, task: Task) -> Struct:
+    """Its cut, and its place in the launch, are settled later."""
+    folds, count, classes = task.folds, candidates.count, (rows.n_classes, rows.n_classes)
+    predicts, weighted = task.keep_predictions and not rows.regression, folds.slot_weight is not None
+    limit = LOOSE_STEPS * (places.largest_pair + STEP_OVERHEAD) if task.tol >= LOOSE_TOL else STEP_LIMIT
+    return Struct(
+        rows=rows,
+        splits=Struct(
+            weights=places.spread(folds.weights),
+            slot_place=places.of_row[folds.slot_row].astype(np.int32),
+            first_slot=folds.first_slot,
+            slot_weight=folds.score_weights,
+            n_splits=folds.n_splits,
+            n_slots=folds.n_slots,
+        ),
+        candidates=candidates,
+        results=Struct(
+            decisions=Blank(np.float64, count, folds.n_slots, rows.n_pairs),
+            unconverged=Blank(np.bool_, count),
+            n_iter=Blank(np.uint64, count),
+            confusion=Blank(np.int32, count, folds.n_splits, *classes),
+            predictions=Blank(np.int32, count, folds.n_slots) if predicts else None,
+            weighted_confusion=Blank(np.float64, count, *classes) if predicts and weighted else None,
+            errors=Blank(np.float64, count, folds.n_splits, 2) if rows.regression else None,
+        ),
+        cut=None,
+        tol=float(task.tol),
+        max_iter=int(min(limit if task.max_iter is None else task.max_iter, _MOST_STEPS)),
+        seeding=task.allows_seeding and not task.few_fits,
+        first_candidate=0,
+    )
 
 
 @dataclass(frozen=True)
@@ -192,12 +133,3 @@ class Tally:
     smo_steps: int = 0
     newton_steps: int = 0
     kernel_rows: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class Queue:
-    fillings: DeviceArray
-    fittings: DeviceArray
-    tally: DeviceArray
-    first_job: int
-    end_job: int

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.engines.cuda.device import DeviceArray, cupy
+from gasvm_gpu.engines.cuda.transfer import Struct
 
 # Only an explicit `fma` is fused, or two variants of a kernel could round differently.
 NVRTC_OPTIONS = ("--std=c++17", "--fmad=false")
@@ -52,7 +53,7 @@ class Kernel:
         | contiguous CuPy array, None | pointer, null pointer                          |
         | bool, int, float            | bool, int, double                              |
         | NumPy scalar                | the type of the same kind and size             |
-        | dataclass of any of these   | struct with the same fields in the same order  |
+        | `Struct` of any of these    | struct with the same fields in the same order  |
         """
         grid = blocks if isinstance(blocks, tuple) else (blocks,)
         if 0 in grid:
@@ -63,8 +64,8 @@ class Kernel:
         self.raw(grid, (threads,), tuple(map(_argument, arguments)), shared_mem=shared_bytes)
 
 
-def table(structs: Sequence[Any]) -> DeviceArray:
-    """Dataclasses of one class, as an array of structs. It has only their arrays' addresses: keep those alive."""
+def table(structs: Sequence[Struct]) -> DeviceArray:
+    """An array of structs of one kind. It has only their arrays' addresses: keep those alive."""
     array_type = cupy().ndarray
     records = np.array([_values(struct, array_type) for struct in structs], _record(structs[0]))
     return cupy().asarray(records.view(np.uint8))
@@ -86,7 +87,7 @@ def _kernel(cp: Any, device: int, program: Program, name: str) -> Kernel:
 
 
 def _argument(value: Any) -> Any:
-    if is_dataclass(value):  # CuPy passes a NumPy array of one element by value
+    if isinstance(value, Struct):  # CuPy passes a NumPy array of one element by value
         return np.array(_values(value, cupy().ndarray), _record(value))
     if isinstance(value, cupy().ndarray | np.ndarray):
         return value
@@ -95,14 +96,14 @@ def _argument(value: Any) -> Any:
 
 def _record(value: Any) -> np.dtype:
     """The C type that stands for a value. NumPy aligns a record as C does."""
-    if is_dataclass(value):
+    if isinstance(value, Struct):
         return np.dtype([(name, _record(member)) for name, member in vars(value).items()], align=True)
     if value is None or isinstance(value, cupy().ndarray):
         return np.dtype(np.uint64)
     return np.dtype(np.int32 if isinstance(value, int) and not isinstance(value, bool) else type(value))
 
 
-def _values(struct: Any, array_type: Any) -> tuple[Any, ...]:
+def _values(struct: Struct, array_type: Any) -> tuple[Any, ...]:
     """Its members as NumPy takes a record, with an address for each array."""
     values = []
     for value in vars(struct).values():
@@ -110,7 +111,7 @@ def _values(struct: Any, array_type: Any) -> tuple[Any, ...]:
             values.append(value.data.ptr)
         elif value is None or isinstance(value, (int, float, np.generic)):
             values.append(0 if value is None else value)
-        elif is_dataclass(value):
+        elif isinstance(value, Struct):
             values.append(_values(value, array_type))
         else:
             raise TypeError("a kernel cannot read a host array, and ignores strides")

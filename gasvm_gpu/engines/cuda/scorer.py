@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from gasvm_gpu.core.fitness import Floats, RowMetric
-from gasvm_gpu.core.operators import initial_limits
 from gasvm_gpu.core.problem import Problem, Scores, target_spread
-from gasvm_gpu.engines.cuda.islands import PROGRAM, Breeding, Generation, Layout, Objective, Scratch, Search, Solved
-from gasvm_gpu.engines.cuda.jobs import Candidates, Results
+from gasvm_gpu.engines.cuda.device import DeviceArray, too_large
+from gasvm_gpu.engines.cuda.islands import PROGRAM, SUMMARY, generation_of, layout_of, search_of
+from gasvm_gpu.engines.cuda.jobs import candidates_of, packed
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, blocks_for, table
-from gasvm_gpu.engines.cuda.solver import Prepared, Solver, too_large
-from gasvm_gpu.engines.cuda.transfer import Blank, bytes_of, to_device, to_host
+from gasvm_gpu.engines.cuda.solver import Prepared, Solver
+from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, to_device, to_host
 from gasvm_gpu.engines.evaluator import Call, Evaluator, Part
 from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
 from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary, or_raise
@@ -20,7 +21,6 @@ from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary, or_ra
 _RESULT_SHARE = 0.25  # of the solver's budget, for a batch's results
 _MOST_RESULT_BYTES = 1 << 30  # since they may all go to the host
 _WARP_LANES = 32
-_SUMMARY = np.dtype("f8, f8, f8, i4, i4")  # as in kernels/summary.cu
 
 
 class CudaScorer(Solver):
@@ -37,8 +37,8 @@ class DeviceEvolved:
     summary: Summary
     n_fitted: int
     request: Evolve  # without its parents
-    layout: Layout
-    generation: Generation
+    layout: Struct
+    generation: Struct
 
     def snapshot(self) -> Snapshot:
         return Snapshot(*to_host([self.generation.words, self.generation.fitness]))
@@ -53,11 +53,21 @@ class DevicePopulations:
         self.batch_bytes = min(_MOST_RESULT_BYTES, int(_RESULT_SHARE * solver.budget()))
         if not requests:
             return
-        self._searches = searches = _searches(requests)
-        self._table, last = table(searches), searches[-1]
-        count, arguments = last.first_chromosome + last.n_islands * last.children.size, (self._table, len(searches))
+        self._searches = searches = list(map(_search, requests))
+        n_islands = count = 0
+        for search in searches:
+            search.first_island, n_islands = n_islands, n_islands + search.n_islands
+            search.first_chromosome, count = count, count + search.n_islands * search.children.size
+        needed = bytes_of(searches)
+        try:  # what the next generation needs is allocated apart from what it does not
+            to_device([lasting for search in searches for lasting in (search.layout, search.children)])
+            to_device(searches)
+        except MemoryError:
+            raise too_large(needed) from None
+        self._table = table(searches)
+        arguments = self._table, len(searches)
         if any(search.number and not search.breeding.tournament for search in searches):
-            PROGRAM.kernel("build_wheels").launch(last.first_island + last.n_islands, BLOCK_THREADS, *arguments)
+            PROGRAM.kernel("build_wheels").launch(n_islands, BLOCK_THREADS, *arguments)
         PROGRAM.kernel("breed").launch(blocks_for(_WARP_LANES * count, THREADS), THREADS, *arguments)
         PROGRAM.kernel("decode").launch(blocks_for(count, THREADS), THREADS, *arguments)
 
@@ -74,14 +84,15 @@ class DevicePopulations:
         asked = [(part.request.problem, self._candidates(part), part.task) for part in parts]
         results = dict(zip(parts, self._solver.solve(asked, call.poll), strict=True))
         for_host = {
-            part: (own if part.task.keep_decisions else replace(own, decisions=None), candidates.is_repeat)
-            for (part, own), (_, candidates, _) in zip(results.items(), asked, strict=True)
+            part: _wanted(results[part], part.task, candidates)
+            for part, (_, candidates, _) in zip(parts, asked, strict=True)
             if isinstance(part.request, Job) or isinstance(part.request.plan.objective.metric, RowMetric)
         }
-        given: dict[Part, Floats] = {}
-        of_jobs = []
-        for part, (own, is_repeat) in zip(for_host, to_host([*for_host.values()]), strict=True):
-            scores = own.scores()
+        arrays = iter(to_host([array for wanted in for_host.values() for array in wanted]))
+        given, of_jobs = dict[Part, Floats](), []
+        for part, wanted in for_host.items():
+            is_repeat, confusion, unconverged, n_iter, *kept = islice(arrays, len(wanted))
+            scores = Scores(confusion, ~unconverged, n_iter.astype(np.int64), *kept)
             if isinstance(part.request, Job):
                 of_jobs.append((part.request, scores))
             else:
@@ -97,71 +108,55 @@ class DevicePopulations:
         PROGRAM.kernel("summarise").launch(len(self._searches), BLOCK_THREADS, self._table)
         searches, evolved = [self._searches[self._numbers[request]] for request in requests], []
         for request, search, data in zip(requests, searches, to_host([s.summary for s in searches]), strict=True):
-            *figures, n_fitted = data[: _SUMMARY.itemsize].view(_SUMMARY).item()
-            summary = Summary(data[_SUMMARY.itemsize :].view(np.uint32)[None], *figures)
+            *figures, n_fitted = data[: SUMMARY.itemsize].view(SUMMARY).item()
+            summary = Summary(data[SUMMARY.itemsize :].view(np.uint32)[None], *figures)
             asked = replace(request, tasks=tuple(request.tasks), parents=None, density=None)
             evolved.append(DeviceEvolved(summary, n_fitted, asked, search.layout, search.children))
         return evolved
 
-    def _candidates(self, part: Part) -> Candidates:
+    def _candidates(self, part: Part) -> Struct:
         if isinstance(part.request, Job):
-            return Candidates.of(part.job().candidates)
+            return packed(part.job().candidates)
         search, layout = self._searches[self._numbers[part.request]], part.request.plan.layout
         scratch = search.scratch
         arrays = scratch.C, scratch.gamma, scratch.epsilon, search.children.words, scratch.is_repeat
         C, gamma, epsilon, words, is_repeat = (array[part.island, part.which] for array in arrays)
-        return Candidates(C, gamma, epsilon, words, is_repeat, len(C), layout.n_words, int(layout.mask_start))
+        return candidates_of(C, gamma, epsilon, words, is_repeat, int(layout.mask_start))
 
-    def _assess(self, results: dict[Part, Results], given: dict[Part, Floats]) -> None:
+    def _assess(self, results: dict[Part, Struct], given: dict[Part, Floats]) -> None:
         runs, count = [], 0
         for part, own in results.items():
             number, problem, folds = self._numbers[part.request], part.request.problem, part.task.folds
-            first = part.island * self._searches[number].children.size + part.start
-            sizes = part.end - part.start, folds.n_splits, int(problem.n_classes), float(folds.score_weights.sum())
-            spread = 0.0 if problem.targets is None else target_spread(problem.targets, folds)
-            runs.append(Solved(own, given.get(part), number, first, count, *sizes, spread))
-            count += part.end - part.start
-        if runs := to_device(runs):
+            solved = Struct(  # as in kernels/fitness.cu
+                results=own,
+                given_scores=given.get(part),
+                search=number,
+                first_index=part.island * self._searches[number].children.size + part.start,
+                first_candidate=count,
+                count=part.end - part.start,
+                n_splits=folds.n_splits,
+                n_classes=int(problem.n_classes),
+                total_weight=float(folds.score_weights.sum()),
+                spread=0.0 if problem.targets is None else target_spread(problem.targets, folds),
+            )
+            runs.append(solved)
+            count += solved.count
+        if runs:
+            to_device(runs)
             PROGRAM.kernel("assess").launch(blocks_for(count, THREADS), THREADS, self._table, table(runs), len(runs))
 
 
-def _searches(requests: Sequence[Evolve]) -> list[Search]:
-    """On the device. What the next generation needs is allocated apart from what it does not."""
-    searches, n_islands, n_chromosomes = [], 0, 0
-    for request in requests:
-        searches.append(search := _search(request, n_islands, n_chromosomes))
-        n_islands, n_chromosomes = n_islands + search.n_islands, n_chromosomes + search.n_islands * search.children.size
-    try:
-        lasting = zip(searches, to_device([(search.layout, search.children) for search in searches]), strict=True)
-        return to_device([replace(search, layout=layout, children=children) for search, (layout, children) in lasting])
-    except MemoryError:
-        raise too_large(bytes_of(searches)) from None
+def _wanted(results: Struct, task: Task, candidates: Struct) -> list[DeviceArray]:
+    """Which candidates were passed over, and then the arrays of `Scores`."""
+    kept = results.predictions, results.decisions if task.keep_decisions else None, results.errors
+    return [candidates.is_repeat, results.confusion, results.unconverged, results.n_iter, *kept]
 
 
-def _search(request: Evolve, first_island: int, first_chromosome: int) -> Search:
-    plan, earlier, n_islands = request.plan, request.parents, len(request.tasks)
-    layout, parents, keeps_scores = None, Generation(), np.zeros(n_islands, np.bool_)
+def _search(request: Evolve) -> Struct:
+    earlier, layout = request.parents, request.plan.layout
     if isinstance(earlier, DeviceEvolved):
-        layout, parents = earlier.layout if earlier.request.plan.layout is plan.layout else None, earlier.generation
-        keeps_scores[:] = [now is before for now, before in zip(request.tasks, earlier.request.tasks, strict=True)]
-    elif isinstance(earlier, Snapshot):
-        parents = Generation(earlier.population, earlier.fitness, size=earlier.fitness.shape[1])
-    size, n_words = int(plan.breeding.population_size), plan.layout.n_words
-    limits = None if request.number else initial_limits(request.densities, plan.layout)
-    return Search(
-        layout=layout or Layout.of(plan.layout),
-        breeding=Breeding.of(plan.breeding),
-        objective=Objective.of(plan.objective),
-        seeds=request.seeds,
-        initial_limits=limits,
-        keeps_scores=keeps_scores,
-        parents=parents,
-        children=Generation.blank(n_islands, size, n_words),
-        scratch=Scratch.blank(n_islands, size, parents.size),
-        summary=Blank(np.uint8, _SUMMARY.itemsize + 4 * n_words),
-        number=int(request.number),
-        n_kinds=0 if limits is None else limits.shape[1],
-        n_islands=n_islands,
-        first_island=first_island,
-        first_chromosome=first_chromosome,
-    )
+        keeps_scores = [now is before for now, before in zip(request.tasks, earlier.request.tasks, strict=True)]
+        twin = earlier.layout if earlier.request.plan.layout is layout else layout_of(layout)
+        return search_of(request, twin, earlier.generation, keeps_scores)
+    parents = generation_of(earlier.population, earlier.fitness) if isinstance(earlier, Snapshot) else generation_of()
+    return search_of(request, layout_of(layout), parents, [False] * len(request.tasks))

@@ -1,17 +1,22 @@
-"""Copies to the device and back. Each moves all the arrays in a list of dataclasses at once, however many they are."""
+"""Structs for the kernels, and copies to the device and back. One copy moves any number of arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from gasvm_gpu.engines.cuda.device import DeviceArray, cupy
 
-Tree = TypeVar("Tree")  # lists, tuples and dataclasses, one inside another
-
 _ALIGNMENT = 128  # a line of the card's cache
-_NUMBERS = frozenset({bool, int, float, np.int64, np.uint64, type(None)})  # most members, and so passed over first
+
+
+class Struct(SimpleNamespace):
+    """The twin of a struct in kernels/, which says what it holds. It has the same members, in the same order.
+
+    An array is first a NumPy array or a `Blank`, which `to_device` replaces. `Kernel.launch` has the C types.
+    """
 
 
 class Blank:
@@ -26,37 +31,46 @@ def upload(array: np.ndarray) -> DeviceArray:
     return cupy().asarray(np.ascontiguousarray(array))
 
 
-def to_device(tree: Tree) -> Tree:
-    """NumPy arrays become parts of one device array, and each `Blank` a part of another, which is all zeros."""
-    leaves, placed = _leaves(tree, []), dict[int, DeviceArray]()
-    if arrays := [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]:
-        staged = np.empty(_n_bytes(arrays), np.uint8)
-        for array, view in zip(arrays, _views(staged, arrays), strict=True):
-            view[...] = array
-        placed.update(zip(map(id, arrays), _views(upload(staged), arrays), strict=True))
-    if blanks := [leaf for leaf in leaves if isinstance(leaf, Blank)]:
-        placed.update(zip(map(id, blanks), _views(cupy().zeros(_n_bytes(blanks), np.uint8), blanks), strict=True))
-    return _replaced(tree, placed)
+def to_device(structs: Sequence[Struct], memory: DeviceArray = None) -> None:
+    """In place. NumPy arrays become parts of one device array, and each `Blank` a part of `memory` or of new zeros."""
+    members = _unplaced(structs)
+    for kind in np.ndarray, Blank:
+        own = [member for member in members if isinstance(member[2], kind)]
+        if not (arrays := [array for _, _, array in own]):
+            continue
+        if kind is Blank:
+            whole = cupy().zeros(_n_bytes(arrays), np.uint8) if memory is None else memory
+        else:
+            staged = np.empty(_n_bytes(arrays), np.uint8)
+            for array, view in zip(arrays, _views(staged, arrays), strict=True):
+                view[...] = array
+            whole = upload(staged)
+        for (struct, name, _), view in zip(own, _views(whole, arrays), strict=True):
+            setattr(struct, name, view)
 
 
-def carved(tree: Tree, memory: DeviceArray) -> Tree:
-    """Each array, which must be a `Blank`, becomes a part of `memory`, with whatever is there."""
-    blanks = _leaves(tree, [])
-    return _replaced(tree, dict(zip(map(id, blanks), _views(memory, blanks), strict=True)))
+def to_host(arrays: Sequence[DeviceArray]) -> list[Any]:
+    """It waits for the device once, if there is anything to copy. None stays None."""
+    given = [array for array in arrays if array is not None]
+    data = cupy().concatenate([array.reshape(-1).view(np.uint8) for array in given]).get() if given else None
+    views = _views(data, given, alignment=1)
+    return [None if array is None else np.require(next(views), requirements="A") for array in arrays]
 
 
-def to_host(tree: Tree) -> Tree:
-    """It waits for the device once, if there is anything to copy."""
-    if not (arrays := _leaves(tree, [])):
-        return tree
-    data = cupy().concatenate([array.reshape(-1).view(np.uint8) for array in arrays]).get()
-    views = (np.require(view, requirements="A") for view in _views(data, arrays, alignment=1))
-    return _replaced(tree, dict(zip(map(id, arrays), views, strict=True)))
+def bytes_of(structs: Sequence[Struct]) -> int:
+    """What `to_device` has yet to allocate for them."""
+    return _n_bytes([array for _, _, array in _unplaced(structs)])
 
 
-def bytes_of(tree: Any) -> int:
-    """What its arrays take on the device."""
-    return _n_bytes(_leaves(tree, []))
+def _unplaced(structs: Iterable[Struct]) -> list[tuple[Struct, str, Any]]:
+    found = []
+    for struct in structs:
+        for name, value in vars(struct).items():
+            if isinstance(value, (np.ndarray, Blank)):
+                found.append((struct, name, value))
+            elif isinstance(value, Struct):
+                found += _unplaced([value])
+    return found
 
 
 def _n_bytes(arrays: Sequence[Any]) -> int:
@@ -68,23 +82,3 @@ def _views(memory: Any, arrays: Sequence[Any], alignment: int = _ALIGNMENT) -> I
     for array in arrays:
         yield memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
         start += array.nbytes + -array.nbytes % alignment
-
-
-def _leaves(tree: Any, found: list[Any]) -> list[Any]:
-    """Adds its arrays to `found`."""
-    if hasattr(tree, "shape"):
-        found.append(tree)
-    else:
-        for branch in tree if isinstance(tree, (list, tuple)) else vars(tree).values():
-            if type(branch) not in _NUMBERS:
-                _leaves(branch, found)
-    return found
-
-
-def _replaced(tree: Any, by_id: dict[int, Any]) -> Any:
-    if hasattr(tree, "shape"):
-        return by_id.get(id(tree), tree)
-    is_sequence = isinstance(tree, (list, tuple))
-    branches = tree if is_sequence else vars(tree).values()
-    new = [branch if type(branch) in _NUMBERS else _replaced(branch, by_id) for branch in branches]
-    return type(tree)(new) if is_sequence else type(tree)(*new)

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from gasvm_gpu.engines.cuda.device import DeviceArray, Limits
+from gasvm_gpu.engines.cuda.device import Limits
 from gasvm_gpu.engines.cuda.program import Program
-from gasvm_gpu.engines.cuda.transfer import Blank, bytes_of
+from gasvm_gpu.engines.cuda.transfer import Blank, Struct, bytes_of
 from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SLOW_FLOAT64, CUDA_SQUARE, DEFINES, ENTRANTS, NEWTON_COST
 
 # As in kernels/state.cuh.
@@ -60,6 +60,11 @@ class Tuning:
     def tier(self, n_rows: int) -> Tier:
         return next(tier for tier in self.tiers if n_rows <= tier.max_rows)
 
+    def pace(self, limits: Limits) -> Struct:
+        factor = CUDA_SLOW_FLOAT64 if limits.float64_slowdown >= self.slow_float64_ratio else 1.0
+        square, cube = factor * self.newton_square_cost, factor * self.newton_cube_cost
+        return Struct(newton_square_cost=square, newton_cube_cost=cube, slice_cycles=np.int64(self.slice_cycles))
+
     def with_tier(self, tier: Tier) -> Self:
         """The same, but with that block for problems of every size."""
         return replace(self, tiers=(replace(tier, max_rows=inf),))
@@ -97,51 +102,6 @@ VARIANTS = (*(Variant(tier, True) for tier in TUNING.tiers), Variant(TUNING.tier
 def static_shared_bytes(tier: Tier) -> int:
     """No less than the program declares: a test holds the compiler's figure against it."""
     return 8 * tier.threads + 512
-
-
-@dataclass(frozen=True)
-class Pace:
-    """The twin of `Pace` in kernels/state.cuh."""
-
-    newton_square_cost: float
-    newton_cube_cost: float
-    slice_cycles: np.int64
-
-    @classmethod
-    def of(cls, tuning: Tuning, limits: Limits) -> Self:
-        factor = CUDA_SLOW_FLOAT64 if limits.float64_slowdown >= tuning.slow_float64_ratio else 1.0
-        return cls(factor * tuning.newton_square_cost, factor * tuning.newton_cube_cost, np.int64(tuning.slice_cycles))
-
-
-@dataclass(frozen=True, eq=False)
-class Workspace:
-    """The twin of `Workspace` in kernels/state.cuh, which says what each array holds. No size changes a score."""
-
-    progress: DeviceArray
-    resident: DeviceArray
-    gradient: DeviceArray
-    applied: DeviceArray
-    listed: DeviceArray
-    selected: DeviceArray
-    norms: DeviceArray
-    cache: DeviceArray
-    line_place: DeviceArray
-    place_line: DeviceArray
-    directions: DeviceArray
-    ridge: DeviceArray
-    coupling: DeviceArray
-    max_columns: int
-    max_places: int
-    max_rows: int
-    cache_lines: int
-    basis_capacity: int
-    scratch_length: int
-    resident_bytes: int
-    whole_matrices: bool
-
-    @property
-    def n_blocks(self) -> int:
-        return self.progress.shape[0]
 
 
 @dataclass(frozen=True)
@@ -205,27 +165,24 @@ class Block:
 
     @property
     def least_bytes(self) -> int:
-        return bytes_of(self._workspace(1, FEWEST_CACHE_LINES))
+        return bytes_of([self.workspace(1, FEWEST_CACHE_LINES)])
 
-    def plan(self, budget: int, n_pieces: int, matrix_entries: int, ample_cache_lines: int) -> Workspace:
-        """With whole kernel matrices, if any are asked for and fit in `budget` bytes. Otherwise with the largest caches
-        that do, or else the smallest workspace."""
-        n_blocks = min(n_pieces, self.per_card)
-        if matrix_entries and bytes_of(whole := self._workspace(n_blocks, self.n_places, matrix_entries)) <= budget:
-            return whole
-        fixed_bytes, line_bytes = bytes_of(self._workspace(1, 0)), 4 * (self.n_places + 1)
+    def with_caches(self, budget: int, n_pieces: int, ample_cache_lines: int) -> Struct:
+        """The workspace with the largest caches that fit in `budget` bytes, or else the smallest."""
+        fixed_bytes, line_bytes = bytes_of([self.workspace(1, 0)]), 4 * (self.n_places + 1)
         ample = max(FEWEST_CACHE_LINES, min(self.max_rows, ample_cache_lines))
-        n_blocks = max(1, min(n_blocks, budget // (fixed_bytes + ample * line_bytes)))
+        n_blocks = max(1, min(n_pieces, self.per_card, budget // (fixed_bytes + ample * line_bytes)))
         cache_lines = (budget // n_blocks - fixed_bytes) // line_bytes
-        return self._workspace(n_blocks, max(FEWEST_CACHE_LINES, min(self.n_places, cache_lines)))
+        return self.workspace(n_blocks, max(FEWEST_CACHE_LINES, min(self.n_places, cache_lines)))
 
     @property
     def _scratch_bytes(self) -> int:
         return 8 * _SCRATCH_VECTORS * self.scratch_length
 
-    def _workspace(self, n_blocks: int, cache_lines: int, matrix_entries: int = 0) -> Workspace:
-        capacity, cached = self.basis_capacity, not matrix_entries
-        return Workspace(
+    def workspace(self, n_pieces: int, cache_lines: int, matrix_entries: int = 0) -> Struct:
+        """As in kernels/state.cuh. None of its sizes changes a score."""
+        n_blocks, capacity, cached = min(n_pieces, self.per_card), self.basis_capacity, not matrix_entries
+        return Struct(
             progress=Blank(np.uint8, n_blocks, _PROGRESS_BYTES),
             resident=Blank(np.uint8, n_blocks, self.resident_bytes),
             gradient=Blank(np.float64, n_blocks, self.max_rows),

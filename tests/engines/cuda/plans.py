@@ -8,9 +8,8 @@ from gasvm_gpu.core.chromosome import Field, Genes, Layout
 from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
 from gasvm_gpu.core.operators import Breeding
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
-from gasvm_gpu.engines.cuda.jobs import Results
 from gasvm_gpu.engines.cuda.scorer import DevicePopulations
-from gasvm_gpu.engines.cuda.transfer import to_device, to_host
+from gasvm_gpu.engines.cuda.transfer import Struct, to_device, to_host
 from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Job, Plan, Task
 from gasvm_gpu.engines.requests import Evolve
@@ -72,19 +71,27 @@ class MadeUp:
         return list(map(self.scores, jobs))
 
     def solve(self, asked, poll):
-        jobs = [Job(problem, unpacked(to_host(own), problem), task) for problem, own, task in asked]
-        return to_device([self.results(scores) for scores in self.score(jobs, poll)])
+        jobs = [Job(problem, unpacked(own, problem), task) for problem, own, task in asked]
+        results = [self.results(scores) for scores in self.score(jobs, poll)]
+        to_device(results)
+        return results
 
-    def results(self, s):
-        return Results(
-            s.decisions, ~s.converged, s.n_iter.astype(np.uint64), s.confusion, s.predictions, None, s.errors
+    def results(self, scores):
+        return Struct(
+            decisions=scores.decisions,
+            unconverged=~scores.converged,
+            n_iter=scores.n_iter.astype(np.uint64),
+            confusion=scores.confusion,
+            predictions=scores.predictions,
+            weighted_confusion=None,
+            errors=scores.errors,
         )
 
 
 def unpacked(candidates, problem):
-    bits = np.unpackbits(candidates.words.view(np.uint8), axis=1, bitorder="little") > 0
-    masks = bits[:, candidates.mask_start :][:, : problem.column_gene.max() + 1]
-    return Candidates(candidates.C, candidates.gamma, masks, candidates.epsilon)
+    C, gamma, epsilon, words = to_host([candidates.C, candidates.gamma, candidates.epsilon, candidates.words])
+    bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little") > 0
+    return Candidates(C, gamma, bits[:, candidates.mask_start :][:, : problem.column_gene.max() + 1], epsilon)
 
 
 def on_device(solver=None):

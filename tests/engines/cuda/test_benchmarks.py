@@ -11,6 +11,7 @@ from bench import gpu_check, gpu_speed, gpu_static, gpu_sweep
 from bench.gpu_check import Stage
 from gasvm_gpu.engines.cuda.device import cupy
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
+from gasvm_gpu.engines.cuda.transfer import Struct
 from gasvm_gpu.engines.cuda.workspace import TUNING
 from gasvm_gpu.evaluation.speed import Workload
 from tests.engines.reference import Case
@@ -79,7 +80,9 @@ def test_the_benchmark_reports_both_targets(emulator, capsys):
 
 def test_the_benchmark_does_not_time_wrong_answers(emulator, monkeypatch):
     def spoilt(self, asked, poll):
-        return solve(self, [(problem, replace(own, C=own.C / 1e9), task) for problem, own, task in asked], poll)
+        return solve(
+            self, [(problem, Struct(**vars(own) | {"C": own.C / 1e9}), task) for problem, own, task in asked], poll
+        )
 
     solve = CudaScorer.solve
     monkeypatch.setattr(CudaScorer, "solve", spoilt)

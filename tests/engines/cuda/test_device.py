@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 import gasvm_gpu
 from gasvm_gpu.engines.cuda.device import cupy, free_bytes, limits, require_gpu
 from gasvm_gpu.engines.cuda.program import KERNELS, Program
+from gasvm_gpu.engines.cuda.transfer import Struct
 from gasvm_gpu.errors import EngineUnavailableError
 from tests.tables import planted, quick
 
@@ -76,21 +76,6 @@ def test_cupy_loads_whether_or_not_its_cache_can_be_written(tmp_path, monkeypatc
     assert ("CUPY_CACHE_IN_MEMORY" not in os.environ) == writable == folder.is_dir()
 
 
-@dataclass
-class Inner:
-    flag: bool
-    real: float
-
-
-@dataclass
-class Outer:
-    small: np.int16
-    inner: Inner
-    count: int
-    absent: object
-    out: object
-
-
 def test_structs_arrive_whole_and_all_shared_memory_can_be_used(gpu, tmp_path):
     (tmp_path / "echo.cu").write_text("""
         struct Inner { bool flag; double real; };
@@ -105,7 +90,13 @@ def test_structs_arrive_whole_and_all_shared_memory_can_be_used(gpu, tmp_path):
         }
     """)
     kernel = Program((str(tmp_path / "echo.cu"),), (("VALUE", 42),)).kernel("echo")
-    outer = Outer(np.int16(-3), Inner(True, 0.1), 2**31 - 1, None, gpu.empty(6, np.float64))
+    outer = Struct(
+        small=np.int16(-3),
+        inner=Struct(flag=True, real=0.1),
+        count=2**31 - 1,
+        absent=None,
+        out=gpu.empty(6, np.float64),
+    )
     shared_bytes = limits().shared_bytes_per_block
     kernel.launch(1, 6, outer, shared_bytes - 1, shared_bytes=shared_bytes)
     assert outer.out.get().tolist() == [-3, 1, 0.1, 2**31 - 1, 1, 42]
