@@ -136,7 +136,7 @@ def _search(
     yield f"Candidates were scored by {name(settings['scoring'])} {where}{weighed}."
     if settings["strategy"] == "auto":
         yield (
-            "Separate populations each left out a part of these rows. The features were ranked by univariate filters "
+            "Separate populations each left out a part of these rows. The features were ranked by statistical filters "
             "and by the populations' vote, and the ranking and the size of the subset were chosen on the parts left "
             "out. The SVM's parameters were then refined by a pattern search, which took a step only for a gain of "
             "more than its standard error."
