@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import inspect
 import os
 import signal
 import socket
@@ -90,7 +91,8 @@ def stop_on_signals() -> None:
         with announcer:
             while True:
                 number = arrivals.recv(1)[0]
-                if signal.getsignal(number) is stop and not handled.acquire(timeout=_SECONDS_TO_RESPOND):
+                handler = inspect.unwrap(signal.getsignal(number))  # type: ignore[arg-type]  # a search wraps it
+                if handler is stop and not handled.acquire(timeout=_SECONDS_TO_RESPOND):
                     os._exit(128 + number)
 
     announcer.setblocking(False)

@@ -148,7 +148,7 @@ def _errors(result: Evaluation, view: TargetView) -> list[Block]:
 def _folds(result: Evaluation, view: TargetView) -> list[Block]:
     records, repeated = list(fold_records(result)), result.folds[-1].repeat > 1
     has_score = "score" in view.measures and view.word("score") != view.word(view.second)
-    keys = [view.metrics.FIGURES[0], *["score"] * has_score, view.second]
+    keys = dict.fromkeys([view.metrics.FIGURES[0], *["score"] * has_score, view.second])
     columns = [Column.number("Repeat", "repeat", short="Rep.")] if repeated else []
     columns += [Column.number("Fold", "fold"), Column.number("Test rows", "test_rows", terminal=False)]
     for method, group in METHODS.items():

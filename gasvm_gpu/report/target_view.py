@@ -27,7 +27,7 @@ class TargetView(ABC):
     """An instance shows one set of metrics. A measure is known by its attribute in them, such as "auc" or "score"."""
 
     tally: ClassVar[type[Tally]]
-    second: ClassVar[str]  # the measure that is shown after the leading ones
+    second: str  # the measure that is shown after the leading ones
     guess_name: ClassVar[str]  # what the baseline always answers
     no_figure: ClassVar[str]  # completes "the rows ...", where they cannot give a figure
     machine: ClassVar[str]  # this and the next two are phrases for the methods
@@ -40,6 +40,8 @@ class TargetView(ABC):
             meaning = "The measure that the search went by"
             score = Measure(f"Score ({name(scoring)})", score_name(scoring), headline_format(scoring), meaning)
             self.measures = {**self.measures, "score": score}
+            if self.leading == ["score"] and score.word == self.word(self.second):
+                self.second = metrics.FIGURES[0]
 
     @staticmethod
     @abstractmethod

@@ -74,3 +74,8 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped_and_a_long_table_is_c
     print_blocks([RecordTable([{"name": "幅"}] * 5, [Column.text("Name", "name")], limit=2)], stream)
     stream.seek(0)
     assert stream.read().split("\n")[1:4] == ["\\u5e45", "\\u5e45", "... and 3 more, which --json lists"]
+
+
+def test_a_score_that_is_the_auc_is_not_given_twice(shown):
+    words = " ".join(shown(evaluate(quick(scoring="roc_auc"), *planted(), cv=2)).split())
+    assert "AUC on held-out rows" in words and words.count("AUC is") == words.count("accuracy is") == 1
