@@ -123,10 +123,9 @@ def run_evaluation(
     settings: Settings, design: Design, checkpoint: PathLike | None, notices: Notices, title: str = ""
 ) -> Evaluation:
     """One evaluation among many has a `title` for its progress and its verdict, and does not name the engine."""
-    controls = Controls(notices.part(), checkpoint, title=title)
-    return drive(
-        _evaluation(settings, design, controls.notices, notices.part(), title), settings, controls, OF_EVALUATION
-    )
+    heard = notices.part()
+    controls = Controls(heard.part(), checkpoint, title=title)
+    return drive(_evaluation(settings, design, controls.notices, heard, title), settings, controls, OF_EVALUATION)
 
 
 def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Notices, title: str) -> Steps[Evaluation]:
