@@ -35,6 +35,7 @@ class Task:
     max_iter: int | None = None  # a budget of steps for each fit; it turns seeding from the fold before off
     keep_predictions: bool = False
     keep_decisions: bool = False
+    keep_coefficients: bool = False
     # Too few fits are asked for at once to fill a card, so `cuda` seeds none, and can give each a block. That changes
     # last digits, so a search decides it from its own request alone: see `has_few_fits`.
     few_fits: bool = False
@@ -48,7 +49,7 @@ class Task:
 
         Within the tolerance it then leans towards their labels. So it must converge closely, and nobody may rank them.
         """
-        return self.max_iter is None and self.tol < LOOSE_TOL and not self.keep_decisions
+        return self.max_iter is None and self.tol < LOOSE_TOL and not (self.keep_decisions or self.keep_coefficients)
 
     def for_metric(self, metric: Metric) -> "Task":
         """The same, but keeping all that `metric.of` reads."""
@@ -78,8 +79,12 @@ class Job:
         return len(self.candidates) * self.fits_per_candidate
 
     def blank_scores(self) -> Scores:
-        task = self.task
-        return Scores.blank(len(self.candidates), self.problem, task.folds, task.keep_predictions, task.keep_decisions)
+        problem, task, shape = self.problem, self.task, (len(self.candidates), self.task.folds.n_splits)
+        scores = Scores.blank(shape[0], problem, task.folds, task.keep_predictions, task.keep_decisions)
+        if not task.keep_coefficients:
+            return scores
+        coefficients = np.zeros((*shape, max(1, problem.n_classes - 1), problem.n_rows))
+        return replace(scores, coefficients=coefficients, biases=np.zeros((*shape, problem.n_pairs)))
 
     def scores_of(self, decisions: Floats) -> Scores:
         """All that follows from the decision values, (candidates, slots, pairs)."""
