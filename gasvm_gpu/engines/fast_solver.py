@@ -11,7 +11,7 @@ LOOSE_STEPS = 200  # that bound, for each row
 # A seeded fit is made again from cold if over this share of its held-out values are within so many `tol` of zero.
 CLOSE_CALL_SHARE, CLOSE_CALL = 0.0625, 10.0
 SMO_TOL = 0.999  # of `tol`: a little tighter, so that the float64 check usually agrees
-LONG_RUN = 20  # SMO steps per row between checks, once Newton is ruled out; before that, half a step
+LONG_RUN = 20  # SMO steps per row between checks, once Newton is ruled out; before that, one (half on cuda)
 STEP_OVERHEAD = 100.0  # an SMO step costs its rows and this many more
 STALL = 40  # Newton steps per row, after which SMO finishes the fit, as it does when the basis is full
 ENTRANTS = 32  # rows that a Newton round may bring into the basis; on `cuda` each has a lane of a warp

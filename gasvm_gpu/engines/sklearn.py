@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
@@ -57,14 +58,27 @@ class SklearnScorer:
             present = np.isin(pairs, problem.labels[train])
             trained, constants = present.all(axis=1), np.where(present[:, 0], -1.0, 1.0) * (epsilon is None)
             decisions.append(np.tile(constants, (len(test), 1)))
+            if scores.biases is not None:
+                scores.biases[index, split] = constants
             if trained.any():
                 model = unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
                 model.fit(matrix[train], problem.truth[train], weights[train])
                 n_iter, converged = n_iter + np.sum(model.n_iter_), converged and model.fit_status_ == 0
+                if scores.coefficients is not None and scores.biases is not None:
+                    scores.biases[index, split, trained] = sign_of(model) * model.intercept_
+                    _spread(model, train[model.support_], problem.labels, scores.coefficients[index, split])
                 if len(test):
                     values: Floats = model.decision_function(test) if epsilon is None else model.predict(test)
                     decisions[-1][:, trained] = sign_of(model) * values.reshape(len(test), -1)
         for name, values in vars(replace(job, candidates=one).scores_of(np.concatenate(decisions)[None])).items():
-            if values is not None:
+            if values is not None and name not in ("coefficients", "biases"):
                 getattr(scores, name)[index] = values[0]
         scores.n_iter[index], scores.converged[index] = n_iter, converged
+
+
+def _spread(model: SVC | SVR, vectors: NDArray[np.intp], labels: NDArray[np.int32], coefficients: Floats) -> None:
+    """From its layout, which has only the classes and rows that it trained on, to the table's."""
+    classes, own = getattr(model, "classes_", np.zeros(2, int)), labels[vectors]
+    for rank, values in enumerate(model.dual_coef_):
+        other = np.where(classes[rank] < own, classes[rank], classes[rank + 1] - 1).clip(0)
+        coefficients[other, vectors] = sign_of(model) * values

@@ -9,12 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.engines.sklearn import sign_of, unfitted_svm
-from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.model.examples import Examples, Parameters, Solution
 from gasvm_gpu.model.machine import SupportVectorMachine
 
 # LIBSVM cannot be interrupted, and past either of these it can take minutes where our solver takes seconds.
 LIBSVM_MOST_ROWS, _LIBSVM_MOST_WORK = 4000, 200_000_000  # the work is steps times rows
+_PAIRS_PER_THREAD = 8  # in a batch: each holds a copy of its rows
 
 
 def fit_by_libsvm(examples: Examples, parameters: Parameters) -> SupportVectorMachine | None:
@@ -41,30 +41,22 @@ def fit_by_our_solver(
     examples: Examples, parameters: Parameters, n_threads: int, poll: Callable[[int], None]
 ) -> SupportVectorMachine:
     """`poll` is told how many more pairs have ended. What it raises abandons the fit."""
-    from gasvm_gpu.engines.cpu.allocation import kernel_budget  # these import Numba
-    from gasvm_gpu.engines.cpu.scorer import CpuScorer
+    from gasvm_gpu.engines.cpu.scorer import CpuScorer  # which imports Numba
 
-    pairs, solutions, running = examples.pairs, dict[int, Solution](), [True]
-    epsilon = np.array([parameters.epsilon])
-    candidate = Candidates(np.array([parameters.C]), np.array([parameters.gamma]), np.ones((1, 1), np.bool_), epsilon)
-    kernel_bytes, genes = kernel_budget() // min(n_threads, len(pairs)), np.zeros(examples.matrix.shape[1], np.int32)
+    C, gamma, epsilon = np.array([[parameters.C], [parameters.gamma], [parameters.epsilon]], np.float64)
+    candidate = Candidates(C, gamma, np.ones((1, 1), np.bool_), epsilon)
 
-    def stop_if_abandoned(n_finished: int) -> None:
-        if not running:
-            raise InterruptedError
+    def job_of(own: Examples) -> Job:
+        matrix, genes = own.matrix.astype(np.float32), np.zeros(own.matrix.shape[1], np.int32)
+        problem = Problem(matrix, own.labels, len(own.members), genes, parameters.kernel, own.targets)
+        folds = Folds.of(own.weights[None], [np.zeros(0, np.int32)])
+        return Job(problem, candidate, Task(folds, keep_coefficients=True))
 
-    def solve(index: int) -> None:
-        rows = np.concatenate([examples.members[label] for label in pairs[index]])
-        own = examples[rows]
-        problem = Problem(
-            own.matrix.astype(np.float32), own.labels, len(pairs[index]), genes, parameters.kernel, own.targets
-        )
-        task = Task(Folds.of(own.weights[None], [np.zeros(0, np.int32)]))
-        job = Job(problem, candidate, task)
-        solutions[index] = Solution(rows, *CpuScorer(1, kernel_bytes).coefficients(job, stop_if_abandoned))
-
-    try:
-        for_each(len(pairs), solve, n_threads, poll)
-    finally:
-        running.clear()
-    return examples.machine(parameters, [solutions[index] for index in range(len(pairs))])
+    pairs, solutions = examples.pairs, []
+    scorer, at_once = CpuScorer(min(n_threads, len(pairs))), _PAIRS_PER_THREAD * n_threads
+    for start in range(0, len(pairs), at_once):
+        rows = [np.concatenate([examples.members[label] for label in pair]) for pair in pairs[start : start + at_once]]
+        for own, scores in zip(rows, scorer.score([job_of(examples[own]) for own in rows], poll), strict=True):
+            assert scores.coefficients is not None and scores.biases is not None
+            solutions.append(Solution(own, scores.coefficients.ravel(), scores.biases.item()))
+    return examples.machine(parameters, solutions)

@@ -110,31 +110,24 @@ def require_room(sizes: Sizes, n_threads: int) -> None:
 
 def allocate_workspace(sizes: Sizes, kernel_bytes: int, stop: NDArray[np.int64]) -> Workspace:
     """`kernel_bytes` bounds the kernel values that are kept: first the cache, then class blocks, then distances."""
-    length, capacity, positions = _padded(sizes.pair_rows), sizes.basis, sizes.positions
+    length, capacity, size = _padded(sizes.pair_rows), sizes.basis, sizes.positions
     cache = (length + FLOATS) * min(sizes.pair_rows, max(_LEAST_LINES, kernel_bytes // 4 // (length + FLOATS)))
     left = max(0, kernel_bytes // 4 - cache)
     blocks = min(left, sizes.class_blocks)
-    distances = min(left - blocks, positions**2)
+    distances = min(left - blocks, size**2)
 
-    of_selection = {
-        "columns": sizes.columns,
-        "weights": sizes.weights,
-        "linear": 2 * positions,
-        "buckets": 4 * positions,
-    }
+    of_selection = {"columns": sizes.columns, "weights": sizes.weights, "linear": 2 * size, "buckets": 4 * size}
     of_kernel = {"cache": cache, "class_blocks": blocks, "distances": distances, "points": sizes.points}
     of_basis = {"directions": (capacity + 2 * DOUBLES) ** 2 // 2, "is_member": length, "rotations": 3 * capacity}
+    of_fits = {"beta": sizes.saved_beta, "bias": sizes.saved_bias, "known": sizes.saved_known}
+    limits = {"cache_size": cache, "blocks_size": blocks, "distances_size": distances}
     return Workspace(
-        _allocated(Selection, positions, of_selection),
-        _allocated(
-            Kernel, positions, of_kernel, cache_size=cache, blocks_size=blocks, distances_size=distances, stop=stop
-        ),
+        _allocated(Selection, size, of_selection),
+        _allocated(Kernel, size, of_kernel, stop=stop, **limits),
         _allocated(Fit, length, {}, stop=stop),
         _allocated(Basis, capacity, of_basis),
         _allocated(Round, capacity, {"coupling": (capacity + ENTRANTS) * ENTRANTS}),
-        _allocated(
-            SavedFits, positions, {"beta": sizes.saved_beta, "bias": sizes.saved_bias, "known": sizes.saved_known}
-        ),
+        _allocated(SavedFits, size, of_fits),
     )
 
 

@@ -12,7 +12,7 @@ from gasvm_gpu.engines.cpu.state import Kernel, Selection, Table
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS, Floats
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 
-_RBF, _POLY, _LAPLACE = map(KERNEL_NAMES.index, ("rbf", "poly", "laplace"))
+_RBF, _LINEAR, _POLY, _LAPLACE = map(KERNEL_NAMES.index, ("rbf", "linear", "poly", "laplace"))
 _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds a float32 to an integer, and leaves that as a biased exponent
 _LEAST_EXPONENT = -40.0
 # (2^z - 1) / z on [-1/2, 1/2], interpolated at the Chebyshev points: within a rounding of float32.
@@ -117,7 +117,7 @@ def _fill_block(kernel: Kernel, position: int, start: int, count: int, own: bool
 def compute_entries(kernel: Kernel, position: int, start: int, count: int, entries: Floats) -> None:
     """The entries between `position` and the `count` positions from `start`, rounded up to whole vectors.
 
-    Nothing else in the solver knows one kernel from another.
+    Only this and `diagonal_entry` know one kernel from another.
     """
     distances, rate = distances_from(kernel, position, start, count, entries), kernel.rate
     if kernel.kind == _RBF:  # apart from the sums, or its constants would crowd them out of AVX2's registers
@@ -131,6 +131,15 @@ def compute_entries(kernel: Kernel, position: int, start: int, count: int, entri
             store(entries, t, 0.5 * load(distances, t))
     if kernel.kind == _POLY:
         _raise_entries(kernel, position, start, count, entries)
+
+
+@inlined
+def diagonal_entry(kernel: Kernel, position: int) -> float:
+    """What the form with a zero diagonal has lost, up to a constant. The linear kernel's gamma is 1."""
+    value = 1.0
+    for _ in range(kernel.degree if kernel.kind == _POLY else kernel.kind == _LINEAR):
+        value *= kernel.norms[position]
+    return value
 
 
 @inlined

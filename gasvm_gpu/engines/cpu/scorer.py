@@ -21,7 +21,10 @@ from gasvm_gpu.engines.threads import Threads
 
 _RUNS_PER_THREAD = 16  # at least, so that the threads end together
 _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
-_NO_INTS, _NO_DOUBLES = np.zeros(0, np.int32), np.zeros(0)
+_ON_REQUEST = {
+    name: np.zeros(0, Work.array_types()[name])
+    for name in ("predictions", "decisions", "errors", "coefficients", "biases")
+}
 
 
 class _Memory:
@@ -80,33 +83,19 @@ class CpuScorer:
         self._idle = memories
         return [laid_out[job]()[2] for job in jobs]
 
-    def coefficients(self, job: Job, poll: Poll = ignore) -> tuple[NDArray[np.float64], float]:
-        """Each row's beta, and the bias, for one candidate and one split, with two classes or a regression."""
-        self.score([job], poll)
-        problem, candidate, space, weights = job.problem, job.candidates, self._idle[0].space, job.task.folds.weights[0]
-        trained, kept, beta = np.flatnonzero(weights), space.selection, np.zeros(problem.n_rows)
-        positions = kept.position[trained]
-        rows = positions - problem.labels[trained] * (kept.class_start[1] - kept.class_size[0])
-        beta[trained] = space.fit.beta[rows] * (weights[trained] / kept.weights[positions])
-        # From the form with a zero diagonal back to the kernel itself.
-        vectors = problem.matrix[np.ix_(beta != 0, candidate.masks[0, problem.column_gene])].astype(np.float64)
-        shift = 0.5 * beta[beta != 0] @ problem.kernel.diagonal(vectors, candidate.gamma[0])
-        return beta, float(space.fits.bias[problem.n_classes - 1] - shift)
-
     def _lay_out(self, job: Job, least_runs: int, n_finished: NDArray[np.int64]) -> tuple[Work, Sizes, Scores]:
         problem, candidates, task, scores = job.problem, job.candidates, job.task, job.blank_scores()
-        table, known = self._known.get(problem) or self._known.setdefault(
-            problem, (allocation.table_of(problem), WeakKeyDictionary())
-        )
+        if problem not in self._known:
+            self._known[problem] = allocation.table_of(problem), WeakKeyDictionary()
+        table, known = self._known[problem]
         splits = known.get(task.folds) or known.setdefault(task.folds, allocation.splits_of(task.folds, problem))
+        gamma = candidates.gamma if "gamma" in problem.kernel.uses else np.ones(len(candidates))
         n_points, queue = max(map(len, segments_of(task)), default=1), queue_of(candidates, task, least_runs)
         at_once, loose = allocation.splits_at_once(table, splits, n_points), task.tol >= fast_solver.LOOSE_TOL
         limit = fast_solver.LOOSE_STEPS * (table.pair_rows + fast_solver.STEP_OVERHEAD) if loose else STEP_LIMIT
         work = Work(
             *(table, splits, *queue, len(queue.first_of_run) - 1, np.zeros(1, np.int64), n_finished),
-            gamma=np.array(
-                candidates.gamma if "gamma" in problem.kernel.uses else np.ones(len(candidates)), np.float64
-            ),
+            gamma=np.array(gamma, np.float64),
             epsilon=np.array(candidates.epsilon, np.float64) * table.regression,
             n_genes=candidates.masks.shape[1],
             masks=np.array(candidates.masks, np.uint8, order="C"),
@@ -120,10 +109,9 @@ class CpuScorer:
             converged=scores.converged.view(np.uint8),
             n_iter=scores.n_iter,
             keep_predictions=scores.predictions is not None,
-            predictions=_NO_INTS if scores.predictions is None else scores.predictions,
             keep_decisions=scores.decisions is not None,
-            decisions=_NO_DOUBLES if scores.decisions is None else scores.decisions,
-            errors=_NO_DOUBLES if scores.errors is None else scores.errors,
+            keep_coefficients=scores.coefficients is not None,
+            **{name: empty if (own := getattr(scores, name)) is None else own for name, empty in _ON_REQUEST.items()},
         )
         return work, Sizes.of(table, splits, n_points * at_once), scores
 

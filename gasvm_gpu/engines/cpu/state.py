@@ -242,3 +242,6 @@ class Work(Struct):
     keep_decisions: int
     decisions: Doubles
     errors: Doubles
+    keep_coefficients: int
+    coefficients: Doubles
+    biases: Doubles

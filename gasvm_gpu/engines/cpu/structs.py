@@ -3,6 +3,7 @@
 Numba passes a tuple of arrays word by word to every call, which is slow to run and slower to compile.
 """
 
+import struct
 from array import array
 from dataclasses import dataclass, fields
 from functools import cache
@@ -40,15 +41,17 @@ class Struct:
         return {name: kind for name, kind in cls.field_types().items() if isinstance(kind, np.dtype)}
 
     def __post_init__(self) -> None:
-        words = [0] * 8  # a cache line on either side, between it and another thread's
+        values, words = vars(self), []
         for name, kind in self.field_types().items():
-            value = getattr(self, name)
-            if isinstance(value, np.ndarray):
+            if isinstance(value := values[name], np.ndarray):
                 assert value.dtype == kind and value.flags.c_contiguous, name
-                words.append(value.ctypes.data)
-            elif isinstance(value, Struct):
-                words.append(value.address)
-            else:
-                words.append(int(value if kind is int else np.float64(value).view(np.int64)))
-        self._words = array("q", words + words[:8])
+                value = value.ctypes.data
+            words.append(value if kind is float else value.address if isinstance(value, Struct) else int(value))
+        self._words = array("q", _layout(type(self)).pack(*words))
         self.address: int = self._words.buffer_info()[0] + 64
+
+
+@cache
+def _layout(cls: type[Struct]) -> struct.Struct:
+    """With a cache line on either side, between it and another thread's."""
+    return struct.Struct("64x" + "".join("d" if kind is float else "q" for kind in cls.field_types().values()) + "64x")

@@ -6,7 +6,7 @@ regression's errors, and for a sign that is beyond doubt.
 """
 
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
-from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, kernel_row
+from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, diagonal_entry, kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, load, load_widened, store, total
 from gasvm_gpu.engines.cpu.state import Work, Workspace
 from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
@@ -33,7 +33,26 @@ def record_errors(work: Work, space: Workspace, candidate: int, split: int) -> N
         size, weight = abs(predicted + space.selection.linear[row]), splits.held_weight[held]
         squared, absolute = squared + weight * size * size, absolute + weight * size
     errors = offset(work.errors, 2 * (candidate * splits.n_splits + split))
-    errors[0], errors[1], space.fits.bias[0] = squared, absolute, fit.bias
+    errors[0], errors[1] = squared, absolute
+
+
+@compiled
+def record_coefficients(work: Work, space: Workspace, candidate: int, split: int, first: int, second: int) -> None:
+    """As `Scores` has them: by the table's rows, which share their position's by weight, and for the kernel itself."""
+    table, selection, bias = work.table, space.selection, space.fit.bias
+    n_classes, fitted = table.n_classes, candidate * work.splits.n_splits + split
+    weights = offset(work.splits.weights, split * table.n_rows)
+    for side in range(1 + (first != second)):
+        label, opponent = (second, first) if side else (first, max(0, second - 1))
+        beta = offset(space.fit.beta, side * selection.class_size[first] - selection.class_start[label])
+        kept = offset(work.coefficients, (fitted * max(1, n_classes - 1) + opponent) * table.n_rows)
+        for index in range(table.first_of_class[label], table.first_of_class[label + 1]):
+            if weights[row := table.by_class[index]] > 0.0:
+                at = selection.position[row]
+                kept[row] = beta[at] * (weights[row] / selection.weights[split * selection.n_positions + at])
+                bias -= 0.5 * kept[row] * diagonal_entry(space.kernel, at)
+    pair = max(0, first * (2 * n_classes - first - 3) // 2 + second - 1)
+    work.biases[fitted * table.n_pairs + pair] = bias
 
 
 @compiled

@@ -7,7 +7,7 @@ from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
 from gasvm_gpu.engines.cpu.smo import DRIFT
 from gasvm_gpu.engines.cpu.state import Work, Workspace
 from gasvm_gpu.engines.cpu.structs import Longs
-from gasvm_gpu.engines.cpu.vote import record_errors, record_pair, vote
+from gasvm_gpu.engines.cpu.vote import record_coefficients, record_errors, record_pair, vote
 
 
 def solve_queue(work: Work, space: Workspace) -> None:
@@ -75,6 +75,8 @@ def _solve_pair(work: Work, space: Workspace, path: Longs, start: int, end: int,
             fetch_and_add(offset(work.n_iter, candidate), n_steps)
             if trained and not converged:
                 work.converged[candidate] = 0
+            if work.keep_coefficients:
+                record_coefficients(work, space, candidate, split, first, second)
             if table.regression:
                 record_errors(work, space, candidate, split)
             else:

@@ -22,6 +22,7 @@ from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import pulls
+from gasvm_gpu.svm.vote import class_pairs
 from tests.engines.reference import (
     CANDIDATES,
     KERNELS,
@@ -42,6 +43,11 @@ SEEDED_OR_NOT = pytest.mark.parametrize("keep_decisions", [False, True])
 def scores_of(case, candidates=CANDIDATES, n_threads=1, keep_decisions=True, **settings):
     job = Job(case.problem, candidates, case.task(keep_decisions=keep_decisions))
     return CpuScorer(n_threads, **settings).score([job])[0]
+
+
+def coefficients(problem, candidate, task):
+    (scores,) = CpuScorer(1).score([Job(problem, candidate, replace(task, keep_coefficients=True))])
+    return scores.coefficients.ravel(), scores.biases.item()
 
 
 def widened(case):
@@ -80,7 +86,7 @@ def test_a_regression_meets_the_optimality_conditions_on_an_exact_kernel_matrix(
     problem, C, gamma = Regression.of(n_rows + 2).problem, 2**log_C, 2**log_gamma
     task = Task(Folds.of(np.ones((1, problem.n_rows)), [np.zeros(0, np.int32)]))
     candidate = replace(candidates_of((C, gamma, ALL)), epsilon=np.array([epsilon]))
-    beta, _ = CpuScorer(1).coefficients(Job(problem, candidate, task))
+    beta, _ = coefficients(problem, candidate, task)
 
     gradient = problem.targets - rbf_kernel(problem.matrix.astype(float), gamma=gamma) @ beta
     rising, falling = pulls(beta, gradient, -C, C, epsilon)
@@ -93,7 +99,7 @@ def test_a_regressions_coefficients_and_bias_are_for_the_kernel_itself(kernel):
     problem = Regression.of(50, kernel).problem
     task = Task(Folds.of(np.ones((1, 50)), [np.zeros(0, np.int32)]), tol=1e-6)
     candidate = replace(candidates_of((4, 0.7, [0, 1, 1])), epsilon=np.array([0.1]))
-    beta, bias = CpuScorer(1).coefficients(Job(problem, candidate, task))
+    beta, bias = coefficients(problem, candidate, task)
     X = problem.matrix[:, 1:].astype(float)
     svr = SVR(C=4, gamma=0.7, epsilon=0.1, tol=1e-7, **svm_settings(kernel)).fit(X, problem.targets)
     assert_allclose(kernel.matrix(X, X, 0.7) @ beta + bias, svr.predict(X), atol=1e-4)
@@ -149,7 +155,7 @@ def test_equal_rows_share_their_coefficient_by_weight(kernel):
     problem = coarse(Case.of(60, 51), 1).with_kernel(kernel).problem
     weights = np.random.default_rng(0).choice([0, 0.5, 2], problem.n_rows)
     task = Task(Folds.of(weights[None], [np.zeros(0, np.int32)]), tol=1e-6)
-    beta, bias = CpuScorer(1).coefficients(Job(problem, candidates_of((2, 0.7, ALL)), task))
+    beta, bias = coefficients(problem, candidates_of((2, 0.7, ALL)), task)
     X, trained = problem.matrix.astype(float), weights > 0
     svc = SVC(C=2, gamma=0.7, tol=1e-7, **svm_settings(kernel)).fit(
         X[trained], problem.labels[trained], weights[trained]
@@ -273,3 +279,26 @@ def test_the_laplace_kernel_gives_the_values_of_its_precomputed_matrix(engine, c
     values = (svm.decision_function if class_sizes else svm.predict)(K[test][:, train])
     expected = values[:, None] if values.ndim == 1 else -values
     assert_allclose(scores.decisions[0, task.folds.slots(1)], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["cpu", "sklearn"])
+@pytest.mark.parametrize("kernel", [*KERNELS, Kernel("laplace")], ids=str)
+@pytest.mark.parametrize("class_sizes", [(45, 38), (21, 18, 23, 12), None], ids=str)
+def test_the_coefficients_give_the_decision_values_though_a_split_lacks_a_class(engine, kernel, class_sizes):
+    case = coarse(Case.of(*class_sizes)).with_kernel(kernel) if class_sizes else Regression.of(60, kernel)
+    problem, task, candidates = case.problem, case.task(keep_coefficients=True), with_epsilon(MILD[1:])
+    task.folds.weights[1, problem.labels == 1] = 0
+    (scores,) = choose_engine(engine, 1).scorer().score([Job(problem, candidates, task)])
+    for index, split in np.ndindex(len(candidates), 3):
+        X, slots = (
+            problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(float),
+            task.folds.slots(split),
+        )
+        K, b = (
+            kernel.matrix(X[task.folds.slot_row[slots]], X, candidates.gamma[index]),
+            scores.coefficients[index, split],
+        )
+        for pair, (first, second) in enumerate(class_pairs(problem.n_classes) or [(0, 1)]):
+            own = b[second - 1] * (problem.labels == first) + b[first] * (problem.labels == second)
+            values = K @ own + scores.biases[index, split, pair]
+            assert_allclose(values, scores.decisions[index, slots, pair], atol=1e-3)
