@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.problem import Scores
+from gasvm_gpu.engines.large_c import put, score_by_precision, with_decisions
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.svm.kernels import Floats, Kernel
@@ -39,6 +40,9 @@ class SklearnScorer:
         self._cache_mib = min(_CACHE_MIB, (kernel_bytes or math.inf) / n_threads / 2**20)
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        return score_by_precision(self._score, jobs, poll, self._n_threads)
+
+    def _score(self, jobs: Sequence[Job], poll: Poll) -> list[Scores]:
         scores = [job.blank_scores() for job in jobs]
         work = [(job, at, own) for job, own in zip(jobs, scores, strict=True) for at in range(len(job.candidates))]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is returned as data
@@ -52,28 +56,26 @@ class SklearnScorer:
         pairs, decisions = np.array(class_pairs(problem.n_classes) or [(0, 0)]), []
         epsilon, max_iter = None if problem.targets is None else one.epsilon[0], task.max_iter or STEP_LIMIT
         settings = {"C": one.C[0], "tol": task.tol, "cache_size": self._cache_mib, "max_iter": max_iter}
-        n_iter, converged = 0, True
+        fitted = (job := replace(job, candidates=one)).blank_scores()
         for split, weights in enumerate(task.folds.weights):
             train, test = np.flatnonzero(weights), matrix[task.folds.slot_row[task.folds.slots(split)]]
             present = np.isin(pairs, problem.labels[train])
             trained, constants = present.all(axis=1), np.where(present[:, 0], -1.0, 1.0) * (epsilon is None)
             decisions.append(np.tile(constants, (len(test), 1)))
-            if scores.biases is not None:
-                scores.biases[index, split] = constants
+            if fitted.biases is not None:
+                fitted.biases[0, split] = constants
             if trained.any():
                 model = unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
                 model.fit(matrix[train], problem.truth[train], weights[train])
-                n_iter, converged = n_iter + np.sum(model.n_iter_), converged and model.fit_status_ == 0
-                if scores.coefficients is not None and scores.biases is not None:
-                    scores.biases[index, split, trained] = sign_of(model) * model.intercept_
-                    _spread(model, train[model.support_], problem.labels, scores.coefficients[index, split])
+                fitted.n_iter[0] += np.sum(model.n_iter_)
+                fitted.converged[0] &= model.fit_status_ == 0
+                if fitted.coefficients is not None and fitted.biases is not None:
+                    fitted.biases[0, split, trained] = sign_of(model) * model.intercept_
+                    _spread(model, train[model.support_], problem.labels, fitted.coefficients[0, split])
                 if len(test):
                     values: Floats = model.decision_function(test) if epsilon is None else model.predict(test)
                     decisions[-1][:, trained] = sign_of(model) * values.reshape(len(test), -1)
-        for name, values in vars(replace(job, candidates=one).scores_of(np.concatenate(decisions)[None])).items():
-            if values is not None and name not in ("coefficients", "biases"):
-                getattr(scores, name)[index] = values[0]
-        scores.n_iter[index], scores.converged[index] = n_iter, converged
+        put(scores, [index], with_decisions(job, fitted, np.concatenate(decisions)[None]))
 
 
 def _spread(model: SVC | SVR, vectors: NDArray[np.intp], labels: NDArray[np.int32], coefficients: Floats) -> None:

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.engines.large_c import needs_float64
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.engines.sklearn import sign_of, unfitted_svm
 from gasvm_gpu.model.examples import Examples, Parameters, Solution
@@ -17,9 +19,18 @@ LIBSVM_MOST_ROWS, _LIBSVM_MOST_WORK = 4000, 200_000_000  # the work is steps tim
 _PAIRS_PER_THREAD = 8  # in a batch: each holds a copy of its rows
 
 
+def _job(examples: Examples, parameters: Parameters) -> Job:
+    """The rows stay in float64, as the model keeps them: huge coefficients would multiply any rounding."""
+    C, gamma, epsilon = np.array([[parameters.C], [parameters.gamma], [parameters.epsilon]], np.float64)
+    matrix, genes = cast(Any, examples.matrix), np.zeros(examples.matrix.shape[1], np.int32)
+    problem = Problem(matrix, examples.labels, len(examples.members), genes, parameters.kernel, examples.targets)
+    task = Task(Folds.of(examples.weights[None], [np.zeros(0, np.int32)]), keep_coefficients=True)
+    return Job(problem, Candidates(C, gamma, np.ones((1, 1), np.bool_), epsilon), task)
+
+
 def fit_by_libsvm(examples: Examples, parameters: Parameters) -> SupportVectorMachine | None:
-    """None if it would take more than a moment."""
-    if len(examples) > LIBSVM_MOST_ROWS:
+    """None if it would take more than a moment, or if C is too large for its float32 kernel values."""
+    if len(examples) > LIBSVM_MOST_ROWS or needs_float64(_job(examples, parameters))[0]:
         return None
     n_classes = len(examples.members)
     max_iter = _LIBSVM_MOST_WORK // (len(examples) * max(1, n_classes - 1))
@@ -43,20 +54,13 @@ def fit_by_our_solver(
     """`poll` is told how many more pairs have ended. What it raises abandons the fit."""
     from gasvm_gpu.engines.cpu.scorer import CpuScorer  # which imports Numba
 
-    C, gamma, epsilon = np.array([[parameters.C], [parameters.gamma], [parameters.epsilon]], np.float64)
-    candidate = Candidates(C, gamma, np.ones((1, 1), np.bool_), epsilon)
-
-    def job_of(own: Examples) -> Job:
-        matrix, genes = own.matrix.astype(np.float32), np.zeros(own.matrix.shape[1], np.int32)
-        problem = Problem(matrix, own.labels, len(own.members), genes, parameters.kernel, own.targets)
-        folds = Folds.of(own.weights[None], [np.zeros(0, np.int32)])
-        return Job(problem, candidate, Task(folds, keep_coefficients=True))
-
     pairs, solutions = examples.pairs, []
     scorer, at_once = CpuScorer(min(n_threads, len(pairs))), _PAIRS_PER_THREAD * n_threads
     for start in range(0, len(pairs), at_once):
         rows = [np.concatenate([examples.members[label] for label in pair]) for pair in pairs[start : start + at_once]]
-        for own, scores in zip(rows, scorer.score([job_of(examples[own]) for own in rows], poll), strict=True):
+        for own, scores in zip(
+            rows, scorer.score([_job(examples[own], parameters) for own in rows], poll), strict=True
+        ):
             assert scores.coefficients is not None and scores.biases is not None
             solutions.append(Solution(own, scores.coefficients.ravel(), scores.biases.item()))
     return examples.machine(parameters, solutions)

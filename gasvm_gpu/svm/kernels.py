@@ -35,18 +35,24 @@ def _laplace(rows: Floats, others: Floats, gamma: float) -> Floats:
 
 class _Formula(NamedTuple):
     matrix: Callable[..., Floats]  # of two sets of rows, and then the parameters that it uses
+    contrast: Callable[..., Any]  # see `Kernel.contrast`; of the variance, the squared mean, and those parameters
     uses: tuple[str, ...]
-    shift_invariant: bool  # moving all rows by one vector leaves the fitted machine's answers the same
+    shift_invariant: bool = True  # moving all rows by one vector leaves the fitted machine's answers the same
     in_libsvm: bool = True
 
 
 _KERNELS = {
-    "rbf": _Formula(_rbf, ("gamma",), True),
-    "linear": _Formula(lambda x, z: x @ z.T, (), True),
+    "rbf": _Formula(_rbf, lambda v, m, gamma: -np.expm1(-2 * gamma * v), ("gamma",)),
+    "linear": _Formula(lambda x, z: x @ z.T, lambda v, m: v, ()),
     "poly": _Formula(
-        lambda x, z, gamma, degree, coef0: (gamma * (x @ z.T) + coef0) ** degree, ("gamma", "degree", "coef0"), False
+        lambda x, z, gamma, degree, coef0: (gamma * (x @ z.T) + coef0) ** degree,
+        lambda v, m, gamma, degree, coef0: (
+            (gamma * (m + v) + abs(coef0)) ** degree - (gamma * m + abs(coef0)) ** degree
+        ),
+        ("gamma", "degree", "coef0"),
+        shift_invariant=False,
     ),
-    "laplace": _Formula(_laplace, ("gamma",), True, in_libsvm=False),
+    "laplace": _Formula(_laplace, lambda v, m, gamma: -np.expm1(-np.sqrt(2 * gamma * v)), ("gamma",), in_libsvm=False),
 }
 KERNEL_NAMES = tuple(_KERNELS)
 
@@ -73,12 +79,14 @@ class Kernel:
         return _KERNELS[self.name].in_libsvm
 
     def matrix(self, rows: Floats, others: Floats, gamma: float) -> Floats:
-        given = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
-        return _KERNELS[self.name].matrix(rows, others, *(given[name] for name in self.uses))
+        return _KERNELS[self.name].matrix(rows, others, *self._parameters(gamma))
 
-    def diagonal(self, rows: Floats, gamma: float) -> Floats:
-        blocks = np.array_split(rows, len(rows) // 32 + 1)
-        return np.concatenate([self.matrix(block, block, gamma).diagonal() for block in blocks])
+    def contrast(self, gamma: Any, variance: Any, squared_mean: Any) -> Any:
+        """K(x, x) - K(x, z) for two typical rows, from the columns' summed variances and squared means."""
+        return _KERNELS[self.name].contrast(variance, squared_mean, *self._parameters(gamma))
+
+    def _parameters(self, gamma: Any) -> list[Any]:
+        return [gamma if name == "gamma" else getattr(self, name) for name in self.uses]
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -42,18 +42,17 @@ def table_of(problem: Problem) -> Table:
     columns[:, :n_rows] = problem.matrix.T
     sizes = np.bincount(problem.labels, minlength=problem.n_classes).tolist()
     pair_rows = sum(sorted(sizes)[-2:])
-    return Table(
-        *(n_rows, n_columns, problem.n_classes, problem.n_pairs, problem.targets is not None),
-        *(sum(map(_padded, sizes)), pair_rows, min(MAX_BASIS, pair_rows + 3 * ENTRANTS)),
-        *(columns.shape[1], columns, problem.column_gene.astype(np.int32), problem.labels.astype(np.int32)),
-        *(np.argsort(problem.labels, kind="stable"), np.cumsum([0, *sizes])),
-        *(np.ascontiguousarray(dual.linear, np.float64), *dual.lower, *dual.upper),
-        *(KERNEL_NAMES.index(kernel.name), kernel.degree, kernel.coef0),
-    )
+    fields: list[Any] = [n_rows, n_columns, problem.n_classes, problem.n_pairs, problem.targets is not None]
+    fields += sum(map(_padded, sizes)), pair_rows, min(MAX_BASIS, pair_rows + 3 * ENTRANTS)
+    fields += columns.shape[1], columns, problem.column_gene.astype(np.int32), problem.labels.astype(np.int32)
+    fields += np.argsort(problem.labels, kind="stable"), np.cumsum([0, *sizes])
+    fields += np.ascontiguousarray(dual.linear, np.float64), *dual.lower, *dual.upper
+    fields += KERNEL_NAMES.index(kernel.name), kernel.degree, kernel.coef0
+    return Table(*fields)
 
 
 def splits_of(folds: Folds, problem: Problem) -> Splits:
-    n_held, used = np.diff(folds.first_slot), folds.weights.any(axis=0)
+    n_held, used = np.diff(folds.first_slot), np.array(folds.weights.any(axis=0))
     used[folds.slot_row] = True
     section = np.repeat(np.arange(folds.n_splits), n_held) * problem.n_classes + problem.labels[folds.slot_row]
     slots, rows = np.argsort(section, kind="stable"), np.flatnonzero(used)

@@ -43,7 +43,7 @@ class StructPointer(types.Type):
 
 
 @cache
-def pointer_to(cls: type[Struct]) -> StructPointer:
+def pointer_to(cls: Any) -> StructPointer:
     return StructPointer(cls)
 
 
@@ -61,7 +61,7 @@ class _StructModel(extending.models.PrimitiveModel):
 
 @extending.typeof_impl.register(Struct)
 def _type_of(value: Struct, context: Any) -> StructPointer:
-    return pointer_to(type(value))
+    return pointer_to(cast(Any, type(value)))
 
 
 @extending.unbox(StructPointer)

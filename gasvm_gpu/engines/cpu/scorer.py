@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,12 +17,13 @@ from gasvm_gpu.engines.cpu.allocation import Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
 from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
+from gasvm_gpu.engines.large_c import score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
 _RUNS_PER_THREAD = 16  # at least, so that the threads end together
 _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
-_ON_REQUEST = {
+_ON_REQUEST: dict[str, Any] = {
     name: np.zeros(0, Work.array_types()[name])
     for name in ("predictions", "decisions", "errors", "coefficients", "biases")
 }
@@ -51,6 +53,9 @@ class CpuScorer:
         self._solve = load_solver()  # now, before a time limit starts to run
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        return score_by_precision(self._score, jobs, poll, self._n_threads)
+
+    def _score(self, jobs: Sequence[Job], poll: Poll) -> list[Scores]:
         n_threads = min(self._n_threads, sum(len(job.candidates) for job in jobs))
         least_runs = max(1, _RUNS_PER_THREAD * n_threads // len(jobs)) if n_threads > 1 else 1
         # Threads that are stopped may run on for a moment, so their memory is only taken back if they all end.
@@ -101,7 +106,7 @@ class CpuScorer:
             masks=np.array(candidates.masks, np.uint8, order="C"),
             tol=task.tol,
             seeded_tol=min(task.tol, Task.tol),
-            max_iter=limit if task.max_iter is None else task.max_iter,
+            max_iter=int(limit) if task.max_iter is None else task.max_iter,
             may_seed=replace(task, tol=0.0).allows_seeding,
             least_known=np.inf if task.keep_decisions else max(0.1 * task.tol, _LEAST_KNOWN),
             splits_at_once=at_once,

@@ -40,6 +40,12 @@ class Struct:
     def array_types(cls) -> dict[str, np.dtype[Any]]:
         return {name: kind for name, kind in cls.field_types().items() if isinstance(kind, np.dtype)}
 
+    @classmethod
+    @cache
+    def layout(cls) -> struct.Struct:
+        """With a cache line on either side, between it and another thread's."""
+        return struct.Struct(f"64x{''.join('d' if kind is float else 'q' for kind in cls.field_types().values())}64x")
+
     def __post_init__(self) -> None:
         values, words = vars(self), []
         for name, kind in self.field_types().items():
@@ -47,11 +53,5 @@ class Struct:
                 assert value.dtype == kind and value.flags.c_contiguous, name
                 value = value.ctypes.data
             words.append(value if kind is float else value.address if isinstance(value, Struct) else int(value))
-        self._words = array("q", _layout(type(self)).pack(*words))
+        self._words = array("q", self.layout().pack(*words))
         self.address: int = self._words.buffer_info()[0] + 64
-
-
-@cache
-def _layout(cls: type[Struct]) -> struct.Struct:
-    """With a cache line on either side, between it and another thread's."""
-    return struct.Struct("64x" + "".join("d" if kind is float else "q" for kind in cls.field_types().values()) + "64x")

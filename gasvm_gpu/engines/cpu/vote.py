@@ -47,7 +47,8 @@ def record_coefficients(work: Work, space: Workspace, candidate: int, split: int
         beta = offset(space.fit.beta, side * selection.class_size[first] - selection.class_start[label])
         kept = offset(work.coefficients, (fitted * max(1, n_classes - 1) + opponent) * table.n_rows)
         for index in range(table.first_of_class[label], table.first_of_class[label + 1]):
-            if weights[row := table.by_class[index]] > 0.0:
+            row = table.by_class[index]
+            if weights[row] > 0.0:
                 at = selection.position[row]
                 kept[row] = beta[at] * (weights[row] / selection.weights[split * selection.n_positions + at])
                 bias -= 0.5 * kept[row] * diagonal_entry(space.kernel, at)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.dask import cluster as dask_cluster
 from gasvm_gpu.engines.dask.worker import EngineRequest, Resident
+from gasvm_gpu.engines.large_c import put
 from gasvm_gpu.engines.protocols import Job, Poll, ignore
 from gasvm_gpu.engines.threads import POLL_SECONDS
 
@@ -63,9 +64,7 @@ class DaskScorer:
         scores = [job.blank_scores() for job in jobs]
         for share, scored in zip(shares, self._score_parts(parts, poll), strict=True):
             for (at, own), piece in zip(share.items(), scored, strict=True):
-                for name, values in vars(piece).items():
-                    if values is not None:
-                        getattr(scores[at], name)[own] = values
+                put(scores[at], own, piece)
         self._rate = sum(len(job.candidates) for job in jobs) / n_workers / (time.perf_counter() - started)
         return scores
 
