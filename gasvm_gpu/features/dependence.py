@@ -28,8 +28,7 @@ from gasvm_gpu.wording import quoted
 
 Codes = NDArray[np.intp]
 
-INDEPENDENT = Setting("independent_rows", True, "--independent-rows")
-OVERRULE = Message("; if the rows are independent, give ", INDEPENDENT)
+OVERRULE = Message("; if the rows are independent, give ", Setting("independent_rows", True, "--independent-rows"))
 _GROUPS = Setting("groups")
 
 _FEWEST_ROWS, _FEWEST_GROUPS = 40, 20
@@ -37,13 +36,15 @@ _END_COLUMNS, _MOST_COLUMNS, _MOST_CELLS = 30, 200, 3_000_000
 _PROBES, _MOST_NEIGHBOURS, _MOST_CLUSTERED = 400, 64, 50_000
 _STANDARD_ERRORS = 4
 _RECALLED = 0.4  # the persistence of the target times that of the columns; with less, a neighbour tells little
-_SERIES = 0.8
+_SERIES = 0.8  # columns that persist like this are a series, however the classes are ordered
 _GAP = 1.45  # a ratio of distances. On a lattice, such as one of answers yes and no, they grow by up to the root of 2
 _SUBJECT_NAME = re.compile(
-    r"(?i)(patient|subject|subj|participant|person|respondent|speaker|donor|animal|customer|client|user|pid|mrn)"
-    r"[\W_]*(id|no|nr|nbr|num|number|code|name|key)?\W*"
+    r"(?i)(patient|subject|subj|participant|person|respondent|speaker|donor|pid|mrn"
+    r"|(animal|customer|client|user)(?=[\W_]*[a-z]))[\W_]*(id|no|nr|nbr|num|number|code|name|key)?\W*"
 )
 _ID_SUFFIX = re.compile(r"(?i:(^|[^a-z])id$)|[a-z](Id|ID)$|[A-Z]{3}ID$")
+_BIRTH_NAME = re.compile(r"(?i)birth|born|dob")  # such a date gives an age, which may well predict
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 _TIME_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp|time[\W_]?(step|index))")
 
 
@@ -87,6 +88,7 @@ def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | N
     near = _Neighbours(sample)
     if near.stand_apart and (clusters := _by_clusters(table, sample, near)):
         return clusters
+    # Clusters that do not stand apart may be stretches of a series, and then weaker signs of one will do.
     if not near.only_nearest_agree(0.3, dimensions=2.2):
         return _by_time(table, sample, near, _RECALLED)
     return _by_time(table, sample, near, _RECALLED / 2) or _by_clusters(table, sample, near)
@@ -96,10 +98,8 @@ def column_of_groups(table: Table, groups: NDArray[Any]) -> Dependence | None:
     """The user may have left it among the features."""
     codes = pd.factorize(groups)[0]
     for place in _end_columns(table) if _FEWEST_GROUPS <= codes.max() + 1 < len(codes) else ():
-        column = table.column(place)
-        if all(
-            np.array_equal(pd.factorize(words_of(column.iloc[:n]).codes)[0], codes[:n]) for n in (_FEWEST_ROWS, None)
-        ):
+        starts = (words_of(table.column(place).iloc[:end]).codes for end in (_FEWEST_ROWS, None))  # most fail early
+        if all(np.array_equal(pd.factorize(start)[0], codes[: len(start)]) for start in starts):
             name = table.name(place)
             return Dependence(f"column {quoted(name)} holds the groups, so it is no feature", id_column=name)
     return None
@@ -128,6 +128,7 @@ def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> 
         distinct[:], hashes = True, rows
     rows, matrix = rows[distinct], matrix[distinct]
     matrix = ((matrix - matrix.mean(axis=0)) / matrix.std(axis=0).clip(1e-100)).astype(np.float32)
+    # Beyond 16 classes, some share a column, which bounds the memory and hides little.
     target = pd.get_dummies(labels[rows] % 16).to_numpy(float) if targets is None else rankdata(targets[rows])[:, None]
     if not (chance := 2 * target.var(axis=0).sum()):
         return None
@@ -153,7 +154,7 @@ def _by_id(table: Table, sample: _Sample) -> Dependence | None:
     codes = pd.factorize(column)[0] if table.is_numeric[place] else words_of(column).codes
     groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
     # A measurement that is taken once for each subject, such as a height, marks them too, and is still of use.
-    is_id = discord < 0 or not table.is_numeric[place] or not (column.dropna() % 1).any()
+    is_id = discord < 0 or not table.is_numeric[place] or not (column.dropna().to_numpy(float) % 1).any()
     notice = (
         f"column {quoted(name)} marks {groups.max() + 1:,} subjects with several rows each, so a subject's rows are "
         f"kept on one side of every split{', and the column is no feature' * bool(is_id)}"
@@ -165,16 +166,15 @@ def _discord_within(table: Table, sample: _Sample, place: int) -> float:
     """Of rows that share a value, if the column acts as an id, and else infinite. An id's name puts it below 0."""
     feature, column = sample.features[place], table.column(place).iloc[sample.rows]
     is_number = bool(table.is_numeric[place])
-    codes, values = (
-        pd.factorize(column, sort=True) if is_number else ((words := words_of(column)).codes, words.distinct)
-    )
-    sizes, is_code = np.bincount(codes[codes >= 0], minlength=len(values)), not (is_number and (values % 1).any())
-    if feature.kind == "date" or not 10 <= len(sizes) < 0.9 * sizes.sum() or sizes.max() > len(codes) / 3:
+    codes = pd.factorize(column, sort=True)[0] if is_number else words_of(column).codes
+    sizes = np.bincount(codes[codes >= 0])
+    if feature.kind == "date" or not 5 <= len(sizes) < 0.9 * sizes.sum() or sizes.max() > len(codes) / 3:
         return np.inf
+    is_code = not (is_number and (column.dropna().to_numpy(float) % 1).any())
     if is_code and _SUBJECT_NAME.fullmatch(feature.name):
         return -np.inf
     is_named = is_code and bool(_ID_SUFFIX.search(feature.name))
-    if not is_named and len(sizes) < max(_FEWEST_GROUPS, sizes.sum() ** 0.5):
+    if len(sizes) < (10 if is_named else max(_FEWEST_GROUPS, sizes.sum() ** 0.5)):
         return np.inf
     random = np.random.default_rng(0)
     order = np.lexsort((random.random(len(codes)), codes))[len(codes) - sizes.sum() :]
@@ -271,10 +271,10 @@ def _by_time(table: Table, sample: _Sample, near: _Neighbours, least: float) -> 
         target, matrix = (pd.DataFrame(x).groupby(moments).mean().to_numpy() for x in (sample.target, sample.matrix))
         if len(target) < _FEWEST_ROWS or (target.shape[1] == 1 and _is_sorted(target).all()):
             continue
-        drift, erratic = _drift(matrix, target), matrix[:, _persistence(matrix) < 0.3]
+        telling, erratic = _persistence_of_columns(matrix, target), matrix[:, _persistence(matrix) < 0.3]
         target = _unexplained(target, erratic) if 5 * erratic.shape[1] < len(target) else target
         lasting = np.average(_persistence(target), weights=target.var(axis=0) + 1e-12)
-        if lasting < _STANDARD_ERRORS / len(target) ** 0.5 or lasting * (1 if name else drift) < least:
+        if lasting < _STANDARD_ERRORS / len(target) ** 0.5 or lasting * (1 if name else telling) < least:
             continue
         if not name and near.agree_across(moments):
             continue
@@ -282,18 +282,15 @@ def _by_time(table: Table, sample: _Sample, near: _Neighbours, least: float) -> 
         cause = f"{order}, the rows are a series in which each resembles the one before"
         labels = sample.labels[np.argsort(moments, kind="stable")]
         if np.isin(labels, np.intersect1d(labels[: len(labels) // 2], labels[-len(labels) // 5 :])).mean() >= 0.8:
-            return Dependence(
-                Message(f"{cause}, so every split predicts later rows from earlier ones", OVERRULE), None, times
-            )
-        if drift >= _SERIES:  # otherwise the table is merely sorted by class
-            cause += (
-                ", but a class occurs only early or late, so no split in time can measure it; name the recordings with "
-            )
-            raise InputError(cause, _GROUPS, OVERRULE)
+            notice = Message(f"{cause}, so every split predicts later rows from earlier ones", OVERRULE)
+            return Dependence(notice, times=times)
+        if telling >= _SERIES:  # otherwise the table is merely sorted by class
+            cause += ", but a class occurs only early or late, so no split in time can measure it"
+            raise InputError(f"{cause}; name each row's recording with ", _GROUPS, OVERRULE)
     return None
 
 
-def _drift(matrix: Floats, target: Floats) -> float:
+def _persistence_of_columns(matrix: Floats, target: Floats) -> float:
     """How well the columns tell the time, apart from those that the rows were sorted by or that sweep a grid."""
     steps, is_sorted = np.diff(matrix, axis=0), _is_sorted(matrix)
     moving = matrix[:, ~is_sorted & (np.isclose(steps[1:], steps[:-1], atol=1e-4).mean(axis=0) < 0.4)]
@@ -322,13 +319,12 @@ def _persistence(series: Floats) -> Floats:
 def _orders(table: Table, sample: _Sample) -> Iterator[tuple[str, Codes]]:
     """Each column of dates or of row numbers with its ranks, and last the rows' own order, which has no name."""
     for place, feature in sorted(sample.features.items(), key=lambda item: item[1].kind != "date"):
-        counts_rows = feature.high - feature.low == table.n_rows - 1
-        if feature.kind == "date" or (
-            feature.kind == "numeric" and (counts_rows or _TIME_NAME.fullmatch(feature.name))
-        ):
-            column = table.column(place)
+        column, is_date = table.column(place), feature.kind == "date"
+        counts_rows = feature.high - feature.low == table.n_rows - 1 and column.is_unique
+        is_time = is_date or (feature.kind == "numeric" and (counts_rows or _TIME_NAME.fullmatch(feature.name)))
+        if is_time and not _BIRTH_NAME.search(feature.name) and not _TIME_OF_DAY.match(str(column.iloc[0])):
             with suppress(InputError):  # gaps, or days that could be months
-                values: Any = read_dates(column, "") if feature.kind == "date" and column.dtype.kind == "O" else column
+                values: Any = read_dates(column, "") if is_date and column.dtype.kind == "O" else column
                 if (times := pd.factorize(values, sort=True)[0]).min() == 0:
                     yield feature.name, times
     yield "", np.arange(table.n_rows)

@@ -114,6 +114,8 @@ def independent_tables():
     yield "sorted by a column", X[X[:, 3].argsort()], y[X[:, 3].argsort()]
     yield "a fine pattern", X[:, :2], np.floor(6 * X[:, :2]).sum(axis=1).astype(int) % 2
     yield "dated", pd.DataFrame(X).assign(day=pd.date_range("2020-01-01", periods=500)), y
+    births = pd.Timestamp("1940-01-01") + pd.to_timedelta(20_000 * X[:, 3], "D")
+    yield "a date of birth", pd.DataFrame(X).add_prefix("x").assign(birth=births), y + 20 * X[:, 3]
     yield "the target in another unit", np.c_[X, (145 * y.round(1)).round()], y.round(1)
     age, code = random.integers(20, 80, 500), random.integers(30, size=500)
     yield "a strong whole measurement", np.c_[X, age], (age > 50) * 1
