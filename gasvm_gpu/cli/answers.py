@@ -136,7 +136,6 @@ def rows_to_refit(
         y = model.classes[known_labels(y, model.classes, dataset.name)]
     if KINDS[model.settings.task].needs_held_out(model.settings):
         order_by = order_by or model.origin.order
-        notices.extend(model.origin.unmet(grouped=groups is not None, ordered=True))
         if not (isinstance(model.settings.cv, int | None) or groups or order_by):
             notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
     row_groups = times = None
@@ -146,6 +145,8 @@ def rows_to_refit(
         row_groups = read_groups(text[GROUP_COLUMN], f"{file}: --groups") if groups else None
         times = _times(text[ORDER_COLUMN], f"{file}: --order-by") if order_by else None
     rows = labelled_rows(dataset.X, y, model.settings, row_groups, times, dataset.weights)
+    if KINDS[model.settings.task].needs_held_out(model.settings):
+        notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=True))
     training = retraining_rows(rows, model.encoding, model.classes, model.found.support, dataset.name)
     notices.extend((*dataset.notices, *training.encoding.notices), f"{dataset.name}: ")
     return training

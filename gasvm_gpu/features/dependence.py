@@ -31,7 +31,7 @@ Codes = NDArray[np.intp]
 OVERRULE = Message("; if the rows are independent, give ", Setting("independent_rows", True, "--independent-rows"))
 _GROUPS = Setting("groups")
 
-_FEWEST_ROWS, _FEWEST_GROUPS = 40, 20
+_FEWEST_ROWS, _FEWEST_GROUPS, _FEWEST_CLUSTERS = 40, 20, 12
 _END_COLUMNS, _MOST_COLUMNS, _MOST_CELLS = 30, 200, 3_000_000
 _PROBES, _MOST_NEIGHBOURS, _MOST_CLUSTERED = 400, 64, 50_000
 _STANDARD_ERRORS = 4
@@ -89,7 +89,7 @@ def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | N
     if near.stand_apart and (clusters := _by_clusters(table, sample, near)):
         return clusters
     # Clusters that do not stand apart may be stretches of a series, and then weaker signs of one will do.
-    if not near.only_nearest_agree(0.3, dimensions=2.2):
+    if not near.only_nearest_agree(dimensions=2.2):
         return _by_time(table, sample, near, _RECALLED)
     return _by_time(table, sample, near, _RECALLED / 2) or _by_clusters(table, sample, near)
 
@@ -209,17 +209,18 @@ class _Neighbours:
         steps = np.diff(np.log(self.distances.clip(1e-6)), axis=1)
         growth = steps * np.arange(1, 2 * largest)
         self._dimensions = 1 / max(growth[:, largest - 1 :].mean(), 1e-3)
-        self._clumped = self._dimensions * growth[:, : largest // 2].mean() > 1
+        self._clumping = self._dimensions * max(growth[:, :end].mean() for end in (largest // 2, largest))
         gaps = ((steps > np.log(_GAP)) & (self._dimensions * growth > 6))[:, :largest]
         isolated = np.flatnonzero(gaps.any(axis=1))
         beyond = discords[isolated, gaps[isolated].argmax(axis=1) + 1]
         self.stand_apart = 3 * len(isolated) >= len(gaps) and _clearly_below(self.nearest[isolated], beyond - 0.3, 1)
 
-    def only_nearest_agree(self, share: float, dimensions: float) -> bool:
-        """Rows are clumped, and the next nearest agree under this share as well. A true pattern fades slower."""
-        far, gain = self.far.mean(), self.far.mean() - self.nearest.mean()
-        fades = self._clumped and max(far - self._middle, 1 - far) < share * gain
-        return fades and self._dimensions >= dimensions and _clearly_below(self.nearest, self.far, 0.75)
+    def only_nearest_agree(self, dimensions: float) -> bool:
+        """Whether the rows clump, and agreement ends with the nearest. In few dimensions a true pattern can do that."""
+        far, little = self.far.mean(), 0.3 * (self.far.mean() - self.nearest.mean())
+        clumped = self._clumping > 1.4 or (self._clumping > 1 and far - self._middle < little)
+        ends = 1 - far < little and _clearly_below(self.nearest, self.far, 0.75)
+        return clumped and ends and self._dimensions >= dimensions
 
     def agree_across(self, times: Codes) -> bool:
         """Whether rows that are alike agree about as well when they are far apart in time: the columns do explain."""
@@ -237,11 +238,11 @@ def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence
     order, unrelated = np.argsort(near.distances, axis=None), (near.nearest.mean() + 3 * near.far.mean()) / 4
     width = near.distances.ravel()[order][np.cumsum(near.discords.ravel()[order] - unrelated).argmin()]
     groups = _clusters(sample.matrix, width)
-    if groups.max() + 1 < _FEWEST_GROUPS or not sample.can_hold_out(groups):
+    if groups.max() + 1 < _FEWEST_CLUSTERS or not sample.can_hold_out(groups):
         return None
     outside = (groups[near.rows] != groups[near.probes, None]).argmax(axis=1)
     still_agree = _clearly_below(near.discords[np.arange(len(outside)), outside], near.far, 0.75)
-    if still_agree and near.only_nearest_agree(0.2, dimensions=3.5):
+    if still_agree and near.only_nearest_agree(dimensions=3.5):
         raise InputError(f"{cause}, and they overlap, so no split can keep them apart", way_on)
     notice = f"{cause}, so each of the {groups.max() + 1:,} clusters is kept on one side of every split"
     return Dependence(Message(notice, OVERRULE), groups[sample.original])

@@ -28,8 +28,8 @@ _ID_NAME = re.compile(
 )
 
 
-def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any], groups: object = None) -> list[str]:
-    """Warnings for the user. `encoding` was fitted on `table`, and `labels` come from `encode_labels`.
+def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> list[str]:
+    """Warnings for the user. `encoding` was fitted on `table`, and `labels` are positions among the classes.
 
     Floats are a regression's targets, whose quarters stand for classes here.
     """

@@ -47,7 +47,9 @@ def recalled(X, y, cv):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
-    "kind", [{}, {"noise": 0.3}, {"most": 9}, {"measured": True}, {"n_columns": 50, "noise": 0.7}], ids=str
+    "kind",
+    [{}, {"noise": 0.3}, {"most": 9}, {"most": 9, "noise": 0.25}, {"measured": True}, {"n_columns": 50, "noise": 0.7}],
+    ids=str,
 )
 def test_visits_without_an_id_cannot_be_recalled(kind, seed):
     X, y, _ = visits(seed, **kind)
