@@ -59,11 +59,10 @@ def search(
         source=dataset.name,
     )
     groups = split.groups or (inputs.rows.dependence.id_column if inputs.rows.dependence else None)
-    roles = (_name_of(column, dataset.columns) for column in (groups, split.order_by, dataset.weights_name))
-    origin, quiet = (
-        Origin(dataset.target, dataset.columns, *roles, dataset.non_samples),
-        replace(result.model.settings, verbose=0),
-    )
+    roles = groups, split.order_by, dataset.weights_name
+    groups, order, weights = (_name_of(column, dataset.columns) for column in roles)
+    origin = Origin(dataset.target, dataset.columns, groups, order, weights, dataset.non_samples)
+    quiet = replace(result.model.settings, verbose=0)
     keep = partial(write_model, replace(result.model, settings=quiet, origin=origin), out) if out else None
     deliver(result, output, {"data": description}, keep)
     if result.found.stop == Stop.INTERRUPT:

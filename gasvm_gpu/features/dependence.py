@@ -7,7 +7,8 @@ the columns explain. Their *discord* is the squared difference of their targets,
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | N
     if by_id := _by_id(table, sample):
         return by_id
     near = _Neighbours(sample)
-    if near.stand_apart and (clusters := _by_clusters(table, sample, near)):
+    if near.stand_apart() and (clusters := _by_clusters(table, sample, near)):
         return clusters
     # Clusters that do not stand apart may be stretches of a series, and then weaker signs of one will do.
     if not near.only_nearest_agree(dimensions=2.2):
@@ -116,7 +117,7 @@ def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> 
     n_spread = min(_MOST_COLUMNS, _MOST_CELLS // len(rows), len(places))
     spread = np.linspace(0, places[-1], n_spread).astype(np.intp)
     places = np.union1d(_end_columns(table), spread)
-    part = table.select(places, [table.name(place) for place in places]).take(rows)
+    part = table.select(places, [table.name(place) for place in places.tolist()]).take(rows)
     encoding = fit_encoding(part)
     widths = np.array([feature.width for feature in encoding.features])
     used = (widths > 0) & (widths <= _FEWEST_GROUPS)
@@ -125,7 +126,7 @@ def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> 
     matrix = encoding.transform(part, used, Notices.silent())
     distinct = ~pd.Index(hashes := row_hashes(as_table(matrix), until_distinct=True)).duplicated()
     if distinct.sum() < _FEWEST_ROWS:  # a coarse table, whose equal rows are no copies
-        distinct[:], hashes = True, rows
+        distinct[:], hashes = True, rows.astype(np.uint64)
     rows, matrix = rows[distinct], matrix[distinct]
     matrix = ((matrix - matrix.mean(axis=0)) / matrix.std(axis=0).clip(1e-100)).astype(np.float32)
     # Beyond 16 classes, some share a column, which bounds the memory and hides little.
@@ -197,6 +198,7 @@ class _Neighbours:
     """The nearest rows to some of the sample's: (probes, 2 * largest), the nearest first."""
 
     def __init__(self, sample: _Sample) -> None:
+        self._sample = sample
         # Subjects outnumber the rows of any one. Larger clusters are kinds of case, which new rows will have too.
         largest = min(int(len(sample.rows) ** 0.5), _MOST_NEIGHBOURS)
         self.probes = np.random.default_rng(0).permutation(len(sample.rows))[:_PROBES]
@@ -211,16 +213,29 @@ class _Neighbours:
         self._dimensions = 1 / max(growth[:, largest - 1 :].mean(), 1e-3)
         self._clumping = self._dimensions * max(growth[:, :end].mean() for end in (largest // 2, largest))
         gaps = ((steps > np.log(_GAP)) & (self._dimensions * growth > 6))[:, :largest]
-        isolated = np.flatnonzero(gaps.any(axis=1))
-        beyond = discords[isolated, gaps[isolated].argmax(axis=1) + 1]
-        self.stand_apart = 3 * len(isolated) >= len(gaps) and _clearly_below(self.nearest[isolated], beyond - 0.3, 1)
+        self._isolated = isolated = np.flatnonzero(gaps.any(axis=1))
+        self._beyond_gap = discords[isolated, gaps[isolated].argmax(axis=1) + 1]
+
+    @cached_property
+    def _by_chance(self) -> "_Neighbours":
+        """With each column shuffled by itself. Coarse or skewed columns make clumps of independent rows too."""
+        sample, random = self._sample, np.random.default_rng(0)
+        parts = [random.permutation(sample.matrix[:, sample.source == place]) for place in np.unique(sample.source)]
+        return _Neighbours(replace(sample, matrix=np.hstack(parts)))
+
+    def stand_apart(self) -> bool:
+        """Whether a gap surrounds the nearest rows of many probes, and agreement ends at it."""
+        third, n_isolated = len(self.probes) / 3, len(self._isolated)
+        ends = n_isolated >= third and _clearly_below(self.nearest[self._isolated], self._beyond_gap - 0.3, 1)
+        return ends and n_isolated >= third + len(self._by_chance._isolated) / 2
 
     def only_nearest_agree(self, dimensions: float) -> bool:
         """Whether the rows clump, and agreement ends with the nearest. In few dimensions a true pattern can do that."""
         far, little = self.far.mean(), 0.3 * (self.far.mean() - self.nearest.mean())
-        clumped = self._clumping > 1.4 or (self._clumping > 1 and far - self._middle < little)
-        ends = 1 - far < little and _clearly_below(self.nearest, self.far, 0.75)
-        return clumped and ends and self._dimensions >= dimensions
+        if not (1 - far < little and self._dimensions >= dimensions and _clearly_below(self.nearest, self.far, 0.75)):
+            return False
+        clumping = self._clumping / self._by_chance._clumping
+        return clumping > 1.5 or (clumping > 1.12 and far - self._middle < little)
 
     def agree_across(self, times: Codes) -> bool:
         """Whether rows that are alike agree about as well when they are far apart in time: the columns do explain."""

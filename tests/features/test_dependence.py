@@ -122,6 +122,8 @@ def independent_tables():
     age, code = random.integers(20, 80, 500), random.integers(30, size=500)
     yield "a strong whole measurement", np.c_[X, age], (age > 50) * 1
     yield "a strong category", pd.DataFrame(X).assign(code=list(map("c{}".format, code))), code % 2
+    switches = random.integers(2, size=(500, 7))
+    yield "switches that act together", np.c_[switches, X[:, :2]], switches[:, :4].sum(axis=1) % 2
     grid = np.mgrid[:25, :25].reshape(2, -1).T / 8
     yield "a grid", grid, np.sin(grid).sum(axis=1)
 
