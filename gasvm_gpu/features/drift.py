@@ -54,7 +54,7 @@ class Drift:
         """One at most."""
         found = []
         for feature, now, values in zip(self.features, profiles_of(self.sample), self.sample.T, strict=True):
-            was = self._encoding.profiles.get(feature.name) or self._guessed(feature)
+            was = (self._encoding.profiles or {}).get(feature.name) or self._guessed(feature)
             if how := self._unseen.get(feature.name) or change(was, now, values, not feature.categories):
                 found.append(f"{quoted(feature.name)} {how}")
         others = f"; and {len(found) - _NAMED_COLUMNS:,} more columns differ" * (len(found) > _NAMED_COLUMNS)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class Encoding:
     notices: tuple[str, ...]
     named: bool  # the training table had column names
     preprocessing: Preprocessing = NO_PREPROCESSING  # it comes first, so `features` describe what it gives
-    profiles: Mapping[str, Profile] = field(default_factory=dict)  # by name, of the columns that a model reads
+    profiles: Mapping[str, Profile] | None = None  # by name, of the columns that a model reads; since format 3
 
     def transform(
         self, table: Table, selected: NDArray[np.bool_] | None = None, notices: Notices | None = None
@@ -97,7 +97,7 @@ class Encoding:
         _require(preprocessing is not None, "the preprocessing has an impossible value")
         profiles = stored.get("profiles", {})
         _require(isinstance(profiles, dict) and all(map(_is_profile, profiles.values())), "a profile is impossible")
-        profiles = {name: Profile(*numbers) for name, numbers in profiles.items()}
+        profiles = {name: Profile(*numbers) for name, numbers in profiles.items()} or None
         return cls(features, tuple(stored["notices"]), stored["named"], preprocessing or NO_PREPROCESSING, profiles)
 
     def _inputs(self, indices: list[int]) -> NDArray[np.intp]:

@@ -58,7 +58,7 @@ def test_a_changed_column_is_named_and_no_other(name, values, how):
 
 @pytest.mark.parametrize(("name", "values", "how"), CHANGES)
 def test_a_model_without_profiles_notices_what_it_can(name, values, how):
-    earlier = replace(ENCODING, profiles={})
+    earlier = replace(ENCODING, profiles=None)
     assert f"{name!r} {how}" in notices(NEW.assign(**{name: values}), earlier)[0]
     assert not notices(NEW, earlier)
 
