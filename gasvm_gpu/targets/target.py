@@ -110,6 +110,11 @@ class Target(ABC):
         return None
 
     @property
+    def censored(self) -> NDArray[np.bool_] | None:
+        """(rows,): where the truth is only known to be at least the value."""
+        return None
+
+    @property
     def standardised(self) -> Floats | None:
         """`Problem.targets`."""
         return self.values_on(self.scale)
