@@ -262,7 +262,7 @@ def test_predicting_from_several_threads_gives_each_its_own_answer(fitted):
 
 @pytest.fixture
 def no_work(monkeypatch):
-    monkeypatch.setattr("gasvm_gpu.search.loop.engine_for", lambda *_: pytest.fail("the search began"))
+    monkeypatch.setattr("gasvm_gpu.driver.loop.engine_for", lambda *_: pytest.fail("the search began"))
 
 
 @pytest.mark.parametrize(

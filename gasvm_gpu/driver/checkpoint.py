@@ -4,7 +4,7 @@ The file holds a state for each key: that of a search after its last generation,
 """
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike as OsPathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from gasvm_gpu.core.identity import require_same
 from gasvm_gpu.driver.steps import State
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.archive import Format
@@ -30,6 +31,18 @@ class Checkpoint:
     def __init__(self, path: PathLike, format: Format | None, states: Mapping[str, State]) -> None:
         self.path, self.states, self.new = path, dict(states), dict[str, State]()  # `new` are this run's
         self._format, self._next_write, self._changed = format, 0.0, False
+
+    def recall(self, key: str, identity: Callable[[], Mapping[str, Any]]) -> State | None:
+        """Another run's state is refused, with its `advice`, unless it is `dispensable`. Migrations give it either."""
+        if (state := self.states.get(key)) is not None:
+            current = identity()
+            try:
+                require_same(state.get("identity", {}), current, self.path)
+            except InputError as error:
+                if state.get("dispensable"):
+                    return None
+                raise InputError(error.message, state.get("advice", "")) from None
+        return state
 
     def keep(self, states: Mapping[str, State]) -> None:
         self.states |= states

@@ -13,7 +13,6 @@ from types import FrameType
 from typing import Any, cast
 
 from gasvm_gpu.core.clock import Clock, OutOfTime
-from gasvm_gpu.core.identity import require_same
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import OF_SEARCH, Checkpoint, opened
@@ -246,10 +245,7 @@ class Driver:
         return self._engine
 
     def _recall(self, search: _Search, step: Recall) -> Any:
-        if self._checkpoint and (saved := self._checkpoint.states.get(f"{search.name}/{step.key}")) is not None:
-            require_same(saved.get("identity", {}), step.identity(), self._checkpoint.path)
-            return saved
-        return None
+        return self._checkpoint and self._checkpoint.recall(f"{search.name}/{step.key}", step.identity)
 
     def _keep(self, search: _Search, step: Keep) -> bool:
         if self._checkpoint:

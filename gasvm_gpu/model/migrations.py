@@ -42,6 +42,11 @@ _LATER_ENTRIES: dict[str, Any] = {
     "non_samples": [],
     **dict.fromkeys(("epsilon", "groups", "order", "weights", "threshold", "lowest")),
 }
+_OF_A_FOLD = "random_state", "data", "folds"
+_ADVICE = (
+    ". If nothing has changed, the earlier release that wrote it read or split these rows in another way; "
+    "give independent_rows (--independent-rows) to split them as it did, or finish the run with that release"
+)
 
 
 def upgraded_model(
@@ -75,8 +80,9 @@ def checkpoint_states(header: dict[str, Any], arrays: Arrays, path: PathLike) ->
             if file.exists():
                 with Format("checkpoint", 2).reading(file) as content:
                     state = _search_state(*content)
-                seed = {"random_state": state["identity"]["random_state"]}  # the evaluation vouches for the rest
-                states[f"fold {number}/{n_folds}/search"] = state | {"identity": seed}
+                # The evaluation vouches for the rest. Where today's encoding or folds differ, this search starts anew.
+                own = {name: value for name, value in state["identity"].items() if name in _OF_A_FOLD}
+                states[f"fold {number}/{n_folds}/search"] = state | {"identity": own, "dispensable": True}
     return states
 
 
@@ -91,7 +97,8 @@ def _begun(header: dict[str, Any]) -> dict[str, Any]:
     if "auto" in header:
         identity["population_size"] = header["auto"]["population_size"]
     auto = {name: identity[name] for name in then if isinstance(identity.get(name, []), str | int | None)}
-    return {"identity": identity, "auto": {name: value for name, value in auto.items() if not is_auto(value)}}
+    auto = {name: value for name, value in auto.items() if not is_auto(value)}
+    return {"identity": identity, "auto": auto, "advice": _ADVICE}
 
 
 def _search_state(header: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
