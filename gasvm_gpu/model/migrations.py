@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.identity import Description
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings, declared_for, is_auto
+from gasvm_gpu.errors import Message
+from gasvm_gpu.features.dependence import INDEPENDENT
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.files.archive import Format
@@ -43,9 +45,10 @@ _LATER_ENTRIES: dict[str, Any] = {
     **dict.fromkeys(("epsilon", "groups", "order", "weights", "threshold", "lowest")),
 }
 _OF_A_FOLD = "random_state", "data", "folds"
-_ADVICE = (
-    ". If nothing has changed, the earlier release that wrote it read or split these rows in another way; "
-    "give independent_rows (--independent-rows) to split them as it did, or finish the run with that release"
+_ADVICE = Message(
+    ". If nothing has changed, the earlier release that wrote it read or split these rows in another way; try ",
+    INDEPENDENT,
+    ", or finish the run with that release",
 )
 
 
