@@ -210,6 +210,8 @@ class Driver:
             self._advance(search, next((error for error in own if isinstance(error, Exception)), own))
 
     def _compute(self, computing: dict[_Search, Compute]) -> None:
+        if self._checkpoint and any(search.share is None for search in computing):
+            self._checkpoint.write()  # a final fit may be in C code when the process is ended
         work = [(step, self._clock_for(search)) for search, step in computing.items()]
         for search, answer in zip(computing, computed(work, self._n_threads, self._poll), strict=True):
             self._advance(
