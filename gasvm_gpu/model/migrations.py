@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.identity import Description
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings, declared_for, is_auto
-from gasvm_gpu.errors import Message
-from gasvm_gpu.features.dependence import INDEPENDENT
+from gasvm_gpu.errors import Message, Setting
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.files.archive import Format
@@ -47,7 +46,7 @@ _LATER_ENTRIES: dict[str, Any] = {
 _OF_A_FOLD = "random_state", "data", "folds"
 _ADVICE = Message(
     ". If nothing has changed, the earlier release that wrote it read or split these rows in another way; try ",
-    INDEPENDENT,
+    Setting("independent_rows", True, "--independent-rows"),
     ", or finish the run with that release",
 )
 
