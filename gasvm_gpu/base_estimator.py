@@ -103,6 +103,8 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
     sample_size: int | str | None = "auto"
     max_features: int | None = None
     keep_features: Sequence[Column] | None = None
+    covariates: Sequence[Column] | None = None
+    max_fdr: float | None = None
     feature_groups: Sequence[Sequence[Column]] | None = None
     categorical_features: Sequence[Column] | None = None
     bands: int | None = None

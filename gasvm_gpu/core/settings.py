@@ -16,7 +16,7 @@ ENGINE_NAMES = ("cuda", "cuml", "cpu", "sklearn")
 CLASSIFICATION, REGRESSION = "classification", "regression"
 AUTO_GENERATIONS, GENETIC_POPULATION = 25, 100
 UNCONSTRAINED: dict[str, Any] = dict.fromkeys(
-    ("feature_costs", "keep_features", "feature_groups", "max_features", "bands")
+    ("feature_costs", "keep_features", "covariates", "feature_groups", "max_features", "max_fdr", "bands")
 )
 _SAME = object()
 
@@ -174,6 +174,12 @@ class Settings:
         None, [_COUNT, None], "--max-features N", "Select at most this many columns.")
     keep_features: Any = _features(
         None, _COLUMNS, "--keep-features COLUMNS", "Always selected.", "Names, or positions from 0.", Syntax.COLUMNS)
+    covariates: Any = _features(
+        None, _COLUMNS, "--covariates COLUMNS", "Always selected, and the other columns must add to them.",
+        syntax=Syntax.COLUMNS)
+    max_fdr: float | None = _features(
+        None, [Span(0, 1, whole=False, open=True), None], "--max-fdr RATE",
+        "Select the columns within this false discovery rate, such as 0.1. There may be none.")
     feature_groups: Any = _features(
         None, ["array-like", Mapping, None], "--feature-groups COLUMNS",
         "Selected together or not at all. Repeat for each group.", "A list of lists.", Syntax.COLUMN_GROUPS)
