@@ -1,7 +1,6 @@
 """What the `cpu` and `cuda` solvers share. The kernels get each constant here as a define.
 
-A *place* numbers the table's rows, sorted by class; a *row* those of the class pair, its first class and then its
-second; a *member* those in the basis of the Newton phase.
+A *row* is one of the class pair's, its first class and then its second. A *member* is a row in Newton's basis.
 """
 
 SNAP = 1e-12  # a coefficient this near its bound, or a sum this near zero, relative to their size, is on it

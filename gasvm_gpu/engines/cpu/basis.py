@@ -86,6 +86,8 @@ def add_to_basis(kernel: Kernel, basis: Basis, row: int, least_pivot: float) -> 
     if size % 4 == 0:  # `apply_basis` reads four columns at a time
         for t in range(length, 4 * length, DOUBLES):
             store(z, t, 0.0)
+    if size % DOUBLES == 0:  # a fit that overflowed may have left infinities, which a zero step would not cancel
+        store(basis.anchor, size, 0.0)
     basis.row[size], basis.ridge[size], basis.anchor[size], basis.is_member[row] = row, ridge, anchor, BIG
     basis.size = size + 1
     return True

@@ -34,7 +34,7 @@ def start_cold(selection: Selection, kernel: Kernel, fit: Fit, basis: Basis) -> 
         store(fit.side, t, 1.0)
         for values in (fit.beta, fit.applied, fit.lower, fit.upper):
             store(values, t, 0.0)
-    fit.n_free = fit.n_bound = 0
+    fit.n_free, fit.n_bound, fit.bias = 0, 0, 0.0
     clear_basis(basis)
 
 

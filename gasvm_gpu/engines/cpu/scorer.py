@@ -62,11 +62,11 @@ class CpuScorer:
         memories, self._idle = self._idle, []
         memories += [_Memory(self._kernel_bytes, self._n_threads) for _ in range(n_threads - len(memories))]
         n_finished, n_reported = np.zeros(1, np.int64), 0
-        laid_out = {job: _Once(partial(self._lay_out, job, least_runs, n_finished)) for job in jobs}
-        untaken = iter(laid_out.values())
+        laid_out = [_Once(partial(self._lay_out, job, least_runs, n_finished)) for job in jobs]
+        untaken = iter(laid_out)
 
         def work(memory: _Memory) -> None:
-            for each in (untaken, reversed(laid_out.values())):
+            for each in (untaken, reversed(laid_out)):
                 for lay_out in each:
                     if memory.stop[0]:
                         return
@@ -86,7 +86,7 @@ class CpuScorer:
                 memory.stop[0] = 1
             raise
         self._idle = memories
-        return [laid_out[job]()[2] for job in jobs]
+        return [lay_out()[2] for lay_out in laid_out]
 
     def _lay_out(self, job: Job, least_runs: int, n_finished: NDArray[np.int64]) -> tuple[Work, Sizes, Scores]:
         problem, candidates, task, scores = job.problem, job.candidates, job.task, job.blank_scores()

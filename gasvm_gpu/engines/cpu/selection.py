@@ -40,8 +40,11 @@ def select(table: Table, splits: Splits, selection: Selection, mask: Bytes) -> N
         at = selection.position[row] = selection.position[row] + selection.class_start[table.labels[row]]
         selection.row_at[at] = row
         selection.linear[at], selection.linear[end + at] = table.linear[row], table.linear[table.n_rows + row]
-        for split in range(splits.n_splits):
-            selection.weights[split * end + at] += splits.weights[split * table.n_rows + row]
+    used, position = splits.used, selection.position
+    for split in range(splits.n_splits):
+        given, summed = offset(splits.weights, split * table.n_rows), offset(selection.weights, split * end)
+        for index in range(splits.n_used):
+            summed[position[used[index]]] += given[used[index]]
 
 
 @inlined

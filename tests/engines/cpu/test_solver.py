@@ -256,6 +256,15 @@ def test_jobs_that_differ_in_everything_get_the_bits_that_they_get_alone(n_threa
     assert sum(finished) == sum(job.n_fits for job in jobs)
 
 
+@SHAPES
+@pytest.mark.parametrize("gamma", [1e12, 1e13, 1e30])
+def test_a_job_whose_kernel_overflows_harms_no_other(class_sizes, gamma):
+    spoilt, sound = Case.of(200, 210, 90).with_kernel(KERNELS[2]), Case.of(*class_sizes)
+    jobs = [Job(spoilt.problem, candidates_of((1, gamma, ALL)), spoilt.task(max_iter=3000))]
+    jobs.append(Job(sound.problem, CANDIDATES, sound.task()))
+    assert_same(CpuScorer(1).score(jobs)[1], scores_of(sound))
+
+
 def test_what_is_prepared_for_a_problem_goes_with_it():
     case, scorer = Case.of(9, 7), CpuScorer(1)
     scorer.score([Job(case.problem, MILD, case.task())])
