@@ -163,6 +163,20 @@ INLINE double bias_with_no_free_row(Solver& s, double middle, double gap) {
     return middle + (coarse > -fine ? -0.5 : coarse < -fine ? 0.5 : 0.0) * gap;
 }
 
+// Where the task asks for the fitted machine. Each row writes into the line of the pair's other class.
+INLINE void keep_machine(const Solver& s) {
+    const Results& results = s.job.results;
+    if (!results.coefficients) return;
+    const long long fit = (long long)s.candidate() * s.splits.n_splits + s.split;
+    const int first = s.rows.pairs[2 * s.pair], second = s.rows.pairs[2 * s.pair + 1];
+    FOR_OWNED(row, s.n_rows) {
+        const int place = s.place(row), line = s.rows.labels[place] == second ? first : second - 1;
+        const long long index = (fit * max(1, s.rows.n_classes - 1) + line) * s.rows.n_places + place;
+        if (s.beta[row] != 0) results.coefficients[index] = s.beta[row];
+    }
+    if (thread() == 0) results.biases[fit * s.rows.n_pairs + s.pair] = s.bias;
+}
+
 // The bias is LIBSVM's: the mean gradient of the free rows.
 INLINE void close_fit(Solver& s, double middle, double gap) {
     bool converged = gap < s.job.tol;
@@ -250,8 +264,8 @@ INLINE void decide(Solver& s) {
 INLINE void open_fit(Solver& s) {
     const Trained trained = seed_fold(s);
     if (s.rows.regression ? trained.falling || trained.rising : trained.falling && trained.rising) return;
-    const double constant = s.rows.regression ? 0.0 : trained.falling ? -1.0 : 1.0;
-    for_each_slot(s, [&](int, double& decision) { decision = constant; });
+    s.bias = s.rows.regression ? 0.0 : trained.falling ? -1.0 : 1.0;
+    for_each_slot(s, [&](int, double& decision) { decision = s.bias; });
     s.warm = false;
     s.phase = NEXT_FOLD;
 }

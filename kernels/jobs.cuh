@@ -5,7 +5,7 @@
 // is two runs of places. Otherwise they are one run in their own order, and a held-out label decides nothing. Each run
 // is padded with weightless rows to a multiple of four.
 
-enum KernelKind : int { RBF, LINEAR, POLY };
+enum KernelKind : int { RBF, LINEAR, POLY, LAPLACE };  // as `KERNEL_NAMES` in gasvm_gpu/svm/kernels.py
 
 struct Rows {
     const float* columns;    // (columns, places)
@@ -39,7 +39,7 @@ struct Candidates {
     __device__ bool is_wanted(int candidate) const { return !is_repeat || !is_repeat[candidate]; }
 };
 
-// Every array starts as zeros, and has a first axis of candidates, left out here. The last four may be null.
+// Every array starts as zeros, and has a first axis of candidates, left out here. The last five may be null.
 struct Results {
     double* decisions;           // (slots, pairs)
     bool* unconverged;           // (): one of its fits stopped at the step limit
@@ -48,6 +48,8 @@ struct Results {
     int* predictions;            // (slots,)
     double* weighted_confusion;  // (true class, predicted class), for which `predictions` is needed
     double* errors;              // (splits, 2): a regression's weighted squared and absolute error
+    double* coefficients;        // (splits, max(1, classes - 1), places): see `Scores` in gasvm_gpu/core/problem.py
+    double* biases;              // (splits, pairs), with `coefficients`: for the kernel's form with a zero diagonal
 };
 
 // A block of the solver takes a piece at a time: some of one candidate's fits, or some rows of its kernel matrix.

@@ -58,7 +58,10 @@ INLINE void record_line(Solver& s, int place, int line) {
 
 // The twin of `Kernel.matrix` in gasvm_gpu/svm/kernels.py. `raise_entries` finishes a polynomial's.
 INLINE float kernel_entry(const Solver& s, float gamma, float squared_distance) {
-    return s.rows.kernel == RBF ? expm1f(__fmul_rn(-gamma, squared_distance)) : -0.5f * squared_distance;
+    if (s.rows.kernel == LINEAR || s.rows.kernel == POLY) return -0.5f * squared_distance;
+    float exponent = __fmul_rn(gamma, squared_distance);
+    if (s.rows.kernel == LAPLACE) exponent *= rsqrtf(fminf(fmaxf(exponent, 1e-37f), FLOAT_MAX));  // its square root
+    return expm1f(-exponent);
 }
 
 // The rows of ROWS places from `first`. A thread owns four neighbouring entries of each at a time.

@@ -72,6 +72,7 @@ INLINE void open_pair(Solver& s) {
 
 INLINE void next_fold(Solver& s) {
     const Cut& cut = s.job.cut;
+    keep_machine(s);
     s.count(s.tally->fits, 1);
     if (!cut.by_split && ++s.split < s.splits.n_splits) {
         s.phase = SEED_FOLD;

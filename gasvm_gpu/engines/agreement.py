@@ -69,38 +69,21 @@ class Agreement:
 @dataclass(frozen=True)
 class Trial:
     agreement: Agreement
-    same_children: bool  # and the same first generation
-    same_fitness: bool = True  # to within the rows on which solvers may differ
-    reference: str = "scikit-learn"
-    same_regression: bool = True
-    variant: str | None = None  # of the solver
-
-    @property
-    def fault(self) -> str | None:
-        return f"with {self.variant}, {self._fault}" if self._fault and self.variant else self._fault
-
-    @property
-    def _fault(self) -> str | None:
-        if not self.agreement.holds:
-            return f"its predictions equal {self.reference}'s on only {self.agreement.overall:.1%} of rows"
-        if not self.same_fitness:
-            return f"its fitness differs from that of {self.reference}'s predictions"
-        if not self.same_regression:
-            return f"its regression with a polynomial kernel differs from {self.reference}'s"
-        return None if self.same_children else "its genetic operators differ from NumPy's"
+    reference: str
+    fault: str | None
 
 
 def trial(engine: Engine, only: Hashable = None) -> Trial:
     """The worst outcome among the variants of the engine's solver, or that of one."""
     outcomes = [
-        replace(_trial(replace(engine, scorer=scorer)), variant=str(variant))
+        _trial(replace(engine, scorer=scorer), f"with {variant}, ")
         for variant, scorer in engine.variants.items()
         if only in (None, variant)
     ]
     return min(outcomes or [_trial(engine)], key=lambda outcome: (not outcome.fault, outcome.agreement.overall))
 
 
-def _trial(engine: Engine) -> Trial:
+def _trial(engine: Engine, prefix: str = "") -> Trial:
     """Two generations on a tiny problem with three overlapping classes, and a few regressions on its rows."""
     n_rows, n_genes, n_classes, key = 90, 4, 3, Key(0, 0)
     labels = (np.arange(n_rows) % n_classes).astype(np.int32)
@@ -125,14 +108,18 @@ def _trial(engine: Engine) -> Trial:
     reference = NumpyScorer() if is_svc else SklearnScorer(1)
     (expected,) = reference.score([job])
     agreement = Agreement.between(_answer(engine, job), expected)
-    fitness = plan.objective.fitness(
-        plan.objective.metric.of(expected, problem, folds), job.candidates.masks.sum(axis=1)
-    )
-    same_fitness = np.allclose(ours[first].fitness, fitness, rtol=0, atol=1 - LEAST_FOR_ONE)
+    score = plan.objective.metric.of(expected, problem, folds)
+    fitness = plan.objective.fitness(score, job.candidates.masks.sum(axis=1))
     name = "the NumPy solver" if is_svc else "scikit-learn"
-    # An engine that is wrong already may take minutes over a regression, and its first fault is the one to tell.
-    same_regression = not agreement.holds or _same_regression(engine, reference, problem, folds)
-    return Trial(agreement, same_children, same_fitness, name, same_regression)
+    if not agreement.holds:  # first, since an engine that is wrong already may take minutes over a regression
+        fault = f"its predictions equal {name}'s on only {agreement.overall:.1%} of rows"
+    elif not np.allclose(ours[first].fitness, fitness, rtol=0, atol=1 - LEAST_FOR_ONE):
+        fault = f"its fitness differs from that of {name}'s predictions"
+    elif not _same_regression(engine, reference, problem, folds):
+        fault = f"its regression with a polynomial kernel differs from {name}'s"
+    else:
+        fault = "" if same_children else "its genetic operators differ from NumPy's"
+    return Trial(agreement, name, prefix + fault if fault else None)
 
 
 def _same_regression(engine: Engine, reference: Scorer, problem: Problem, folds: Folds) -> bool:

@@ -42,7 +42,8 @@ def score_bytes(problem: Problem, task: Task) -> int:
     """An upper estimate of what one candidate and its `Scores` take."""
     folds = task.folds
     of_slots = folds.n_slots * (4 * task.keep_predictions + 8 * problem.n_pairs * task.keep_decisions)
-    return of_slots + folds.n_splits * (4 * problem.n_classes**2 + 16) + 4 * len(problem.column_gene)
+    of_split = 4 * problem.n_classes**2 + 16 + task.keep_coefficients * 8 * problem.n_classes * problem.n_rows
+    return of_slots + folds.n_splits * of_split + 4 * len(problem.column_gene)
 
 
 def _batches(parts: Iterable[Part], bytes_each: Callable[[Problem, Task], int], limit: int) -> Iterator[list[Part]]:

@@ -41,7 +41,7 @@ def local_engine(
             from gasvm_gpu.engines.cuda.workspace import VARIANTS
 
             variants = {variant: partial(CudaScorer, variant=variant) for variant in VARIANTS}
-            return Engine(name, card, CudaScorer, DevicePopulations, variants)
+            return Engine(name, card, partial(CudaScorer, n_threads=n_threads), DevicePopulations, variants)
         case "cuml":
             from gasvm_gpu.engines.cuml.library import require_cuml
             from gasvm_gpu.engines.cuml.scorer import CumlScorer

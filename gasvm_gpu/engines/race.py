@@ -33,7 +33,7 @@ class _TooSlow(Exception):
 
 
 def may_suit_cuml(problem: Problem) -> bool:
-    return bool(np.sort(np.bincount(problem.labels))[-2:].sum() >= FEWEST_ROWS)
+    return problem.kernel.in_libsvm and bool(np.sort(np.bincount(problem.labels))[-2:].sum() >= FEWEST_ROWS)
 
 
 def faster_rival(problem: Problem, batch_size: int, cuda: Engine, rival: Engine) -> bool:

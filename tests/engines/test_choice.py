@@ -34,7 +34,7 @@ def bare_machine(monkeypatch, tmp_path):
 class Sound:
     """Takes the place of a GPU's scorer."""
 
-    def __init__(self, *resources, variant=None, check=lambda variant: None):
+    def __init__(self, *resources, n_threads=1, variant=None, check=lambda variant: None):
         self.variant, self.check = variant, check
 
     def prepare(self, problem):

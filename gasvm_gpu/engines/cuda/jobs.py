@@ -1,16 +1,16 @@
 """A `Job` as the structs of kernels/jobs.cuh."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.problem import Candidates, Problem
+from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.cuda.device import DeviceArray
 from gasvm_gpu.engines.cuda.transfer import Blank, Struct
 from gasvm_gpu.engines.fast_solver import LOOSE_STEPS, LOOSE_TOL, STEP_OVERHEAD
-from gasvm_gpu.engines.protocols import STEP_LIMIT, Task
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Task
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
 from gasvm_gpu.svm.vote import class_pairs
 
@@ -90,6 +90,7 @@ def job_of(rows: Struct, places: Places, candidates: Struct, task: Task) -> Stru
     """Its cut, and its place in the launch, are settled later."""
     folds, count, classes = task.folds, candidates.count, (rows.n_classes, rows.n_classes)
     predicts, weighted = task.keep_predictions and not rows.regression, folds.slot_weight is not None
+    fitted, n_lines = task.keep_coefficients, max(1, rows.n_classes - 1)
     limit = LOOSE_STEPS * (places.largest_pair + STEP_OVERHEAD) if task.tol >= LOOSE_TOL else STEP_LIMIT
     return Struct(
         rows=rows,
@@ -110,6 +111,8 @@ def job_of(rows: Struct, places: Places, candidates: Struct, task: Task) -> Stru
             predictions=Blank(np.int32, count, folds.n_slots) if predicts else None,
             weighted_confusion=Blank(np.float64, count, *classes) if predicts and weighted else None,
             errors=Blank(np.float64, count, folds.n_splits, 2) if rows.regression else None,
+            coefficients=Blank(np.float64, count, folds.n_splits, n_lines, rows.n_places) if fitted else None,
+            biases=Blank(np.float64, count, folds.n_splits, rows.n_pairs) if fitted else None,
         ),
         cut=None,
         tol=float(task.tol),
@@ -117,6 +120,22 @@ def job_of(rows: Struct, places: Places, candidates: Struct, task: Task) -> Stru
         seeding=task.allows_seeding and not task.few_fits,
         first_candidate=0,
     )
+
+
+def in_rows(job: Job, scores: Scores) -> Scores:
+    """Coefficients by row instead of by place, and biases for the kernel itself: see svm/dual.py."""
+    problem, candidates = job.problem, job.candidates
+    if scores.coefficients is None or scores.biases is None:
+        return scores
+    coefficients, labels = scores.coefficients[..., Places.of(problem).of_row], problem.labels
+    for index, biases in enumerate(scores.biases):
+        matrix = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
+        blocks, gamma = np.array_split(matrix, len(matrix) // 32 + 1), candidates.gamma[index]
+        diagonal = np.concatenate([problem.kernel.matrix(block, block, gamma).diagonal() for block in blocks])
+        terms = 0.5 * coefficients[index] * diagonal
+        for pair, (first, second) in enumerate(class_pairs(max(2, problem.n_classes))):
+            biases[:, pair] -= terms[:, second - 1, labels == first].sum(1) + terms[:, first, labels == second].sum(1)
+    return replace(scores, coefficients=coefficients)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from gasvm_gpu.core.fitness import Floats, RowMetric
 from gasvm_gpu.core.problem import Problem, Scores, target_spread
 from gasvm_gpu.engines.cuda.device import DeviceArray, too_large
 from gasvm_gpu.engines.cuda.islands import PROGRAM, SUMMARY, generation_of, layout_of, search_of
-from gasvm_gpu.engines.cuda.jobs import candidates_of, packed
+from gasvm_gpu.engines.cuda.jobs import candidates_of, in_rows, packed
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, blocks_for, table
 from gasvm_gpu.engines.cuda.solver import Prepared, Solver
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, to_device, to_host
+from gasvm_gpu.engines.cuda.workspace import TUNING, Tuning
 from gasvm_gpu.engines.evaluator import Call, Evaluator, Part
+from gasvm_gpu.engines.large_c import needs_float64, score_by_precision
 from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
 from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary, or_raise
 
@@ -24,6 +27,10 @@ _WARP_LANES = 32
 
 
 class CudaScorer(Solver):
+    def __init__(self, tuning: Tuning = TUNING, *, n_threads: int = 1, **settings: Any) -> None:
+        super().__init__(tuning, **settings)
+        self.n_threads = n_threads  # of the host, for the candidates that need float64
+
     def prepare(self, problem: Problem) -> Prepared:
         PROGRAM.kernel("breed")
         return super().prepare(problem)
@@ -48,7 +55,7 @@ class DevicePopulations:
     """The twin of `HostPopulations`. A generation waits for the device once for each slice of the solver's work, once
     for the summaries, and once more if any scores or decision values are bound for the host."""
 
-    def __init__(self, solver: Solver, requests: Sequence[Evolve]) -> None:
+    def __init__(self, solver: CudaScorer, requests: Sequence[Evolve]) -> None:
         self._solver, self._numbers = solver, dict[Request, int](zip(requests, range(len(requests)), strict=True))
         self.batch_bytes = min(_MOST_RESULT_BYTES, int(_RESULT_SHARE * solver.budget()))
         if not requests:
@@ -74,6 +81,7 @@ class DevicePopulations:
     def bytes_each(self, problem: Problem, task: Task) -> int:
         folds = task.folds
         of_slots = folds.n_slots * (8 * problem.n_pairs + 4)
+        of_slots += task.keep_coefficients * 8 * folds.n_splits * problem.n_classes * problem.n_rows
         return of_slots + (folds.n_splits + 2) * (4 * problem.n_classes**2 + 16) + len(problem.column_gene) // 8
 
     def count(self, request: Evolve, island: int) -> int:
@@ -81,6 +89,21 @@ class DevicePopulations:
         return request.plan.breeding.population_size
 
     def score(self, parts: Sequence[Part], call: Call) -> None:
+        """A job with a C too large for float32 takes launches of its own, without those candidates."""
+        apart = {
+            part: job for part in parts if isinstance(part.request, Job) and needs_float64(job := part.job()).any()
+        }
+        solver, scores = self._solver, {}
+        if apart:
+            scored = score_by_precision(solver.score, [*apart.values()], call.poll, solver.n_threads)
+            scores = dict(zip(apart, scored, strict=True))
+        if shared := [part for part in parts if part not in apart]:
+            scores |= self._scores(shared, call)
+        for part, own in scores.items():  # last, since a batch that fails is scored again
+            call.scores[part.request].append(own)
+
+    def _scores(self, parts: Sequence[Part], call: Call) -> dict[Part, Scores]:
+        """Those of the jobs. The generations keep theirs."""
         asked = [(part.request.problem, self._candidates(part), part.task) for part in parts]
         results = dict(zip(parts, self._solver.solve(asked, call.poll), strict=True))
         for_host = {
@@ -89,18 +112,17 @@ class DevicePopulations:
             if isinstance(part.request, Job) or isinstance(part.request.plan.objective.metric, RowMetric)
         }
         arrays = iter(to_host([array for wanted in for_host.values() for array in wanted]))
-        given, of_jobs = dict[Part, Floats](), []
+        given, of_jobs = dict[Part, Floats](), {}
         for part, wanted in for_host.items():
             is_repeat, confusion, unconverged, n_iter, *kept = islice(arrays, len(wanted))
             scores = Scores(confusion, ~unconverged, n_iter.astype(np.int64), *kept)
             if isinstance(part.request, Job):
-                of_jobs.append((part.request, scores))
+                of_jobs[part] = in_rows(part.job(), scores)
             else:
                 given[part] = np.zeros(len(is_repeat))
                 given[part][~is_repeat] = call.measure(part, scores.part(~is_repeat))
         self._assess({part: own for part, own in results.items() if isinstance(part.request, Evolve)}, given)
-        for request, scores in of_jobs:  # last, since a batch that fails is scored again
-            call.scores[request].append(scores)
+        return of_jobs
 
     def evolved(self, requests: Sequence[Evolve]) -> list[DeviceEvolved]:
         if not requests:
@@ -149,7 +171,8 @@ class DevicePopulations:
 def _wanted(results: Struct, task: Task, candidates: Struct) -> list[DeviceArray]:
     """Which candidates were passed over, and then the arrays of `Scores`."""
     kept = results.predictions, results.decisions if task.keep_decisions else None, results.errors
-    return [candidates.is_repeat, results.confusion, results.unconverged, results.n_iter, *kept]
+    fitted = results.coefficients, results.biases
+    return [candidates.is_repeat, results.confusion, results.unconverged, results.n_iter, *kept, *fitted]
 
 
 def _search(request: Evolve) -> Struct:

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,8 +16,10 @@ from gasvm_gpu.engines.cuda.program import THREADS, Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import upload
 from gasvm_gpu.engines.cuml import library as cuml_library
 from gasvm_gpu.engines.cuml.library import Real
+from gasvm_gpu.engines.large_c import score_by_precision, with_decisions
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import for_each
+from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import pulls
 from gasvm_gpu.svm.vote import class_pairs
@@ -36,7 +38,9 @@ _SLACK = 3  # times `tol`: the gap that a finished fit may show, with its own ro
 class _Pairing:
     """One class pair in one split. cuML's own multi-class fit goes through the host, and breaks ties differently."""
 
+    split: int
     pair: int
+    own_rows: tuple[NDArray[np.intp], NDArray[np.int32]]  # where its coefficients go in a split's `Scores.coefficients`
     slots: slice
     held_out: DeviceArray  # (the split's slots,) int32: rows of the table
     rows: DeviceArray  # (training rows,) int32
@@ -52,8 +56,6 @@ class _Pairing:
         pairings, dual, targets = [], problem.dual, problem.targets
         for split, weights in enumerate(folds.weights):
             slots = folds.slots(split)
-            if slots.start == slots.stop:  # cuML refuses to predict no rows
-                continue
             held_out = upload(folds.slot_row[slots])
             for pair, classes in enumerate(class_pairs(max(2, problem.n_classes))):
                 rows = np.flatnonzero((weights > 0) & np.isin(problem.labels, classes)).astype(np.int32)
@@ -65,8 +67,11 @@ class _Pairing:
                     y, trainable, constant = targets[rows], len(rows) > 1, targets[rows].sum() / max(1, len(rows))
                 bounds = (weights[rows] * np.take(ends, sides) for ends in (dual.lower, dual.upper))
                 training = upload(rows), upload(y), upload(weights[rows]), weights[rows].max(initial=0)
+                lines = np.where(sides, classes[0], classes[1] - 1)
                 stated = np.stack([dual.linear[sides, rows], *bounds])
-                pairings.append(cls(pair, slots, held_out, *training, trainable, float(constant), stated))
+                pairings.append(
+                    cls(split, pair, (lines, rows), slots, held_out, *training, trainable, float(constant), stated)
+                )
         return pairings
 
 
@@ -81,6 +86,7 @@ class _Fit:
     columns: DeviceArray  # (chosen columns,) int32
     pairing: _Pairing
     decisions: Floats  # (the split's slots,), on the host: this fit writes them
+    machine: Floats  # and these: a coefficient for each training row, and then the bias
 
 
 class CumlScorer(HoldsDeviceMemory):
@@ -95,7 +101,9 @@ class CumlScorer(HoldsDeviceMemory):
             program.kernel("gather")  # compiled once here, not by every worker
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        return [self._score(job, poll) for job in jobs]
+        if unknown := [job.problem.kernel.name for job in jobs if not job.problem.kernel.in_libsvm]:
+            raise InputError(f'cuML has no {unknown[0]} kernel; use the engine "cuda" or "cpu"')
+        return score_by_precision(lambda rest, _: [self._score(job, poll) for job in rest], jobs, poll, self._n_threads)
 
     def _score(self, job: Job, poll: Poll) -> Scores:
         problem, folds = job.problem, job.task.folds
@@ -116,7 +124,7 @@ class CumlScorer(HoldsDeviceMemory):
         table, device = (self._matrices[problem], problem.kernel), cuda.runtime.getDevice()
         decisions = np.empty((len(candidates), job.task.folds.n_slots, problem.n_pairs))
         converged = np.zeros((len(candidates), len(pairings)), np.bool_)
-        n_iter = np.zeros(converged.shape, np.int64)
+        n_iter, fitted = np.zeros(converged.shape, np.int64), job.blank_scores()
 
         def work(number: int) -> None:
             index, position = divmod(number, len(pairings))
@@ -124,10 +132,13 @@ class CumlScorer(HoldsDeviceMemory):
             epsilon = None if problem.targets is None else float(candidates.epsilon[index])
             corner = largest_values[None, masks[index]].astype(np.float64)
             largest_entry = abs(problem.kernel.matrix(corner, corner, gamma).item())
-            own = decisions[index, pairing.slots, pairing.pair]
+            own = decisions[index, pairing.slots, pairing.pair], np.zeros(len(pairing.rows) + 1)
             with cuml_library.on_thread_stream(device):
-                fit = _Fit(*table, C, gamma, epsilon, largest_entry, columns[index], pairing, own)
+                fit = _Fit(*table, C, gamma, epsilon, largest_entry, columns[index], pairing, *own)
                 converged[index, position], n_iter[index, position] = _solve(fit, job.task)
+            if fitted.coefficients is not None and fitted.biases is not None:
+                fitted.coefficients[index, pairing.split][pairing.own_rows] = fit.machine[:-1]
+                fitted.biases[index, pairing.split, pairing.pair] = fit.machine[-1]
 
         n_columns = max(map(len, columns))
         needed = max(cuml_library.fit_bytes(max(1, len(p.rows)), len(p.held_out), n_columns) for p in pairings)
@@ -142,13 +153,14 @@ class CumlScorer(HoldsDeviceMemory):
                 f"the GPU ran out of memory with {in_flight} of cuML's fits in flight, of up to {needed >> 20:,} MiB "
                 "each; free some of its memory, lower n_jobs, or search on fewer rows"
             ) from error
-        return replace(job.scores_of(decisions), converged=np.all(converged, axis=1), n_iter=n_iter.sum(axis=1))
+        fitted.converged[:], fitted.n_iter[:] = converged.all(axis=1), n_iter.sum(axis=1)
+        return with_decisions(job, fitted, decisions)
 
 
 def _solve(fit: _Fit, task: Task) -> tuple[bool, int]:
     """Write the fit's decision values, and return whether it converged and in how many steps."""
     pairing, outcome = fit.pairing, (not fit.pairing.trainable, 0)
-    fit.decisions[:] = pairing.constant
+    fit.decisions[:] = fit.machine[-1] = pairing.constant
     if not pairing.trainable:
         return outcome
     max_iter = min(STEP_LIMIT if task.max_iter is None else task.max_iter, _LARGEST_INT)
@@ -180,8 +192,12 @@ def _solve_in(real: Real, fit: _Fit, tol: float, max_iter: int) -> tuple[bool, i
     training = _gather(real, fit, pairing.rows)
     model.fit(training, pairing.y, sample_weight=pairing.weights)
     decide, n_iter = model.predict if regression else model.decision_function, int(np.sum(model.n_iter_))
-    fit.decisions[:] = decide(_gather(real, fit, pairing.held_out)).get()
-    return n_iter < max_iter and _gap(model, decide(training).get(), fit) < _SLACK * tol, n_iter
+    if len(pairing.held_out):  # cuML refuses to predict no rows
+        fit.decisions[:] = decide(_gather(real, fit, pairing.held_out)).get()
+    fit.machine[:] = 0
+    fit.machine[model.support_.get()] = model.dual_coef_.get().ravel()
+    fit.machine[-1] = cupy().asarray(model.intercept_).item()
+    return n_iter < max_iter and _gap(decide(training).get(), fit) < _SLACK * tol, n_iter
 
 
 def _gather(real: Real, fit: _Fit, rows: DeviceArray) -> DeviceArray:
@@ -192,13 +208,12 @@ def _gather(real: Real, fit: _Fit, rows: DeviceArray) -> DeviceArray:
     return gathered.T
 
 
-def _gap(model: Any, values: np.ndarray, fit: _Fit) -> float:
+def _gap(values: np.ndarray, fit: _Fit) -> float:
     """LIBSVM's measure of how far a fit is from its end, from the decision values of its training rows.
 
     cuML's fit_status_ is always 0, and with more variables than its working set holds it gives up in silence.
     """
-    p, (lower, upper), b = fit.pairing.dual[0], fit.C * fit.pairing.dual[1:], np.zeros(len(values))
-    b[model.support_.get()] = model.dual_coef_.get().ravel()
+    p, (lower, upper), b = fit.pairing.dual[0], fit.C * fit.pairing.dual[1:], fit.machine[:-1]
     inward = 1 - 8 * float(np.finfo(values.dtype).eps)  # cuML rounds the bounds to its own type
     rising, falling = pulls(b, -p - values, inward * lower, inward * upper, fit.epsilon or 0.0)
     return float(rising.max() - falling.min())

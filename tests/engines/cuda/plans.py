@@ -85,6 +85,8 @@ class MadeUp:
             predictions=scores.predictions,
             weighted_confusion=None,
             errors=scores.errors,
+            coefficients=None,
+            biases=None,
         )
 
 

@@ -38,7 +38,7 @@ class Scoring(Bound):
 
 
 def scorer_of(case, tier=SMALL, in_shared=True, **changes):
-    return Scoring(CudaScorer(replace(TUNING, **changes), Variant(tier, in_shared)), case.problem)
+    return Scoring(CudaScorer(replace(TUNING, **changes), variant=Variant(tier, in_shared)), case.problem)
 
 
 @pytest.fixture

@@ -54,6 +54,7 @@ class _Machine:
                 raise RuntimeError("SMO error: solver made no progress")
             model.set_params(max_iter=10).fit(kernel, y.astype(real), sample_weight=bounds)
         self.support_, self.dual_coef_ = cupy.asarray(model.support_), cupy.asarray(model.dual_coef_.astype(real))
+        self.intercept_ = cupy.asarray(model.intercept_.astype(real))
         self.fit_status_ = 0  # also at the step limit
         self.n_iter_ = model.n_iter_  # on the host; all steps, as `max_iter` counts them
         return self
