@@ -28,6 +28,7 @@ class Dual:
     linear: NDArray[np.float64]  # (sides, rows): p
     lower: tuple[float, float]  # of each side; times C and the row's weight, it is the row's bound
     upper: tuple[float, float]
+    censored: NDArray[np.bool_] | None = None  # (rows,): the truth is at least the target, so the lower bound is 0
 
     @classmethod
     def of_classes(cls, n_rows: int) -> Self:
@@ -35,6 +36,11 @@ class Dual:
         return cls(np.repeat([[1.0], [-1.0]], n_rows, axis=1), lower=(-1.0, 0.0), upper=(0.0, 1.0))
 
     @classmethod
-    def of_targets(cls, targets: NDArray[np.float64]) -> Self:
+    def of_targets(cls, targets: NDArray[np.float64], censored: NDArray[np.bool_] | None = None) -> Self:
         """b is the textbook's alpha less its alpha*, and p is -y. The sides are alike."""
-        return cls(np.stack([-targets, -targets]), lower=(-1.0, -1.0), upper=(1.0, 1.0))
+        return cls(np.stack([-targets, -targets]), lower=(-1.0, -1.0), upper=(1.0, 1.0), censored=censored)
+
+    def boxes(self, sides: NDArray[np.integer], rows: NDArray[np.integer]) -> tuple[NDArray[np.float64], ...]:
+        """These rows' lower and upper bounds, where C times the weight is 1."""
+        lower = np.take(self.lower, sides)
+        return lower if self.censored is None else np.where(self.censored[rows], 0.0, lower), np.take(self.upper, sides)
