@@ -21,6 +21,7 @@ class Problem:
     column_gene: NDArray[np.int32]  # (columns,): the bit of a mask that switches each column on
     kernel: Kernel = field(default_factory=Kernel)
     targets: NDArray[np.float64] | None = None  # (rows,), of a regression: it has one class, and one machine
+    censored: NDArray[np.bool_] | None = None  # (rows,), of a regression: the truth is at least the target
 
     @property
     def n_rows(self) -> int:
@@ -36,7 +37,7 @@ class Problem:
 
     @property
     def dual(self) -> Dual:
-        return Dual.of_classes(self.n_rows) if self.targets is None else Dual.of_targets(self.targets)
+        return Dual.of_classes(self.n_rows) if self.targets is None else Dual.of_targets(self.targets, self.censored)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from gasvm_gpu.core.chromosome import Layout
+from gasvm_gpu.core.concordance import counted_pairs
 from gasvm_gpu.core.fitness import Floats, Metric, Objective
 from gasvm_gpu.core.operators import Breeding
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, summed_errors
@@ -89,7 +90,9 @@ class Job:
     def scores_of(self, decisions: Floats) -> Scores:
         """All that follows from the decision values, (candidates, slots, pairs)."""
         problem, folds, scores = self.problem, self.task.folds, self.blank_scores()
-        if problem.targets is not None:
+        if problem.targets is not None and problem.censored is not None:
+            scores = replace(scores, errors=counted_pairs(decisions[..., 0], problem.targets, problem.censored, folds))
+        elif problem.targets is not None:
             scores = replace(scores, errors=summed_errors(decisions[..., 0], problem.targets, folds))
         else:
             predictions = count_votes(decisions, problem.n_classes).argmax(axis=2).astype(np.int32)
