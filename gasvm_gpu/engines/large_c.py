@@ -93,7 +93,7 @@ def _dense_scores(job: Job, stopped: Callable[[], bool]) -> Scores:
         for pair, (first, second) in enumerate(class_pairs(max(2, problem.n_classes))):
             rows = np.flatnonzero((weights > 0) & np.isin(labels, (first, second)))
             sides, train = (labels[rows] == second).astype(np.intp), matrix[rows]
-            lower, upper = (one.C[0] * weights[rows] * np.take(ends, sides) for ends in (dual.lower, dual.upper))
+            lower, upper = (one.C[0] * weights[rows] * ends for ends in dual.boxes(sides, rows))
             b, bias = np.zeros(len(rows)), 0.0 if problem.targets is not None else -1.0 if lower.any() else 1.0
             if lower.any() and upper.any() and not stopped():
                 K, p = problem.kernel.matrix(train, train, one.gamma[0]), dual.linear[sides, rows]

@@ -19,6 +19,7 @@ from gasvm_gpu.svm.kernels import Floats, Kernel
 from gasvm_gpu.svm.vote import class_pairs
 
 _CACHE_MIB = 200  # scikit-learn's default
+_FAR = 1e6  # above any prediction of a standardised target
 
 
 def unfitted_svm(kernel: Kernel, gamma: float, epsilon: float | None, **settings: Any) -> SVC | SVR:
@@ -59,14 +60,21 @@ class SklearnScorer:
         fitted = (job := replace(job, candidates=one)).blank_scores()
         for split, weights in enumerate(task.folds.weights):
             train, test = np.flatnonzero(weights), matrix[task.folds.slot_row[task.folds.slots(split)]]
-            present = np.isin(pairs, problem.labels[train])
+            observed = train if problem.censored is None else train[~problem.censored[train]]
+            present = np.isin(pairs, problem.labels[observed])
             trained, constants = present.all(axis=1), np.where(present[:, 0], -1.0, 1.0) * (epsilon is None)
             decisions.append(np.tile(constants, (len(test), 1)))
             if fitted.biases is not None:
                 fitted.biases[0, split] = constants
             if trained.any():
                 model = unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
-                model.fit(matrix[train], problem.truth[train], weights[train])
+                if problem.censored is None:
+                    model.fit(matrix[train], problem.truth[train], weights[train])
+                else:  # a tube's loss is the mean of the absolute errors to its two walls, and here one may be far off
+                    y, width = problem.truth[train], one.epsilon[0]
+                    walls, train = [y - width, np.where(problem.censored[train], _FAR, y + width)], np.tile(train, 2)
+                    model.epsilon = 0.0
+                    model.fit(matrix[train], np.concatenate(walls), weights[train] / 2)
                 fitted.n_iter[0] += np.sum(model.n_iter_)
                 fitted.converged[0] &= model.fit_status_ == 0
                 if fitted.coefficients is not None and fitted.biases is not None:
@@ -83,4 +91,4 @@ def _spread(model: SVC | SVR, vectors: NDArray[np.intp], labels: NDArray[np.int3
     classes, own = getattr(model, "classes_", np.zeros(2, int)), labels[vectors]
     for rank, values in enumerate(model.dual_coef_):
         other = np.where(classes[rank] < own, classes[rank], classes[rank + 1] - 1).clip(0)
-        coefficients[other, vectors] = sign_of(model) * values
+        np.add.at(coefficients, (other, vectors), sign_of(model) * values)

@@ -23,14 +23,19 @@ def _job(examples: Examples, parameters: Parameters) -> Job:
     """The rows stay in float64, as the model keeps them: huge coefficients would multiply any rounding."""
     C, gamma, epsilon = np.array([[parameters.C], [parameters.gamma], [parameters.epsilon]], np.float64)
     matrix, genes = cast(Any, examples.matrix), np.zeros(examples.matrix.shape[1], np.int32)
-    problem = Problem(matrix, examples.labels, len(examples.members), genes, parameters.kernel, examples.targets)
+    censored = examples.target.censored
+    problem = Problem(
+        matrix, examples.labels, len(examples.members), genes, parameters.kernel, examples.targets, censored
+    )
     task = Task(Folds.of(examples.weights[None], [np.zeros(0, np.int32)]), keep_coefficients=True)
     return Job(problem, Candidates(C, gamma, np.ones((1, 1), np.bool_), epsilon), task)
 
 
 def fit_by_libsvm(examples: Examples, parameters: Parameters) -> SupportVectorMachine | None:
-    """None if it would take more than a moment, or if C is too large for its float32 kernel values."""
-    if len(examples) > LIBSVM_MOST_ROWS or needs_float64(_job(examples, parameters))[0]:
+    """None if it would take more than a moment, if rows are censored, or if C is too large for float32."""
+    if len(examples) > LIBSVM_MOST_ROWS or examples.target.censored is not None:
+        return None
+    if needs_float64(_job(examples, parameters))[0]:
         return None
     n_classes = len(examples.members)
     max_iter = _LIBSVM_MOST_WORK // (len(examples) * max(1, n_classes - 1))

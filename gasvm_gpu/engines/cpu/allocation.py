@@ -46,7 +46,8 @@ def table_of(problem: Problem) -> Table:
     fields += sum(map(_padded, sizes)), pair_rows, min(MAX_BASIS, pair_rows + 3 * ENTRANTS)
     fields += columns.shape[1], columns, problem.column_gene.astype(np.int32), problem.labels.astype(np.int32)
     fields += np.argsort(problem.labels, kind="stable"), np.cumsum([0, *sizes])
-    fields += np.ascontiguousarray(dual.linear, np.float64), *dual.lower, *dual.upper
+    two_sided = np.ones(n_rows) if dual.censored is None else 1.0 - dual.censored
+    fields += np.ascontiguousarray(dual.linear, np.float64), two_sided, *dual.lower, *dual.upper
     fields += KERNEL_NAMES.index(kernel.name), kernel.degree, kernel.coef0
     return Table(*fields)
 

@@ -32,6 +32,8 @@ def start_cold(selection: Selection, kernel: Kernel, fit: Fit, basis: Basis) -> 
         store(fit.linear, t, linear)
         store(fit.gradient, t, -linear)
         store(fit.side, t, 1.0)
+        if fit.regression:  # whose rows are its positions
+            store(fit.two_sided, t, load(selection.two_sided, t))
         for values in (fit.beta, fit.applied, fit.lower, fit.upper):
             store(values, t, 0.0)
     fit.n_free, fit.n_bound, fit.bias = 0, 0, 0.0
@@ -69,6 +71,8 @@ def seed_fold(
     for t in range(0, fit.n_rows, DOUBLES):
         beta, old_lower, old_upper = load(fit.beta, t), load(fit.lower, t), load(fit.upper, t)
         lower, upper, pull = load(fit.next_lower, t), load(fit.next_upper, t), load(fit.gradient, t) - bias
+        if fit.regression:
+            lower = lower * load(fit.two_sided, t)
         negative, positive = maximum(-lower, negative), maximum(upper, positive)
         if fit.regression:
             side = load(fit.side, t)
@@ -166,14 +170,15 @@ def choose_sides(fit: Fit) -> None:
         up = if_greater(0.0, beta, value, value + (side - 1.0) * epsilon)
         down = if_greater(beta, 0.0, value, value + (side + 1.0) * epsilon)
         rising = maximum(if_greater(size, beta, up, -BIG), rising)
-        falling = maximum(if_greater(beta, -size, -down, -BIG), falling)
+        falling = maximum(if_greater(beta, -size * load(fit.two_sided, t), -down, -BIG), falling)
     fit.highest, fit.lowest = largest(rising), -largest(falling)
 
     middle = 0.5 * (fit.highest + fit.lowest)
     for t in range(0, fit.n_rows, DOUBLES):
         beta, value, side = load(fit.beta, t), load(fit.gradient, t), load(fit.side, t)
         size = load(fit.upper, t) - load(fit.lower, t)
-        turned = if_greater(maximum(beta, -beta), 0.0, side, if_greater(value + side * epsilon, middle, 1.0, -1.0))
+        pulled = if_greater(value + side * epsilon, middle, 1.0, 1.0 - 2.0 * load(fit.two_sided, t))
+        turned = if_greater(maximum(beta, -beta), 0.0, side, pulled)
         store(fit.side, t, turned)
         store(fit.gradient, t, value + (side - turned) * epsilon)
         store(fit.linear, t, load(fit.linear, t) - (side - turned) * epsilon)

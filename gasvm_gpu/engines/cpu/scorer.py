@@ -17,7 +17,7 @@ from gasvm_gpu.engines.cpu.allocation import Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
 from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
-from gasvm_gpu.engines.large_c import score_by_precision
+from gasvm_gpu.engines.large_c import score_by_precision, with_decisions
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
@@ -86,10 +86,16 @@ class CpuScorer:
                 memory.stop[0] = 1
             raise
         self._idle = memories
-        return [lay_out()[2] for lay_out in laid_out]
+        scores = [lay_out()[2] for lay_out in laid_out]
+        return [
+            own if job.problem.censored is None or own.decisions is None else with_decisions(job, own, own.decisions)
+            for job, own in zip(jobs, scores, strict=True)
+        ]
 
     def _lay_out(self, job: Job, least_runs: int, n_finished: NDArray[np.int64]) -> tuple[Work, Sizes, Scores]:
         problem, candidates, task, scores = job.problem, job.candidates, job.task, job.blank_scores()
+        if problem.censored is not None:  # its score is counted afterwards, from the decision values
+            scores = replace(scores, decisions=np.empty((len(candidates), task.folds.n_slots, 1)))
         if problem not in self._known:
             self._known[problem] = allocation.table_of(problem), WeakKeyDictionary()
         table, known = self._known[problem]

@@ -38,7 +38,7 @@ def select(table: Table, splits: Splits, selection: Selection, mask: Bytes) -> N
     for index in range(splits.n_used):
         row = splits.used[index]
         at = selection.position[row] = selection.position[row] + selection.class_start[table.labels[row]]
-        selection.row_at[at] = row
+        selection.row_at[at], selection.two_sided[at] = row, table.two_sided[row]
         selection.linear[at], selection.linear[end + at] = table.linear[row], table.linear[table.n_rows + row]
     used, position = splits.used, selection.position
     for split in range(splits.n_splits):

@@ -30,6 +30,7 @@ class Table(Struct):
     by_class: Longs  # (rows,)
     first_of_class: Longs  # (classes + 1,): in `by_class`
     linear: Doubles  # (sides, rows)
+    two_sided: Doubles  # (rows,): 0 for a censored row, whose coefficient is never below zero, and else 1
     first_lower: float
     second_lower: float
     first_upper: float
@@ -66,6 +67,7 @@ class Selection(Struct):
     position: Longs  # (the table's rows,)
     row_at: Ints  # (positions,)
     linear: Doubles  # (sides, positions)
+    two_sided: Doubles  # (positions,)
     weights: Doubles  # (splits, positions)
     hashes: Floats  # this and the rest are for finding equal rows
     buckets: Ints
@@ -129,6 +131,7 @@ class Fit(Struct):
 
     linear: Doubles  # p
     side: Doubles  # -1 or 1, in a regression
+    two_sided: Doubles
     lower: Doubles
     upper: Doubles
     beta: Doubles

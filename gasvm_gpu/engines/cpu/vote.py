@@ -8,7 +8,7 @@ regression's errors, and for a sign that is beyond doubt.
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
 from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, diagonal_entry, kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, load, load_widened, store, total
-from gasvm_gpu.engines.cpu.state import Work, Workspace
+from gasvm_gpu.engines.cpu.state import BIG, Work, Workspace
 from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
 from gasvm_gpu.engines.fast_solver import CLOSE_CALL, CLOSE_CALL_SHARE
 
@@ -27,8 +27,9 @@ def record_errors(work: Work, space: Workspace, candidate: int, split: int) -> N
     for held in range(splits.first_held[split], splits.first_held[split + 1]):
         row = space.selection.position[splits.held_row[held]]
         predicted = fit.bias - fit.linear[row] - fit.gradient[row]
-        if work.keep_decisions and not is_set(fit.stop):
+        if work.least_known > BIG and not is_set(fit.stop):
             predicted = _dot(fit.beta, kernel_row(space.kernel, row), ZERO, fit.n_rows) + fit.bias
+        if work.keep_decisions:
             work.decisions[candidate * splits.n_slots + splits.held_slot[held]] = predicted
         size, weight = abs(predicted + space.selection.linear[row]), splits.held_weight[held]
         squared, absolute = squared + weight * size * size, absolute + weight * size
