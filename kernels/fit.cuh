@@ -4,12 +4,17 @@
 INLINE void start_cold(Solver& s) {
     FOR_OWNED(row, s.n_rows) {
         s.beta[row] = s.applied()[row] = s.size[row] = 0.0;
-        s.side[row] = s.rows.labels[s.place(row)] == s.rows.pairs[2 * s.pair + 1];
+        s.side[row] = s.rows.labels[s.place(row)] == s.rows.pairs[2 * s.pair + 1] || s.rows.is_censored(s.place(row));
         s.gradient()[row] = -s.linear(row);
         s.is_member[row] = false;
     }
     s.basis_size = 0;
     s.mostly_bounded = false;
+}
+
+// Whether the row, while its beta is zero, may change sides.
+INLINE bool may_turn(const Solver& s, int row) {
+    return s.rows.regression && s.size[row] > 0 && !s.rows.is_censored(s.place(row));
 }
 
 struct Trained {
@@ -41,8 +46,8 @@ INLINE Trained seed_fold(Solver& s) {
         const double beta = s.beta[row] = to_upper ? upper : to_lower ? lower : fmin(fmax(old_beta, lower), upper);
         excess += beta;
         largest.merit = fmax(largest.merit, fabs(beta));
-        has_first |= lower < 0;
-        has_second |= upper > 0;
+        has_first |= lower < 0 || may_turn(s, row);
+        has_second |= upper > 0 || may_turn(s, row);
     }
     s.excess = s.team.sum(excess);
     s.threshold = SNAP * s.team.best(largest).merit;
@@ -116,7 +121,7 @@ INLINE Extremes gradient_extremes(Solver& s) {
     const double kink = 2 * s.epsilon();
     Pick highest = {-DOUBLE_MAX, -1}, negated_lowest = highest;
     s.scan_rows(s.gradient(), [&](int row, double gradient) {
-        const bool turns = s.rows.regression && s.beta[row] == 0 && s.size[row] > 0;
+        const bool turns = s.beta[row] == 0 && may_turn(s, row);
         const double rising = turns && !s.side[row] ? gradient - kink : gradient;
         const double falling = turns && s.side[row] ? gradient + kink : gradient;
         if ((turns || s.can_rise(row)) && rising > highest.merit) highest = {rising, row};
@@ -132,6 +137,7 @@ INLINE void choose_sides(Solver& s, double middle) {
     FOR_OWNED(row, s.n_rows) {
         const double to_kink = s.side[row] ? epsilon : -epsilon, gradient = s.gradient()[row];
         if (s.beta[row] != 0 || s.side[row] == (gradient + to_kink > middle)) continue;
+        if (s.rows.is_censored(s.place(row))) continue;
         s.side[row] = !s.side[row];
         s.gradient()[row] = gradient + 2 * to_kink;
     }
@@ -260,10 +266,10 @@ INLINE void decide(Solver& s) {
     if (s.n_done == s.n_listed) close_fold(s);
 }
 
-// A pair that lacks a class, or a regression that lacks rows, has no fit to make.
+// A pair that lacks a class, or a regression that lacks uncensored rows, has no fit to make.
 INLINE void open_fit(Solver& s) {
     const Trained trained = seed_fold(s);
-    if (s.rows.regression ? trained.falling || trained.rising : trained.falling && trained.rising) return;
+    if (trained.falling && trained.rising) return;
     s.bias = s.rows.regression ? 0.0 : trained.falling ? -1.0 : 1.0;
     for_each_slot(s, [&](int, double& decision) { decision = s.bias; });
     s.warm = false;

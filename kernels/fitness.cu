@@ -2,7 +2,7 @@
 
 enum Measure { ACCURACY, SENSITIVITY_SPECIFICITY, BALANCED_ACCURACY, MATTHEWS, PRECISION, RECALL, F1 };
 enum Average { POSITIVE, MACRO, WEIGHTED };
-enum ErrorMeasure { R2, NEG_MEAN_SQUARED_ERROR, NEG_ROOT_MEAN_SQUARED_ERROR, NEG_MEAN_ABSOLUTE_ERROR };
+enum ErrorMeasure { R2, NEG_MEAN_SQUARED_ERROR, NEG_ROOT_MEAN_SQUARED_ERROR, NEG_MEAN_ABSOLUTE_ERROR, CONCORDANCE };
 
 __device__ inline double ratio(double above, double below) { return below > 0 ? __ddiv_rn(above, below) : 0.0; }
 __device__ inline void add_product(double& sum, double a, double b) { sum = __dadd_rn(sum, __dmul_rn(a, b)); }
@@ -77,11 +77,13 @@ __device__ inline double score_of(const Confusion& confusion, const Objective& m
 
 // `errors` has the shape (n_splits, 2).
 __device__ inline double score_of(const double* errors, int n_splits, double total_weight, double spread, int measure) {
-    double sum = 0;
-    for (int split = 0; split < n_splits; ++split) {
-        sum = __dadd_rn(sum, errors[2 * split + (measure == NEG_MEAN_ABSOLUTE_ERROR)]);
-    }
-    sum = fmin(sum, WORST_ERROR);
+    const auto pooled = [&](int kind) {
+        double sum = 0;
+        for (int split = 0; split < n_splits; ++split) sum = __dadd_rn(sum, errors[2 * split + kind]);
+        return fmin(sum, WORST_ERROR);
+    };
+    const double sum = pooled(measure == NEG_MEAN_ABSOLUTE_ERROR);
+    if (measure == CONCORDANCE) return ratio(sum, pooled(1));
     if (measure == R2) return ratio(__dsub_rn(spread, sum), spread);
     const double mean = ratio(sum, total_weight);
     return measure == NEG_ROOT_MEAN_SQUARED_ERROR ? -__dsqrt_rn(mean) : -mean;

@@ -14,12 +14,15 @@ struct Rows {
     const int* run_start;    // (classes + 1,), and at least 3: the first place of each run
     const int* pairs;        // (pairs, 2): the classes of each
     const double* linear;    // (sides, places): p of gasvm_gpu/svm/dual.py, which in a regression is minus the target
+    const bool* censored;    // (places,), or null: the truth is at least the target
     int n_columns, n_places, n_classes, n_pairs;
     bool regression;
     double first_lower, second_lower, first_upper, second_upper;  // the boxes at a C and a weight of 1
     int kernel;                                                   // a `KernelKind`
     int degree;
     double coef0;
+
+    __device__ bool is_censored(int place) const { return censored && censored[place]; }
 };
 
 struct Splits {
@@ -47,7 +50,7 @@ struct Results {
     int* confusion;              // (splits, true class, predicted class)
     int* predictions;            // (slots,)
     double* weighted_confusion;  // (true class, predicted class), for which `predictions` is needed
-    double* errors;              // (splits, 2): a regression's weighted squared and absolute error
+    double* errors;              // (splits, 2): weighted squared and absolute errors, or `counted_pairs`
     double* coefficients;        // (splits, max(1, classes - 1), places): see `Scores` in gasvm_gpu/core/problem.py
     double* biases;              // (splits, pairs), with `coefficients`: for the kernel's form with a zero diagonal
 };

@@ -5,6 +5,7 @@
 //
 // In a regression a row's side is the sign of its beta, so that zero is a bound and epsilon a part of p. Only a row at
 // zero changes sides, in `choose_sides`. SMO and Newton then never meet the corner of epsilon * |beta|.
+// A censored row may not go below zero, so it stays on the upper side.
 
 // ---- Arguments, which gasvm_gpu/engines/cuda/workspace.py fills ----
 

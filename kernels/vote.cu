@@ -1,4 +1,4 @@
-// From decision values to predictions and confusion counts, or to a regression's errors.
+// From decision values to predictions and confusion counts, or to a regression's errors or pairs in order.
 
 // Where the pair (a, b) comes in the order (0, 1), (0, 2), ..., (1, 2), ...
 __device__ inline int pair_index(int a, int b, int n_classes) { return a * (2 * n_classes - a - 1) / 2 + b - a - 1; }
@@ -45,6 +45,14 @@ __device__ inline void weigh_confusion(const Job& job, long long candidate) {
     }
 }
 
+// Adds up the lanes' parts of a split's two sums.
+__device__ inline void store_sums(const Job& job, long long candidate, int split, double first, double second) {
+    first = over_warp(first, Add());
+    second = over_warp(second, Add());
+    double* sums = job.results.errors + 2 * (candidate * job.splits.n_splits + split);
+    if (warp_lane() < 2) sums[warp_lane()] = warp_lane() ? second : first;
+}
+
 // A warp owns one split at a time, and adds in a fixed order.
 __device__ inline void sum_errors(const Job& job, long long candidate) {
     const Splits& splits = job.splits;
@@ -58,10 +66,30 @@ __device__ inline void sum_errors(const Job& job, long long candidate) {
             squared = fma(weighted, size, squared);
             absolute += weighted;
         }
-        squared = over_warp(squared, Add());
-        absolute = over_warp(absolute, Add());
-        double* errors = job.results.errors + 2 * (candidate * splits.n_splits + split);
-        if (warp_lane() < 2) errors[warp_lane()] = warp_lane() ? absolute : squared;
+        store_sums(job, candidate, split, squared, absolute);
+    }
+}
+
+// The twin of `counted_pairs` in gasvm_gpu/core/concordance.py. A warp owns one split at a time.
+__device__ inline void count_pairs(const Job& job, long long candidate) {
+    const Splits& splits = job.splits;
+    const double* predicted = job.results.decisions + candidate * splits.n_slots;
+    for (int split = threadIdx.x / WARP_LANES; split < splits.n_splits; split += blockDim.x / WARP_LANES) {
+        const int begin = splits.first_slot[split], end = splits.first_slot[split + 1];
+        double concordant = 0, comparable = 0;
+        for (int first = begin; first < end; ++first) {
+            if (job.rows.censored[splits.slot_place[first]]) continue;
+            const double time = -job.rows.linear[splits.slot_place[first]];
+            for (int later = begin + warp_lane(); later < end; later += WARP_LANES) {
+                const int place = splits.slot_place[later];
+                const double later_time = -job.rows.linear[place], gap = predicted[later] - predicted[first];
+                if (!(later_time > time || (later_time == time && job.rows.censored[place]))) continue;
+                const double weight = splits.slot_weight[first] * splits.slot_weight[later];
+                concordant += 0.5 * ((gap > TIE_MARGIN) + (gap >= -TIE_MARGIN)) * weight;
+                comparable += weight;
+            }
+        }
+        store_sums(job, candidate, split, concordant, comparable);
     }
 }
 
@@ -70,6 +98,7 @@ extern "C" __global__ void judge(const Job* jobs, int n_jobs) {
     const Job& job = owner_of(blockIdx.x, jobs, n_jobs, &Job::first_candidate);
     const int candidate = blockIdx.x - job.first_candidate;
     if (!job.candidates.is_wanted(candidate)) return;
+    if (job.rows.censored) return count_pairs(job, candidate);
     if (job.rows.regression) return sum_errors(job, candidate);
     count_votes(job, candidate);
     __syncthreads();

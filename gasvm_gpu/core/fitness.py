@@ -93,6 +93,7 @@ class ErrorMeasure(IntEnum):
     NEG_MEAN_SQUARED_ERROR = 1
     NEG_ROOT_MEAN_SQUARED_ERROR = 2
     NEG_MEAN_ABSOLUTE_ERROR = 3
+    CONCORDANCE = 4  # of censored targets, whose two sums are concordant and comparable pairs
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class ErrorMetric:
                 return -np.sqrt(_ratio(squared, total))
             case ErrorMeasure.NEG_MEAN_ABSOLUTE_ERROR:
                 return -_ratio(absolute, total)
+            case ErrorMeasure.CONCORDANCE:
+                return _ratio(squared, absolute)
 
 
 @dataclass(frozen=True)

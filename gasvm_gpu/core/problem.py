@@ -129,7 +129,7 @@ class Scores:
     n_iter: NDArray[np.int64]  # (candidates,): solver steps, summed over splits and class pairs
     predictions: NDArray[np.int32] | None = None  # (candidates, slots), on request
     decisions: NDArray[np.float64] | None = None  # (candidates, slots, pairs), on request
-    errors: NDArray[np.float64] | None = None  # (candidates, splits, 2), in a regression: see `summed_errors`
+    errors: NDArray[np.float64] | None = None  # (candidates, splits, 2), see `summed_errors` and `counted_pairs`
     # On request, the fitted machines: a decision value is sum(b * K(x, row)) + bias, with b as in svm/dual.py. As in
     # LIBSVM, a row of class c has its b for the pair with class o at the index o - (o > c).
     coefficients: NDArray[np.float64] | None = None  # (candidates, splits, max(1, classes - 1), rows)

@@ -42,7 +42,7 @@ class NumpyScorer:
             for pair, (first, second) in enumerate(class_pairs(max(2, problem.n_classes))):
                 sides = (labels == second).astype(int)
                 size = candidates.C[index] * folds.weights[split] * np.isin(labels, (first, second))
-                lower, upper = size * np.take(dual.lower, sides), size * np.take(dual.upper, sides)
+                lower, upper = (size * bound for bound in dual.boxes(sides, np.arange(len(sides))))
                 b, bias = solve(K, np.choose(sides, dual.linear), lower, upper, task.tol, epsilon)
                 decisions[index, slots, pair] = K[test] @ b + bias
         return decisions

@@ -33,7 +33,8 @@ class _TooSlow(Exception):
 
 
 def may_suit_cuml(problem: Problem) -> bool:
-    return problem.kernel.in_libsvm and bool(np.sort(np.bincount(problem.labels))[-2:].sum() >= FEWEST_ROWS)
+    large = bool(np.sort(np.bincount(problem.labels))[-2:].sum() >= FEWEST_ROWS)
+    return large and problem.kernel.in_libsvm and problem.censored is None
 
 
 def faster_rival(problem: Problem, batch_size: int, cuda: Engine, rival: Engine) -> bool:

@@ -28,6 +28,15 @@ def test_no_table_of_counts_gives_nan_or_leaves_the_range(measure, average):
     assert values[16:] == pytest.approx(values[:16])
 
 
+OF_ERRORS = [measure for measure in ErrorMeasure if measure is not ErrorMeasure.CONCORDANCE]
+
+
+def test_concordance_pools_the_pairs_of_all_splits():
+    scores = Scores(None, None, None, errors=np.array([[[1.5, 2], [4.5, 6]], [[0, 0], [0, 0]]]))
+    folds = Folds.of(np.ones((2, 2)), [[0], [1]])
+    assert ErrorMetric(ErrorMeasure.CONCORDANCE).of(scores, None, folds).tolist() == [0.75, 0]
+
+
 def regression_scores(targets, predicted):
     """Row 0 is never held out."""
     problem = Problem(np.zeros((7, 1), np.float32), np.zeros(7, np.int32), 1, np.zeros(1, np.int32), targets=targets)
@@ -40,12 +49,12 @@ def regression_scores(targets, predicted):
 
 def test_errors_are_pooled_over_the_splits_as_scikit_learn_measures_them():
     targets, predicted = np.random.default_rng(0).normal(size=(2, 7))
-    r2, *errors = (ErrorMetric(measure).of(*regression_scores(targets, predicted))[0] for measure in ErrorMeasure)
+    r2, *errors = (ErrorMetric(measure).of(*regression_scores(targets, predicted))[0] for measure in OF_ERRORS)
     peers = r2_score, mean_squared_error, root_mean_squared_error, mean_absolute_error
     assert [r2, *np.negative(errors)] == pytest.approx([peer(targets[1:], predicted[1:]) for peer in peers])
 
 
-@pytest.mark.parametrize("measure", ErrorMeasure)
+@pytest.mark.parametrize("measure", OF_ERRORS)
 def test_predictions_that_are_not_numbers_score_worst_and_never_nan(measure):
     scores = [
         ErrorMetric(measure).of(*regression_scores(np.arange(7.0), np.full(7, x)))[0] for x in (np.nan, np.inf, 1e9)

@@ -56,6 +56,7 @@ def rows_of(problem: Problem, places: Places) -> Struct:
         run_start=places.run_start.astype(np.int32),
         pairs=np.array(pairs, np.int32),
         linear=places.spread(dual.linear),
+        censored=None if dual.censored is None else places.spread(dual.censored[None]),
         n_columns=problem.matrix.shape[1],
         n_places=places.count,
         n_classes=int(problem.n_classes),

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gasvm_gpu.core.concordance import MARGIN
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.engines.cuda.device import (
     DeviceArray,
@@ -22,7 +23,9 @@ from gasvm_gpu.engines.cuda.transfer import Blank, Struct, bytes_of, to_device, 
 from gasvm_gpu.engines.cuda.workspace import TUNING, Block, Tuning, Variant
 from gasvm_gpu.engines.protocols import Poll, Task
 
-PROGRAM = Program(("sums.cuh", "jobs.cuh", "queue.cu", "vote.cu"), (("BLOCK_THREADS", BLOCK_THREADS),))
+PROGRAM = Program(
+    ("sums.cuh", "jobs.cuh", "queue.cu", "vote.cu"), (("BLOCK_THREADS", BLOCK_THREADS), ("TIE_MARGIN", repr(MARGIN)))
+)
 
 _FEWEST_FILLED = 16  # rows of a kernel matrix in one piece, which must first find the candidate's columns
 

@@ -103,6 +103,8 @@ class CumlScorer(HoldsDeviceMemory):
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
         if unknown := [job.problem.kernel.name for job in jobs if not job.problem.kernel.in_libsvm]:
             raise InputError(f'cuML has no {unknown[0]} kernel; use the engine "cuda" or "cpu"')
+        if any(job.problem.censored is not None for job in jobs):
+            raise InputError('cuML cannot fit censored times; use the engine "cuda" or "cpu"')
         return score_by_precision(lambda rest, _: [self._score(job, poll) for job in rest], jobs, poll, self._n_threads)
 
     def _score(self, job: Job, poll: Poll) -> Scores:

@@ -1,4 +1,4 @@
-"""What the GPU engines do as the CPU's does: coefficients, the Laplace kernel, and a C too large for float32."""
+"""Coefficients, the Laplace kernel, censored times and a C too large for float32, on the GPU engines."""
 
 from dataclasses import replace
 
@@ -6,14 +6,27 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from gasvm_gpu.core.concordance import counted_pairs
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.engines.agreement import NumpyScorer
 from gasvm_gpu.engines.choice import choose_engine
+from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.engines.requests import or_raise
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import Kernel
-from tests.engines.reference import CLOSE, KERNELS, MILD, Case, Regression, assert_same, candidates_of, with_epsilon
+from tests.engines.cuda.test_scorer import seeded
+from tests.engines.reference import (
+    CANDIDATES,
+    CLOSE,
+    KERNELS,
+    MILD,
+    Case,
+    Regression,
+    assert_same,
+    candidates_of,
+    with_epsilon,
+)
 
 CASES = {"two classes": Case.of(15, 12), "four classes": Case.of(9, 7, 10, 6), "regression": Regression.of(27)}
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -45,6 +58,34 @@ def test_the_laplace_kernel_gives_the_numpy_solvers_values_or_is_refused(engine,
         assert isinstance(answer, InputError) and "no laplace kernel" in str(answer)
     else:
         assert_allclose(answer.decisions, NumpyScorer().score([job])[0].decisions, atol=CLOSE)
+
+
+def survival(share, **settings):
+    """Its times are rounded, so that some tie."""
+    case = Regression.of(70, **settings)
+    censored = np.random.default_rng(1).random(70) < share
+    return replace(case, problem=replace(case.problem, targets=case.problem.targets.round(1), censored=censored))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("warm", [False, True], ids=["cold", "seeded"])
+def test_censored_rows_are_fitted_as_by_the_numpy_solver_and_their_pairs_counted(gpu, weighted, warm):
+    case, scorer = survival(0.4, weighted=weighted), CudaScorer()
+    job = Job(case.problem, with_epsilon(CANDIDATES)[1:], seeded(case) if warm else case.task())
+    (scores,), (expected,) = scorer.score([job]), NumpyScorer().score([job])
+    assert scores.converged.all() and scorer.tally.newton_steps > 0
+    assert_allclose(scores.decisions, expected.decisions, atol=CLOSE, rtol=CLOSE)
+    pairs = counted_pairs(scores.decisions[..., 0], case.problem.targets, case.problem.censored, case.folds)
+    assert_allclose(scores.errors, pairs, rtol=1e-12)
+
+
+def test_with_every_row_censored_there_is_nothing_to_fit_or_cuml_refuses(engine):
+    case = survival(1.0)
+    (answer,) = engine.answer([Job(case.problem, with_epsilon(MILD), case.task())])
+    if engine.name == "cuml":
+        assert isinstance(answer, InputError) and "censored" in str(answer)
+    else:
+        assert answer.converged.all() and not answer.decisions.any() and not answer.errors.any()
 
 
 def test_a_c_too_large_for_float32_is_solved_as_on_the_host_and_the_others_as_if_alone(engine):
