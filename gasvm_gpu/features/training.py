@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, fit_encoding, with_spectrum
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.preprocessing import parse_steps
 from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.spectra import spectrum_columns
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.columns import find_range
 from gasvm_gpu.wording import quoted
@@ -40,7 +41,7 @@ class Training(Rows):
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
     rows.target.require_variety()
     encoding, name = encoding_for(rows.table, settings), rows.dependence and rows.dependence.id_column
-    if name and name not in map(rows.table.name, column_positions(rows.table, settings.keep_features, "keep_features")):
+    if name and name not in map(rows.table.name, required_columns(rows.table, settings)):
         features = (Feature(name, "id", each.missing) if each.name == name else each for each in encoding.features)
         notices = (each for each in encoding.notices if not each.startswith(f"column {quoted(name)}"))
         encoding = replace(encoding, features=tuple(features), notices=tuple(notices))
@@ -55,8 +56,16 @@ def encoding_for(table: Table, settings: Settings) -> Encoding:
     encoding = fit_encoding(table, column_positions(table, settings.categorical_features, "categorical_features"))
     spectrum = column_positions(table, settings.spectrum, "spectrum")
     if spectrum or settings.bands or parse_steps(settings.preprocess)[0]:
+        if not spectrum and (covariates := column_positions(table, settings.covariates, "covariates")):
+            usual = spectrum_columns(table, encoding.features, [], Notices.silent())
+            spectrum = sorted(set(usual) - set(covariates)) if set(usual) & set(covariates) else []
         return with_spectrum(encoding, table, settings.preprocess, spectrum)
     return encoding
+
+
+def required_columns(table: Table, settings: Settings) -> list[int]:
+    kept = column_positions(table, settings.keep_features, "keep_features")
+    return kept + column_positions(table, settings.covariates, "covariates")
 
 
 def column_positions(table: Table, columns: Any, setting: str) -> list[int]:

@@ -96,6 +96,8 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         arrays["classes"] = model.classes
     if found.frequency is not None:
         arrays["frequency"] = found.frequency
+    if found.q_values is not None:
+        arrays["q_values"] = np.nan_to_num(found.q_values, nan=-1)
     if found.scaling != "minmax":
         arrays |= {"scaling/columns": model.scaling.columns, "scaling/parameters": model.scaling.parameters}
     if model.conformal:
@@ -113,6 +115,9 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     _require(plain and classes.ndim == 1 and (classes[:-1] < classes[1:]).all(), "classes")
     _require(len(classes) in kind.class_counts, "task or classes")
     found = _findings(header, arrays, [feature.name for feature in encoding.features])
+    if "q_values" in arrays:
+        q = _array(arrays, "q_values", np.float64, found.support.shape)
+        found = replace(found, q_values=np.where(q < 0, np.nan, q))
     width = sum(feature.width for feature in compress(encoding.features, found.support))
     machine = _machine(arrays, _kernel(header), found.gamma, len(classes), width)
     _require(header["lowest"] is None or math.isfinite(header["lowest"]), "lowest")
@@ -153,7 +158,7 @@ def _findings(header: Header, arrays: Arrays, names: list[str]) -> Findings:
     history, front = (_frame(header, arrays, name) for name in ("history", "front"))
     supports = _array(arrays, "front/support", np.bool_, (len(front), len(names)))
     _require({"optimistic_score", "fitness"} < {*front} and front["winner"].sum() == 1, "front")
-    positive = front[["n_features", "C", "gamma"]]
+    positive = front[["C", "gamma"]]
     _require(((positive > 0) & (positive < math.inf)).all(axis=None), "front")
     _require(front["n_features"].tolist() == supports.sum(axis=1).tolist(), "front")
     front.insert(front.columns.get_loc("winner") + 1, "features", [tuple(compress(names, own)) for own in supports])
@@ -175,7 +180,7 @@ def _kernel(header: Header) -> Kernel:
 def _machine(arrays: Arrays, kernel: Kernel, gamma: float, n_classes: int, width: int) -> SupportVectorMachine:
     n_vectors = _array(arrays, "n_vectors", np.int64, (n_classes,))
     total = sum(n_vectors.tolist())
-    _require(n_vectors.min() >= 0 and width > 0, "n_vectors or support")
+    _require(n_vectors.min() >= 0, "n_vectors")
     return SupportVectorMachine(
         gamma,
         _array(arrays, "vectors", np.float64, (total, width)),

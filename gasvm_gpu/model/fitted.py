@@ -58,6 +58,7 @@ class Findings:
     # Each island of the order that won, cut at the winner's size. Empty if the search had no islands, or had them on a
     # sample of the rows. Only for the final fits that follow the search: a fitted model does not keep them.
     islands: tuple[Island, ...] = ()
+    q_values: Floats | None = None  # (input columns,), under max_fdr. NaN for a covariate
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ class UnseenSplit:
 
 def unseen_splits(settings: Settings, found: Findings, training: Training, notices: Notices) -> list[UnseenSplit]:
     usable = np.array([feature.width > 0 for feature in training.encoding.features])
-    kept = support_of(training.encoding, settings.keep_features, "keep_features") & found.support
+    kept = support_of(training.encoding, settings.keep_features, "keep_features")
+    kept = (kept | support_of(training.encoding, settings.covariates, "covariates")) & found.support
     n_offered, n_chosen = (int(np.count_nonzero(each & ~kept)) for each in (usable, usable & found.support))
     n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
     few_choices = n_rows >= _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
