@@ -33,11 +33,10 @@ def read_set(name: str) -> tuple[Any, Any]:
 
 def scaled_problem(X: Any, y: Any) -> "Problem":
     from gasvm_gpu.batch import table_problem
-    from gasvm_gpu.features.labels import encode_labels
     from gasvm_gpu.features.table import as_table
+    from gasvm_gpu.targets import Classes
 
-    classes, labels = encode_labels(y, len(X))
-    return table_problem(as_table(X), labels, len(classes))
+    return table_problem(as_table(X), Classes.of(y, len(X)))
 
 
 def synthetic(rows: int, columns: int = 20, classes: int = 2) -> tuple[Any, Any]:

@@ -178,7 +178,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
             notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=rows.times is not None))
         if features is not None:
             found = retuned(settings, found, training, notices)
-        return self._adopt(refit_model(model, settings, found, training, notices))
+        return self._adopt(refit_model(self._fitted(), settings, found, training, notices))
 
     @property
     def coef_(self) -> NDArray[np.float64]:

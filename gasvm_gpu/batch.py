@@ -20,12 +20,13 @@ from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
 from gasvm_gpu.engines.requests import or_raise
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.labels import outcomes_of
 from gasvm_gpu.features.rows import checked_groups
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.svm.kernels import KERNEL_NAMES, Kernel
 from gasvm_gpu.svm.vote import class_decisions
+from gasvm_gpu.targets import target_of
+from gasvm_gpu.targets.target import Target, TargetScale
 
 _WIDEST_SPAN = 1e15  # squared and summed, it still fits in float32
 
@@ -93,34 +94,33 @@ def cross_validate_batch(
     table, measured = as_table(X), epsilon is not None
     if measured and (class_weight is not None or return_decision):
         raise InputError("class_weight and return_decision are for classes, and epsilon asks for a regression")
-    rows = outcomes_of(y, table.n_rows, sample_weight, REGRESSION if measured else CLASSIFICATION)
-    classes, labels = rows.classes, rows.labels
+    target = target_of(y, table.n_rows, sample_weight, REGRESSION if measured else CLASSIFICATION)
+    classes = target.classes
     candidates = _candidates(C, 1.0 if gamma is None and kernel == "linear" else gamma, masks, epsilon, table.n_columns)
     path = () if C_path is None else _path(C_path, candidates)
     cv = DEFAULT_FOLDS if cv is None else cv
-    if groups is not None:
-        checked_groups(groups, table.n_rows)
-        cv = (GroupKFold if measured else StratifiedGroupKFold)(int(cv)) if isinstance(cv, Integral) else cv
-    splits = given_splits(KFold(int(cv)) if measured and isinstance(cv, Integral) else cv, table.values, rows.y, groups)
-    folds = weighted_folds(splits, labels, classes, fixed_weights(class_weight, classes, labels), rows.weights)
+    groups = None if groups is None else checked_groups(groups, table.n_rows)
+    if isinstance(cv, Integral) and (measured or groups is not None):
+        cv = (KFold if groups is None else GroupKFold if measured else StratifiedGroupKFold)(int(cv))
+    splits = given_splits(cv, table.values, target.y, groups)
+    by_class = fixed_weights(class_weight, classes, target.labels)
+    folds = weighted_folds(splits, target.labels, classes, by_class, target.weights if target.weighted else None)
     row_slot = _row_slots(folds, table.n_rows) if return_predictions or return_decision else None
 
-    problem = table_problem(table, labels, len(classes), scale, kernel=Kernel(cast(Any, kernel), degree, coef0))
-    centre = 0.0 if rows.targets is None else float(rows.targets.mean())  # the bias takes it, and digits are saved
-    problem = problem if rows.targets is None else replace(problem, targets=rows.targets - centre)
+    problem = table_problem(table, target, scale, kernel=Kernel(cast(Any, kernel), degree, coef0))
     chosen = choose_engine(engine, n_jobs, problem=problem, batch_size=len(candidates))
-    keep_classes = not measured and (bool(return_predictions) or rows.weights is not None)
+    keep_classes = not measured and (bool(return_predictions) or target.weighted)
     task = Task(folds, tol, max_iter, keep_classes, bool(return_predictions if measured else return_decision))
     task = replace(task, few_fits=has_few_fits(problem, len(candidates), [folds]), C_path=path)
     (scores,) = or_raise(chosen.answer([Job(problem, candidates, task)]))
     if scores.errors is not None:
-        predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + centre
+        predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + target.scale.centre
         with np.errstate(invalid="ignore"):  # a split may have no weight
             mse, mae = scores.errors.transpose(2, 0, 1) / np.add.reduceat(folds.score_weights, folds.first_slot[:-1])
         r2 = ErrorMetric(ErrorMeasure.R2).of(scores, problem, folds)
         return BatchScores(None, scores.converged, scores.n_iter, predicted, None, mse, mae, r2)
     return BatchScores(
-        scores.confusion if rows.weights is None else _weighted_confusion(scores, problem, folds),
+        _weighted_confusion(scores, problem, folds) if target.weighted else scores.confusion,
         scores.converged,
         scores.n_iter,
         classes[scores.predictions[:, row_slot]] if return_predictions and scores.predictions is not None else None,
@@ -130,27 +130,21 @@ def cross_validate_batch(
 
 def _weighted_confusion(scores: Scores, problem: Problem, folds: Folds) -> NDArray[np.float64]:
     assert scores.predictions is not None
-    confusion, slot_split = (
-        np.zeros(scores.confusion.shape),
-        np.repeat(range(folds.n_splits), np.diff(folds.first_slot)),
-    )
+    confusion = np.zeros(scores.confusion.shape)
+    slot_split = np.repeat(range(folds.n_splits), np.diff(folds.first_slot))
     for own, predicted in zip(confusion, scores.predictions, strict=True):
         np.add.at(own, (slot_split, problem.labels[folds.slot_row], predicted), folds.score_weights)
     return confusion
 
 
 def table_problem(
-    table: Table,
-    labels: NDArray[np.int32],
-    n_classes: int,
-    scale: bool = True,
-    notices: Notices | None = None,
-    kernel: Kernel | None = None,
+    table: Table, target: Target, scale: bool = True, notices: Notices | None = None, kernel: Kernel | None = None
 ) -> Problem:
     """A problem with one gene for each column of the table, whether or not the column carries anything."""
     genes, kernel = np.arange(table.n_columns, dtype=np.int32), kernel or Kernel()
+    centred = TargetScale(target.scale.centre, 1.0)  # the bias takes a regression's mean, and digits are saved
     if not scale:
-        return Problem(np.ascontiguousarray(_unscaled(table, kernel), np.float32), labels, n_classes, genes, kernel)
+        return target.problem(np.ascontiguousarray(_unscaled(table, kernel), np.float32), genes, kernel, centred)
     encoding = fit_encoding(table)
     if not table.is_numeric.all():  # only text can be read in a way that the caller does not expect
         (notices or Notices()).extend(encoding.notices)
@@ -158,7 +152,7 @@ def table_problem(
     matrix = np.zeros((table.n_rows, np.maximum(widths, 1).sum()), np.float32)
     column_gene = np.repeat(genes, np.maximum(widths, 1))
     matrix[:, widths[column_gene] > 0] = encoding.transform(table)
-    return Problem(matrix, labels, n_classes, column_gene, kernel)
+    return target.problem(matrix, column_gene, kernel, centred)
 
 
 def _unscaled(table: Table, kernel: Kernel) -> NDArray[np.float64]:
@@ -182,15 +176,12 @@ def _candidates(C: ArrayLike, gamma: Any, masks: ArrayLike | None, epsilon: Any,
     Cs, gammas = _positive("C", C), _positive("gamma", gamma)
     if len({len(Cs), len(gammas), len(bits)} - {1}) > 1:
         raise InputError(f"C, gamma and masks have the lengths {len(Cs)}, {len(gammas)} and {len(bits)}; match them")
-    Cs, gammas, which = np.broadcast_arrays(Cs, gammas, np.arange(len(bits)))
-    if epsilon is None:
-        return Candidates(Cs.copy(), gammas.copy(), bits[which].astype(np.bool_))
-    epsilons = np.atleast_1d(_array(epsilon))
+    epsilons, count = np.atleast_1d(_array(0 if epsilon is None else epsilon)), max(map(len, (Cs, gammas, bits)))
     if epsilons.ndim > 1 or epsilons.dtype.kind not in "iuf" or not ((epsilons >= 0) & (epsilons <= 1e30)).all():
         raise InputError("epsilon must be a number from 0 to 1e30, or a list of them with one for each candidate")
-    if len({len(epsilons), len(Cs)} - {1}) > 1:
-        raise InputError(f"epsilon has the length {len(epsilons)}, and there are {len(Cs)} candidates; match them")
-    Cs, gammas, which, epsilons = np.broadcast_arrays(Cs, gammas, which, epsilons)
+    if len({len(epsilons), count} - {1}) > 1:
+        raise InputError(f"epsilon has the length {len(epsilons)}, and there are {count} candidates; match them")
+    Cs, gammas, which, epsilons = np.broadcast_arrays(Cs, gammas, np.arange(len(bits)), epsilons)
     return Candidates(Cs.copy(), gammas.copy(), bits[which].astype(np.bool_), epsilons.astype(np.float64))
 
 

@@ -8,8 +8,8 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 
 from gasvm_gpu import cross_validate_batch, load, save
-from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
+from gasvm_gpu.targets.class_calibration import OperatingPoint
 from tests.tables import planted, quick, result
 
 X, y = planted(60, shift=1.0)

@@ -30,7 +30,6 @@ from gasvm_gpu.files.cells import read_numerals
 from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.formats import printable
-from gasvm_gpu.targets import KINDS
 from gasvm_gpu.targets.classes import known_labels
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -100,7 +99,7 @@ def chunks_to_predict(
         groups=groups,
         order_by=order_by,
         weights=weights,
-        measured=model.is_regression,
+        measured=not model.kind.has_classes,
     )
 
 
@@ -130,11 +129,11 @@ def rows_to_refit(
     else:
         dataset = _file(model, file, reading, label_column, weights)
     y = dataset.y.to_numpy()
-    if not model.is_regression:
+    if model.kind.has_classes:
         codes = match_labels(dataset.y, model.classes)
         y = np.where(codes < 0, y.astype(object), model.classes.astype(object)[codes])
         y = model.classes[known_labels(y, model.classes, dataset.name)]
-    if KINDS[model.settings.task].needs_held_out(model.settings):
+    if model.kind.needs_held_out(model.settings):
         order_by = order_by or model.origin.order
         if not (isinstance(model.settings.cv, int | None) or groups or order_by):
             notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
@@ -145,7 +144,7 @@ def rows_to_refit(
         row_groups = read_groups(text[GROUP_COLUMN], f"{file}: --groups") if groups else None
         times = _times(text[ORDER_COLUMN], f"{file}: --order-by") if order_by else None
     rows = labelled_rows(dataset.X, y, model.settings, row_groups, times, dataset.weights)
-    if KINDS[model.settings.task].needs_held_out(model.settings):
+    if model.kind.needs_held_out(model.settings):
         notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=True))
     training = retraining_rows(rows, model.encoding, model.classes, model.found.support, dataset.name)
     notices.extend((*dataset.notices, *training.encoding.notices), f"{dataset.name}: ")
@@ -175,7 +174,7 @@ def _file(
         weights=weights,
         trained_weights=origin.weights,
     )
-    if KINDS[model.settings.task].needs_held_out(model.settings):  # its folds may choose among all the columns again
+    if model.kind.needs_held_out(model.settings):  # its folds may choose among all the columns again
         with suppress(InputError):
             return read(model.found.support | [feature.width > 0 for feature in features])
     return read(model.found.support)

@@ -59,7 +59,7 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
             split.test,
             options,
             encoding,
-            rows.classes,
+            rows.target.classes,
             target=dataset.target,
             columns=dataset.columns,
             trained_weights=dataset.weights_name,

@@ -129,7 +129,7 @@ def refit(
     found = retuned(settings, stored.found, training, notices) if features else stored.found
     fitted = refit_model(earlier, settings, found, training, notices)
     origin = replace(stored.origin, groups=stored.origin.groups or groups, order=stored.origin.order or order_by)
-    origin = replace(origin, weights=None if training.weights is None else weights or origin.weights)
+    origin = replace(origin, weights=(weights or origin.weights) if training.target.weighted else None)
     fitted = replace(fitted, settings=stored.settings, origin=origin)
     write_model(fitted, out)
     if json:

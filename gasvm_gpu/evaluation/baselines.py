@@ -17,9 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
-from gasvm_gpu.core.metrics import Predictions
-from gasvm_gpu.core.regression_metrics import Estimates
-from gasvm_gpu.core.settings import REGRESSION, Settings
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.evaluation.fold import OuterFold
 from gasvm_gpu.evaluation.fold_results import BaselineFit
@@ -100,7 +98,8 @@ class Rivals:
             raise InputError(f"{where}: {type(error).__name__}: {error}") from error
 
     def _as_given(self, name: str, baseline: Any) -> BaselineFit:
-        train, weights, notices = self.fold.train, self.fold.train.weights, self.measuring.notices
+        train, notices = self.fold.train, self.measuring.notices
+        weights = train.target.weights if train.target.weighted else None
         if weights is not None and not has_fit_parameter(baseline, "sample_weight"):
             notices.add(f"the baseline {quoted(name)} takes no weights, so only its scores do")
             weights = None
@@ -140,22 +139,20 @@ class Rivals:
     def _tuned(self, name: str) -> BaselineFit:
         """With the search's score and weights."""
         n_rows, n_columns = self._encoded[0].shape
-        make, grid = _usual(name, n_rows, n_columns, self.settings.task != REGRESSION)
+        make, grid = _usual(name, n_rows, n_columns, self.fold.train.target.has_classes)
         points, weights = list(ParameterGrid(grid)), self._training.target.fit_weights(self.settings)
         rivals = [make(**point) for point in points]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             answers = [self._out_of_fold(rival, self._encoded[0], weights) for rival in rivals]
-            scores = [each.score(self.measuring.scoring) for each in answers]
+            scores = [self.measuring.scoring.score(each) for each in answers]
             best = int(np.argmax([-np.inf if score is None else score for score in scores]))
             return replace(self._fitted(rivals[best], *self._encoded, weights), tuned=points[best])
 
     def _fitted(self, estimator: Any, X: Any, test_X: Any, weights: Floats | None = None) -> BaselineFit:
-        train, test, measuring, threshold = self.fold.train, self.fold.test, self.measuring, None
+        train, test, measuring = self.fold.train, self.fold.test, self.measuring
         answers = self._answers(estimator, X, train.y, weights, test_X, test)
-        if point := measuring.operating_point:
-            inner = self._out_of_fold(estimator, X, weights)
-            threshold = point.threshold(inner.decision, inner.truth, measuring.notices, inner.weights)
-            answers = replace(answers, predicted=(answers.decision >= threshold).astype(np.intp))
+        out_of_fold = partial(self._out_of_fold, estimator, X, weights)
+        answers, threshold = measuring.scoring.calibrated_like(answers, out_of_fold, measuring.notices)
         return BaselineFit(train.feature_names, measuring.held_out(test, answers), {}, threshold)
 
     def _out_of_fold(self, estimator: Any, X: Any, weights: Floats | None) -> Any:
@@ -171,25 +168,4 @@ class Rivals:
     ) -> Any:
         model = seeded(estimator, self.fold.seed)
         model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
-        if self.settings.task == REGRESSION:
-            return Estimates(tested.y, np.asarray_chkfinite(model.predict(test_X), np.float64).ravel(), tested.weights)
-        known = np.unique(y)
-        predicted = pd.Index(known).get_indexer(np.ravel(model.predict(test_X)))
-        if (predicted < 0).any():
-            raise ValueError("it predicts values that are not among the classes; give a classifier")
-        decision = _decision(model, test_X, predicted, len(known))
-        answers = Predictions.of(self.measuring.classes, self.measuring.truth(tested), known, decision, predicted)
-        return replace(answers, weights=tested.weights, from_svm=False)
-
-
-def _decision(model: Any, X: Any, predicted: NDArray[np.intp], n_classes: int) -> Floats:
-    """In the shape of our `decision_function`, from the best that the model has."""
-    if n_classes == 2 and hasattr(model, "decision_function"):
-        return np.asarray(model.decision_function(X), np.float64).ravel()
-    if hasattr(model, "predict_proba"):
-        values = np.asarray(model.predict_proba(X), np.float64)
-    elif hasattr(model, "decision_function") and getattr(model, "decision_function_shape", "ovr") == "ovr":
-        values = np.asarray(model.decision_function(X), np.float64)
-    else:
-        values = np.eye(n_classes)[predicted]
-    return values[:, 1] - 0.5 if n_classes == 2 else values
+        return self.measuring.scoring.answered_by(tested.target, model, test_X, y)

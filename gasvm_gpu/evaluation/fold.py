@@ -41,8 +41,8 @@ class Answers:
     gamma: float
     search_score: float | None
     support: NDArray[np.bool_]  # (input columns,)
-    predicted: NDArray[Any]  # as in `Predictions`; in a regression this and `decision` are the predicted targets
-    decision: Floats
+    predicted: NDArray[Any]  # this, the next two and `bounds` are as in the target's own answers
+    decision: Floats | None
     probabilities: Floats | None
     threshold: float | None = None
     kernel: str = "rbf"
@@ -99,9 +99,7 @@ def fold_result(fold: OuterFold, record: FoldRecord, measuring: HeldOutScoring, 
     """`ids` are the test rows' own, which a Pipeline's steps may have dropped."""
 
     def winner(answers: Answers) -> FoldWinner:
-        predictions = measuring.answers(
-            fold.test, answers.predicted, answers.decision, answers.probabilities, answers.bounds
-        )
+        predictions = measuring.scoring.answers(fold.test.target, answers.predicted, answers)
         selected = fold.train.names_of(answers.support)
         held_out = replace(measuring.held_out(fold.test, predictions), row_ids=ids)
         return FoldWinner(
@@ -134,13 +132,12 @@ def _settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) ->
     changes: dict[str, Any] = {"random_state": fold.seed, "verbose": 0}
     if cross_validates or fold.train.target.needs_held_out(settings):
         check_inner_cv(fold.train, settings.cv)
-    if settings.pos_label not in fold.train.classes.tolist():
+    if settings.pos_label not in fold.train.target.classes.tolist():
         changes["pos_label"] = None
     return replace(settings, **changes)
 
 
 def _answers(model: FittedModel, predictions: Any) -> Answers:
-    found, predicted = model.found, predictions.predicted
-    decision, chances = (predicted, None) if model.is_regression else (predictions.decision, predictions.probabilities)
-    rest = model.threshold, found.kernel, found.epsilon, predictions.bounds if model.conformal else None
-    return Answers(found.C, found.gamma, finite(found.score), found.support, predicted, decision, chances, *rest)
+    found, own = model.found, {name: vars(predictions).get(name) for name in ("decision", "probabilities", "bounds")}
+    winner = found.C, found.gamma, finite(found.score), found.support, predictions.predicted
+    return Answers(*winner, threshold=model.threshold, kernel=found.kernel, epsilon=found.epsilon, **own)

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import t as student
 
-from gasvm_gpu.core.intervals import CONFIDENCE
 from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Provenance
 from gasvm_gpu.notebook import Shown
+from gasvm_gpu.targets.scoring import CONFIDENCE
 
 OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "

@@ -7,19 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.clock import Clock, OutOfTime
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import weighted_folds
 from gasvm_gpu.core.json_types import finite
-from gasvm_gpu.core.metrics import Predictions, measure
-from gasvm_gpu.core.operating_point import OperatingPoint
-from gasvm_gpu.core.problem import Candidates, Problem
-from gasvm_gpu.core.regression_metrics import COVERAGE, Estimates, measure_estimates
-from gasvm_gpu.core.scoring import Labels, positive_class, resolve_scoring
-from gasvm_gpu.core.settings import REGRESSION, Settings
+from gasvm_gpu.core.problem import Candidates, Folds
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Batch, Steps, Stop, Stopped
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import Notices, Setting
@@ -28,7 +21,7 @@ from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.model.fitted import FittedModel, within_cost
-from gasvm_gpu.svm.vote import class_decisions
+from gasvm_gpu.targets.scoring import Scoring
 
 MOST_ROWS = 10_000  # on either side; a fit on all rows for every point would take longer than the search
 _COST_LEVELS = 12
@@ -40,55 +33,23 @@ _IMPORTANCE_SHARE = 0.2  # of the time that is left
 
 @dataclass(frozen=True, eq=False)
 class HeldOutScoring:
-    classes: NDArray[Any]  # of the training and the held-out rows; a model may know fewer
-    positive: int
-    scoring: Any  # `Scoring`, or in a regression `RegressionScoring`
+    scoring: Scoring
     notices: Notices
-    operating_point: OperatingPoint | None = None
 
     @classmethod
-    def of(cls, settings: Settings, notices: Notices, *parts: Rows) -> "HeldOutScoring":
-        if settings.task == REGRESSION:
-            rule = parts[0].target.scoring(settings)
-            return HeldOutErrors(np.zeros(1, np.int32), 0, rule, notices)
-        classes = np.unique(np.concatenate([rows.classes for rows in parts]))
-        positive = positive_class(classes, settings.pos_label)
-        scoring = resolve_scoring(parts[0].target.settled(settings).scoring, classes, positive)
-        return cls(classes, positive, scoring, notices, OperatingPoint.of(settings, classes))
-
-    def truth(self, rows: Rows) -> Labels:
-        return pd.Index(self.classes).get_indexer(rows.y)
-
-    def answers(
-        self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, bounds: Floats | None
-    ) -> Any:
-        """From what a checkpoint keeps of them."""
-        return Predictions(self.classes, self.truth(rows), predicted, decision, probabilities, rows.weights)
-
-    def answered(self, model: FittedModel, decision: Floats, rows: Rows) -> Any:
-        """From what the machine's `decision_function` gives."""
-        answers = Predictions.of(self.classes, self.truth(rows), model.classes, decision, model.predicted(decision))
-        return replace(answers, weights=rows.weights)
+    def of(cls, settings: Settings, notices: Notices, rows: Rows, *others: Rows) -> "HeldOutScoring":
+        return cls(rows.target.scoring(settings, *(each.target for each in others)), notices)
 
     def predictions(self, model: FittedModel, rows: Rows) -> Any:
         matrix = model.matrix(rows.table, self.notices)
-        answers = self.answered(model, model.machine.decision_function(matrix), rows)
-        if not model.calibration:
-            return answers
-        probabilities = np.zeros((len(rows), len(self.classes)))
-        probabilities[:, pd.Index(self.classes).get_indexer(model.classes)] = model.probabilities(matrix)
-        return replace(answers, probabilities=probabilities)
+        return self.scoring.answered(rows.target, model, model.machine.decision_function(matrix), matrix)
 
     def held_out(self, rows: Rows, predictions: Any) -> HeldOut:
         return HeldOut(rows.positions, rows.ids, predictions, self.metrics(rows, predictions))
 
     def metrics(self, rows: Rows, predictions: Any) -> Any:
         """A row that is held out in several repeats, or the rows of one group, count once towards the interval."""
-        units = rows.positions if (whole := rows.units) is None else whole
-        return self._measured(predictions, units, rows.unit)
-
-    def _measured(self, predictions: Any, units: NDArray[Any], unit: str) -> Any:
-        return measure(predictions, self.scoring, self.positive, units, unit, self.operating_point)
+        return self.scoring.measure(predictions, rows.positions if rows.units is None else rows.units, rows.unit)
 
     def summary(self, winners: Sequence[FoldWinner | BaselineFit], tested: Rows) -> MethodSummary:
         """`tested` is the table that the folds' test rows come from."""
@@ -112,7 +73,8 @@ class HeldOutScoring:
             clock.poll()
             shuffled = matrix.copy()
             shuffled[:, columns] = matrix[order, columns]
-            value = self.answered(model, model.machine.decision_function(shuffled), rows).score(self.scoring)
+            answers = self.scoring.answered(rows.target, model, model.machine.decision_function(shuffled))
+            value = self.scoring.score(answers)
             return np.nan if value is None else value
 
         falls = np.full((len(model.selected), SHUFFLES), np.nan)
@@ -128,25 +90,6 @@ class HeldOutScoring:
             for feature, own in zip(model.selected, falls, strict=True)
         ]
         return tuple(sorted(found, key=lambda feature: -(feature.mean or 0)))
-
-
-class HeldOutErrors(HeldOutScoring):
-    """The same for a regression."""
-
-    def truth(self, rows: Rows) -> Any:
-        return rows.y
-
-    def answers(
-        self, rows: Rows, predicted: NDArray[Any], decision: Floats, probabilities: Floats | None, bounds: Floats | None
-    ) -> Estimates:
-        return Estimates(rows.y, predicted, rows.weights, bounds)
-
-    def answered(self, model: FittedModel, decision: Floats, rows: Rows) -> Estimates:
-        vouched = model.conformal and model.conformal.vouches_for(COVERAGE)
-        return self.answers(rows, decision, decision, None, model.intervals(decision, COVERAGE) if vouched else None)
-
-    def _measured(self, predictions: Any, units: NDArray[Any], unit: str) -> Any:
-        return measure_estimates(predictions, self.scoring, units, unit)
 
 
 def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
@@ -187,13 +130,8 @@ def measured_front(
             )
         return points
 
-    def accuracy(answer: Any) -> float | None:
-        return (
-            None if model.is_regression else float(np.average(answer.predicted == answer.truth, weights=answer.counts))
-        )
-
     return tuple(
-        replace(point, score=answer.score(measuring.scoring), accuracy=accuracy(answer))
+        replace(point, score=measuring.scoring.score(answer), accuracy=answer.accuracy)
         for point, answer in zip(points, answers, strict=True)
     )
 
@@ -204,7 +142,7 @@ def _answers(
     """All points in a batch on the model's engine, with the two sides as one split."""
     if not points:
         return []
-    features, classes = model.encoding.features, model.classes
+    features, target = model.encoding.features, train.target
     supports = np.array(
         [[feature.name in names for feature in features] for names in (set(p.features) for p in points)]
     )
@@ -215,25 +153,19 @@ def _answers(
     genes = np.repeat(np.arange(np.count_nonzero(widths), dtype=np.int32), widths[widths > 0])
     C, gamma = np.array([(point.C, point.gamma) for point in points]).T.copy()
     candidates = Candidates(C, gamma, np.ascontiguousarray(supports[:, used][:, widths > 0]))
-    # The scorer's own figures go unused, since a test row may be of a class that the model does not know.
-    labels, targets, after = np.zeros(len(matrix), np.int32), None, (0, len(test))
-    if model.is_regression:
-        scale = train.target.scale
-        targets = np.pad(scale.standardised(np.asarray(train.targets)), after)
-        candidates = replace(candidates, epsilon=np.array([point.epsilon for point in points]) / scale.spread)
-    else:
-        labels[: len(train)] = np.searchsorted(classes, train.y)
-    problem = Problem(matrix, labels, len(classes), genes, model.machine.kernel, targets)
-    split = np.arange(len(train)), np.arange(len(train), len(labels))
-    weights = None if train.weights is None else np.pad(train.weights, after)
-    task = Task(weighted_folds([split], labels, classes, model.settings.class_weight, weights), keep_decisions=True)
+    for each in target.parameters(model.settings):
+        candidates = replace(candidates, epsilon=np.array([getattr(point, each.name) for point in points]) / each.unit)
+    # Only decision values are read, so a training row's outcome stands in for those of the test rows.
+    after = (0, len(test))
+    problem = target[np.pad(np.arange(len(train)), after)].problem(matrix, genes, model.machine.kernel, target.scale)
+    folds = Folds.of(np.pad(target.fit_weights(model.settings), after)[None], [np.arange(len(train), len(matrix))])
+    task = Task(folds, keep_decisions=True)
     answers, step = [], max(1, _MOST_DECISIONS // (len(test) * problem.n_pairs))
     for start in range(0, len(points), step):
         (scores,) = yield Batch([Job(problem, candidates[start : start + step], task)])
         for values in scores.decisions:
-            decision = scale.restored(values[:, 0]) if model.is_regression else class_decisions(values, len(classes))
-            decision = np.maximum(decision, model.machine.lowest)
-            answers.append(measuring.answered(model, decision, test))
+            decision = model.machine.decided(np.maximum(target.scale.restored(values), model.machine.lowest))
+            answers.append(measuring.scoring.answered(test.target, model, decision))
     return answers
 
 

@@ -12,7 +12,6 @@ from sklearn.pipeline import Pipeline
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.copies import copied_rows
-from gasvm_gpu.features.labels import outcomes_of
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.wording import quoted
@@ -70,12 +69,11 @@ def _resampled(rows: Rows, y: np.ndarray, sources: Any, step: str) -> Rows:
     """The labels, groups and times of a sampler's rows. The table is put right afterwards."""
     if sources is not None and len(sources) == len(y) and np.max(sources) < len(rows):
         return rows[np.asarray(sources)]
-    if rows.groups is not None or rows.times is not None or rows.weights is not None:
+    if rows.groups is not None or rows.times is not None or rows.target.weighted:
         raise InputError(
             f"the step {quoted(step)} makes rows that have no group, time or weight; use class_weight in its place"
         )
-    outcomes = outcomes_of(y, len(y), task=rows.task)
-    return replace(rows, **vars(outcomes), positions=np.arange(len(y)), copies=None)
+    return replace(rows, target=rows.target.of(y, len(y)), positions=np.arange(len(y)), copies=None)
 
 
 def _with_table(rows: Rows, X: Any, names: list[str] | None) -> Rows:

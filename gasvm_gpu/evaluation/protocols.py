@@ -21,7 +21,7 @@ from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.folds import Split, fixed_weights
 from gasvm_gpu.core.identity import choose_seed, described, digest, steering
 from gasvm_gpu.core.progress import announce
-from gasvm_gpu.core.settings import REGRESSION, Settings
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
@@ -153,7 +153,7 @@ def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Not
 
     # Each search has its own seed. With one first population for all, the subsets would look more stable.
     folds = [(repeat, number, sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
-    in_folds = replace(_with_fixed_weights(settings, measuring, rows), scheduler=None)
+    in_folds = replace(_with_fixed_weights(settings, rows), scheduler=None)
     each = partial(_outer_fold, in_folds, replace(design, cv=None), replace(measuring, notices=heard))
     searches = {
         f"fold {index + 1}/{len(folds)}": partial(each, (seed + index) % _SEEDS, fold)
@@ -226,11 +226,8 @@ def _outer_fold(
     return _Done(result, record, train.feature_names, bool(saved))
 
 
-def _with_fixed_weights(settings: Settings, measuring: HeldOutScoring, rows: Rows) -> Settings:
-    if settings.class_weight is None:
-        return settings
-    labels = measuring.truth(rows).astype(np.int32)
-    return replace(settings, class_weight=fixed_weights(settings.class_weight, measuring.classes, labels))
+def _with_fixed_weights(settings: Settings, rows: Rows) -> Settings:
+    return replace(settings, class_weight=fixed_weights(settings.class_weight, rows.target.classes, rows.target.labels))
 
 
 def _fold_seed(random_state: Any, saved: State | None) -> int:
@@ -247,9 +244,9 @@ def _splits(design: Design, seed: int, notices: Notices) -> tuple[list[list[Spli
         split = np.arange(len(rows)), np.arange(len(design.test))
         return [[split]], f"the {counted(len(design.test), 'given test row')}"
     rounds, words = outer_splits(rows, design.cv, design.repeats, seed, notices)
-    if rows.task == REGRESSION:
+    if not rows.target.has_classes:
         return rounds, words
-    labels = rows.labels
+    labels = rows.target.labels
     for splits in rounds:
         for number, (train, _) in enumerate(splits, 1):
             if np.count_nonzero(np.bincount(labels[train]) >= 2) < 2:
@@ -282,7 +279,7 @@ def _identity(
         "data": rows.content_hash() + (design.test.content_hash() if design.test else ""),
         "folds": digest(*sides),
         "costs": _file_digest(Path(costs)) if isinstance(costs, str | OsPathLike) else described(costs),
-        "scorer": f"{measuring.scoring.trial(measuring.truth(rows)).score:.9g}",
+        "scorer": f"{measuring.scoring.trial(rows.target.labels).score:.9g}",
     }
 
 

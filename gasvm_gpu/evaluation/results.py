@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu import __version__
-from gasvm_gpu.core.base_metrics import validated_verdicts
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, finite, picked
 from gasvm_gpu.core.settings import Settings
@@ -18,6 +17,7 @@ from gasvm_gpu.evaluation.spectrum import MeanSpectrum, mean_spectrum
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.svm.vote import class_pairs
+from gasvm_gpu.targets.scoring import validated_verdicts
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
@@ -185,5 +185,5 @@ def provenance(
     """`started` is a reading of `time.monotonic`."""
     given, seconds = described(settings.parameters()), time.monotonic() - started
     run = source, len(rows), rows.feature_names, rows.content_hash(), given, seed, engine, versions(), seconds
-    grouped, ordered, copied, weighted = (x is not None for x in (rows.groups, rows.times, rows.copies, rows.weights))
-    return Provenance(*run, grouped, ordered, copied, weighted, settings.task, mean_spectrum(settings, rows.table))
+    kept_to = *(each is not None for each in (rows.groups, rows.times, rows.copies)), rows.target.weighted
+    return Provenance(*run, *kept_to, settings.task, mean_spectrum(settings, rows.table))

@@ -22,9 +22,9 @@ from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, Notices
-from gasvm_gpu.features.labels import encode_labels
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.svm.vote import class_pairs
+from gasvm_gpu.targets import Classes
 
 Matrix = NDArray[np.float64]
 Labels = NDArray[np.int32]
@@ -49,9 +49,9 @@ class Workload:
 
     @classmethod
     def of_table(cls, X: Any, y: ArrayLike, count: int, notices: Notices) -> Self:
-        classes, labels = encode_labels(y, len(X))
-        check_class_sizes(labels, classes, DEFAULT_FOLDS, notices)
-        return cls.standard(table_problem(as_table(X), labels, len(classes), notices=notices), count)
+        target = Classes.of(y, len(X))
+        check_class_sizes(target.labels, target.classes, DEFAULT_FOLDS, notices)
+        return cls.standard(table_problem(as_table(X), target, notices=notices), count)
 
     def first(self, count: int) -> Self:
         return replace(self, candidates=self.candidates[:count])

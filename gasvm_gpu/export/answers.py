@@ -1,4 +1,4 @@
-"""From the matrix to what a model answers: the twins of machine.py, svm/vote.py and targets/classes.py."""
+"""From the matrix to what a model answers: the twins of machine.py, svm/vote.py and targets/class_calibration.py."""
 
 from itertools import pairwise
 
@@ -7,7 +7,7 @@ import numpy as np
 from gasvm_gpu.export.graph import Value, beside
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.svm.vote import class_pairs
-from gasvm_gpu.targets.classes import SUREST, Calibration
+from gasvm_gpu.targets.class_calibration import SUREST, Calibration
 
 
 def pair_decisions(matrix: Value, machine: SupportVectorMachine) -> Value:

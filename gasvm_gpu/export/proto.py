@@ -23,7 +23,7 @@ def model_proto(model: FittedModel) -> onnx.ModelProto:
     graph = Graph(names)
     decisions = answers.pair_decisions(columns.matrix(graph, model), machine)
     properties = {}
-    if model.is_regression:
+    if not model.kind.has_classes:
         graph.output("prediction", decisions.take(0), float)
     else:
         classes = _storable(model.classes)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
-from gasvm_gpu.features.labels import WEIGHTS
 from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_role
 from gasvm_gpu.features.reading import Dataset, refuse_infinity
 from gasvm_gpu.features.roles import match_labels, read_targets, read_weights
@@ -23,6 +22,7 @@ from gasvm_gpu.files.cells import read_numerals, words_of
 from gasvm_gpu.files.columns import TARGET, Column, column_number, find_names, numbered_name, refuse_reordered
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import LABELS, ReadOptions, Source
+from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed, quoted
 
 # With a control character, so that they clash with no feature, not even with the id's own column.

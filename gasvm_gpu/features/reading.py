@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.labels import WEIGHTS, outcomes_of
 from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_places
 from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, suspect_columns
 from gasvm_gpu.features.table import as_table
@@ -20,6 +19,8 @@ from gasvm_gpu.files.blocks import joined
 from gasvm_gpu.files.columns import NAMESAKES, TARGET, Column
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import DECIMAL, LABELS, TRANSPOSE, ReadOptions, Source
+from gasvm_gpu.targets import target_of
+from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
 EXAMPLES = ("breast_cancer", "digits", "iris", "wine")
@@ -130,7 +131,7 @@ def read_dataset(
     """
     dataset = _read(Source(path, options), target, ignore, {GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights}, task)
     try:
-        outcomes_of(dataset.y, len(dataset.X), None, dataset.task)
+        target_of(dataset.y, len(dataset.X), None, dataset.task)
     except InputError as error:
         where, hint = Message(f"{dataset.name}, column {quoted(dataset.target)}"), Message()
         if likelier := likelier_target(dataset.target, dataset.X.columns):
@@ -236,7 +237,8 @@ def example_dataset(name: str) -> Dataset:
 
 def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
     """What `gasvm inspect` shows, in JSON's types. `encoding` was fitted on the dataset's columns."""
-    rows, measured = outcomes_of(dataset.y, len(dataset.X), dataset.weights, dataset.task), dataset.task == "regression"
+    rows = target_of(dataset.y, len(dataset.X), dataset.weights, dataset.task)
+    measured = not rows.has_classes
     counts = dict(zip(map(str, rows.classes.tolist()), np.bincount(rows.labels).tolist(), strict=True))
     return {
         "rows": len(dataset.X),

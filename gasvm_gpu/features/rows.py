@@ -17,18 +17,19 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Message, Setting
 from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.dependence import OVERRULE, Dependence, column_of_groups, find_dependence
-from gasvm_gpu.features.labels import Outcomes, screened
 from gasvm_gpu.features.table import Table, as_table
-from gasvm_gpu.targets import target_of
+from gasvm_gpu.targets import Target, target_of
 from gasvm_gpu.wording import counted, listed, quoted
 
 _DEFAULTS = Settings()
+_BY_CHANCE = 0.01  # that some column sets rows apart which have nothing in common
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(Outcomes):
+class Rows:
     """`rows[indices]` is a part of them, which has only the classes that occur in it."""
 
+    target: Target
     table: Table
     positions: NDArray[np.intp]  # (rows,): where each is in the table that the user gave
     groups: NDArray[Any] | None  # (rows,)
@@ -37,7 +38,7 @@ class Rows(Outcomes):
     dependence: Dependence | None  # what was found in the whole table, which `groups` or `times` may come from
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.positions)
 
     def __getitem__(self, which: NDArray[np.integer]) -> Self:
         columns = {name: getattr(self, name) for name in ("positions", "groups", "times", "copies")}
@@ -45,8 +46,8 @@ class Rows(Outcomes):
         return replace(self, target=self.target[which], table=self.table.take(which), **taken)
 
     @property
-    def task(self) -> str:
-        return self.target.task
+    def y(self) -> NDArray[Any]:
+        return self.target.y
 
     @property
     def ids(self) -> NDArray[Any]:
@@ -84,7 +85,7 @@ class Rows(Outcomes):
         else:
             cells = [values]
         words = [pd.util.hash_array(np.array(part, dtype=object)) for part in (self.y.astype(str), self.feature_names)]
-        return digest(*cells, *words, *([] if self.weights is None else [self.weights]))
+        return digest(*cells, *words, *[self.target.weights] * self.target.weighted)
 
 
 def labelled_rows(
@@ -100,10 +101,10 @@ def labelled_rows(
     Without groups, an order or a splitter as the settings' `cv`, rows that depend on each other are looked for.
     """
     table = as_table(X)
-    outcomes = Outcomes(screened(target_of(y, table.n_rows, weights, settings.task), table))
+    target = _screened(target_of(y, table.n_rows, weights, settings.task), table)
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     times = None if order is None else _ranks(order, table)
-    rows = _rows(table, outcomes, groups, times)
+    rows = _rows(table, target, groups, times)
     if settings.independent_rows:
         return rows
     rows, blends = replace(rows, copies=copied_rows(table, rows.y)), _blends_notice(rows)
@@ -112,19 +113,34 @@ def labelled_rows(
         return replace(rows, dependence=found or (Dependence(blends) if blends else None))
     if blends:
         raise InputError(blends, OVERRULE)
-    found = find_dependence(table, rows.labels, rows.targets)
+    found = find_dependence(table, target.labels, target.values)
     return replace(rows, groups=found.groups, times=found.times, dependence=found) if found else rows
 
 
-def _rows(table: Table, outcomes: Outcomes, groups: Any = None, times: Any = None) -> Rows:
-    return Rows(outcomes.target, table, np.arange(table.n_rows), groups, times, None, None)
+def _screened(target: Target, table: Table) -> Target:
+    """Without outcomes that cannot be right, unless they differ and a column sets their rows apart, as a real kind."""
+    result = target.screened()
+    odd = result.weights != target.weights
+    if len(np.unique(target.y[odd])) < 3:
+        return result
+    for position in range(table.n_columns):
+        ranks = pd.factorize(table.column(position), sort=True)[0]
+        share, count = np.mean((ranks >= ranks[odd].min()) & (ranks <= ranks[odd].max())), int(odd.sum())
+        if share <= 2 * odd.mean() and table.n_columns * count * share ** (count - 1) < _BY_CHANCE:
+            return target
+    return result
+
+
+def _rows(table: Table, target: Target, groups: Any = None, times: Any = None) -> Rows:
+    return Rows(target, table, np.arange(table.n_rows), groups, times, None, None)
 
 
 def _blends_notice(rows: Rows) -> Message | None:
-    if not (blended := blended_classes(rows.table, rows.labels)):
+    if not (blended := blended_classes(rows.table, rows.target.labels)):
         return None
+    names = listed(rows.target.classes[blended].tolist())
     return Message(
-        f"many rows of the class {listed(rows.classes[blended].tolist())} lie between two others, as those from SMOTE "
+        f"many rows of the class {names} lie between two others, as those from SMOTE "
         "do. No split keeps them from their sources, so any score on them is too good; give the real rows alone, with ",
         Setting("class_weight", '"balanced"'),
     )
@@ -137,9 +153,9 @@ def users_test_rows(
     table, y = as_table(X), np.ravel(y)
     if len(y) != table.n_rows or pd.isna(y).any():
         raise InputError(f"the test data has {counted(table.n_rows, 'row')}, and each needs one label")
-    outcomes = Outcomes(training.target.of(y, len(y), weights))
-    outcomes.target.require_comparable(training.target)
-    test = _rows(table, outcomes, None if groups is None else np.asarray(groups))
+    target = training.target.of(y, len(y), weights)
+    target.require_comparable(training.target)
+    test = _rows(table, target, None if groups is None else np.asarray(groups))
     require_groups_apart(training.given_groups, test.groups, "the test data", "remove its rows from one of the two")
     return test
 

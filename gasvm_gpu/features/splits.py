@@ -14,13 +14,11 @@ from gasvm_gpu.core.folds import (
     Split,
     check_class_sizes,
     dealt_splits,
-    fixed_weights,
     given_splits,
-    weighted_folds,
 )
 from gasvm_gpu.core.philox import Key, Stream
 from gasvm_gpu.core.problem import Folds
-from gasvm_gpu.core.settings import REGRESSION, Settings
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.copies import copies_among
 from gasvm_gpu.features.dependence import OVERRULE
@@ -37,8 +35,8 @@ def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
         (split,) = _forward(rows, [1 - share])
         return split, f"the last {counted(len(split[1]), 'row')} in time"
     unit = np.arange(len(rows)) if (units := rows.units) is None else units
-    counts = np.zeros((unit.max() + 1, rows.labels.max() + 1), np.int32)
-    np.add.at(counts, (unit, rows.labels), 1)
+    counts = np.zeros((unit.max() + 1, rows.target.strata.max() + 1), np.int32)
+    np.add.at(counts, (unit, rows.target.strata), 1)
     unit_class = counts.argmax(axis=1)
     order = np.lexsort((Key(seed, 0).draws(Stream.FOLDS, np.array([1]), len(counts))[0], unit_class))
     sizes = np.bincount(unit_class)
@@ -48,9 +46,9 @@ def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
     rank_in_class = np.argsort(order) - (np.cumsum(sizes) - sizes)[unit_class]
     held = (rank_in_class < quota[unit_class])[unit]
     if not held.any():
-        lack = "there are not" if rows.task == REGRESSION else "no class has"
+        lack = "no class has" if rows.target.has_classes else "there are not"
         raise InputError(f"{lack} three {rows.unit}, so none can be held out; add some, or use --holdout 0")
-    words = f"{counted(int(held.sum()), 'row')} drawn at random" + ", stratified" * (rows.task != REGRESSION)
+    words = f"{counted(int(held.sum()), 'row')} drawn at random" + ", stratified" * (len(sizes) > 1)
     return (np.flatnonzero(~held), np.flatnonzero(held)), words + _whole_groups(rows)
 
 
@@ -82,7 +80,7 @@ def outer_splits(rows: Rows, cv: Any, repeats: int, seed: int, notices: Notices)
     if int(cv) < 2:
         raise InputError(f"cannot make {counted(int(cv), 'fold')}; ask for two or more")
     rounds = [folds_of(rows, int(cv), Key(seed, index)) for index in range(repeats)]
-    kind = "forward" if rows.times is not None else "shuffled" if rows.task == REGRESSION else "stratified"
+    kind = "forward" if rows.times is not None else "stratified" if rows.target.strata.any() else "shuffled"
     note_dependence(rows, rounds[0], notices)
     if len(rounds[0]) < int(cv):
         noun = "distinct times" if kind == "forward" else rows.unit
@@ -100,17 +98,19 @@ def inner_splits(rows: Rows, cv: Any, seed: int) -> list[Split]:
 
 def schedule_folds(rows: Rows, settings: Settings, seed: int, notices: Notices) -> Schedule:
     """The folds of each generation. A splitter, a list of splits and folds in time order are never dealt anew."""
-    class_weight = fixed_weights(rows.target.settled(settings).class_weight, rows.classes, rows.labels)
+    target, fit_weights = rows.target, rows.target.fit_weights(settings)
     cv = DEFAULT_FOLDS if settings.cv is None else settings.cv
 
     def weighted(splits: list[Split]) -> Folds:
-        return weighted_folds(splits, rows.labels, rows.classes, class_weight, rows.weights)
+        trained = np.array([np.bincount(train, minlength=len(rows)) for train, _ in splits])
+        scored = target.weights if target.weighted else None
+        return Folds.of(trained * fit_weights, [test for _, test in splits], scored)
 
     def deal(number: int, n_folds: int) -> Folds:
         return weighted(folds_of(rows, n_folds, Key(seed, number)))
 
     # Repeats and leave-one-out need only two rows of a class.
-    check_class_sizes(rows.labels, rows.classes, int(cv) if isinstance(cv, Integral) else 2, notices)
+    check_class_sizes(target.labels, target.classes, int(cv) if isinstance(cv, Integral) else 2, notices)
     if isinstance(cv, Integral):
         first = folds_of(rows, int(cv), Key(seed, 0))
     else:
@@ -139,7 +139,7 @@ def folds_of(rows: Rows, n_folds: int, key: Key) -> list[Split]:
         n_folds = min(n_folds, len(rows))
         return _forward(rows, [index / (n_folds + 1) for index in range(1, n_folds + 1)])
     # Of two groups, an outer fold trains on one.
-    return dealt_splits(rows.labels, rows.units if np.any(rows.units) else None, n_folds, key)
+    return dealt_splits(rows.target.strata, rows.units if np.any(rows.units) else None, n_folds, key)
 
 
 def note_dependence(rows: Rows, splits: Iterable[Split], notices: Notices) -> None:

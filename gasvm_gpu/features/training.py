@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, fit_encoding, with_spectrum
@@ -29,9 +28,8 @@ class Training(Rows):
 
     encoding: Encoding
 
-    @property
-    def scale(self) -> TargetScale:
-        return self.target.scale
+    labels = property(lambda self: self.target.labels)
+    classes = property(lambda self: self.target.classes)
 
     def row_name(self, row: int) -> str:
         """As in the user's table, of which these rows may be a part."""

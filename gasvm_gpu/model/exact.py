@@ -2,12 +2,11 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.core.problem import Candidates, Folds
 from gasvm_gpu.engines.large_c import needs_float64
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.engines.sklearn import sign_of, unfitted_svm
@@ -22,13 +21,8 @@ _PAIRS_PER_THREAD = 8  # in a batch: each holds a copy of its rows
 def _job(examples: Examples, parameters: Parameters) -> Job:
     """The rows stay in float64, as the model keeps them: huge coefficients would multiply any rounding."""
     C, gamma, epsilon = np.array([[parameters.C], [parameters.gamma], [parameters.epsilon]], np.float64)
-    matrix, genes = cast(Any, examples.matrix), np.zeros(examples.matrix.shape[1], np.int32)
-    censored = examples.target.censored
-    problem = Problem(
-        matrix, examples.labels, len(examples.members), genes, parameters.kernel, examples.targets, censored
-    )
     task = Task(Folds.of(examples.weights[None], [np.zeros(0, np.int32)]), keep_coefficients=True)
-    return Job(problem, Candidates(C, gamma, np.ones((1, 1), np.bool_), epsilon), task)
+    return Job(examples.problem(parameters.kernel), Candidates(C, gamma, np.ones((1, 1), np.bool_), epsilon), task)
 
 
 def fit_by_libsvm(examples: Examples, parameters: Parameters) -> SupportVectorMachine | None:

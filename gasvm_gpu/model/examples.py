@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.regression_scoring import TargetScale
+from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs
-from gasvm_gpu.targets.target import Target
+from gasvm_gpu.targets.target import Target, TargetScale
 
 Rows = NDArray[np.integer]
 
@@ -55,10 +55,13 @@ class Examples:
     def labels(self) -> NDArray[np.int32]:
         return self.target.labels
 
+    def problem(self, kernel: Kernel) -> Problem:
+        """With one gene for all columns."""
+        return self.target.problem(self.matrix, np.zeros(self.matrix.shape[1], np.int32), kernel, self.scale)
+
     @cached_property
     def targets(self) -> Floats | None:
-        """As in `Problem`."""
-        return self.target.values_on(self.scale)
+        return self.problem(Kernel()).targets
 
     @cached_property
     def members(self) -> list[Rows]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,13 @@ from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.files.archive import Format
 from gasvm_gpu.files.atomic import PathLike
+from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.files.typed_json import from_json, to_json
 from gasvm_gpu.model.fitted import Findings, FittedModel, Origin
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.model.migrations import upgraded_model
 from gasvm_gpu.svm.kernels import KERNEL_NAMES, Kernel
 from gasvm_gpu.targets import KINDS
-from gasvm_gpu.targets.classes import Calibration
-from gasvm_gpu.targets.measurements import Conformal
 
 FORMAT = Format("model", 3)
 
@@ -100,11 +99,8 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         arrays["q_values"] = np.nan_to_num(found.q_values, nan=-1)
     if found.scaling != "minmax":
         arrays |= {"scaling/columns": model.scaling.columns, "scaling/parameters": model.scaling.parameters}
-    if model.conformal:
-        arrays["conformal"] = np.array([model.conformal.reaches, model.conformal.coverages])
-        arrays["conformal/errors"] = np.array([model.conformal.knots, model.conformal.mean_errors])
-    if model.calibration:
-        arrays["calibration"] = np.array([model.calibration.slopes, model.calibration.shifts])
+    for name, *rows in model.calibration.STORED if model.calibration else ():
+        arrays[name] = np.array([getattr(model.calibration, row) for row in rows])
     return header, arrays
 
 
@@ -113,7 +109,7 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     classes = arrays["classes"] if "classes" in arrays else np.array(header["classes"], dtype=object)
     plain = classes.dtype.kind in "biufSUMm" or (classes.dtype == object and _are_texts(classes))
     _require(plain and classes.ndim == 1 and (classes[:-1] < classes[1:]).all(), "classes")
-    _require(len(classes) in kind.class_counts, "task or classes")
+    _require(len(classes) <= MAX_CLASSES and (len(classes) > 1) == kind.has_classes, "task or classes")
     found = _findings(header, arrays, [feature.name for feature in encoding.features])
     if "q_values" in arrays:
         q = _array(arrays, "q_values", np.float64, found.support.shape)
@@ -122,20 +118,11 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     machine = _machine(arrays, _kernel(header), found.gamma, len(classes), width)
     _require(header["lowest"] is None or math.isfinite(header["lowest"]), "lowest")
     machine = machine if header["lowest"] is None else replace(machine, lowest=float(header["lowest"]))
-    found, calibration, conformal = replace(found, kernel=machine.kernel.name), None, None
+    found, calibration = replace(found, kernel=machine.kernel.name), _calibration(kind.calibration, arrays)
+    _require(not calibration or calibration.is_sound(len(machine.intercepts)), kind.calibration.STORED[0][0])
     for name in kind.parameter_names:
         found = replace(found, **dict[str, Any]({name: (value := float(header[name]))}))
         _require(all(0 <= each < math.inf for each in (value, *found.front[name])), name)
-    _require(arrays.keys() >= set(kind.always_calibrated), " or ".join(kind.always_calibrated))
-    if "conformal" in arrays:
-        table, curve = (
-            _array(arrays, name, np.float64, (2, arrays[name].shape[1])) for name in ("conformal", "conformal/errors")
-        )
-        _require(table.min() >= 0 and (np.diff(table) >= 0).all(), "conformal")
-        _require(curve[1].min() > 0 and (np.diff(curve[0]) >= 0).all(), "conformal/errors")
-        conformal = Conformal(table[0], table[1], curve[0], curve[1], machine.lowest)
-    if "calibration" in arrays:
-        calibration = Calibration(*_array(arrays, "calibration", np.float64, (2, len(machine.intercepts))))
     target, columns = header["target"], header["file_columns"]
     groups, order, weights, threshold = (header[name] for name in ("groups", "order", "weights", "threshold"))
     _require(all(isinstance(name, str | None) for name in (target, groups, order, weights)), "a column's name")
@@ -147,7 +134,14 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     stored = () if found.scaling == "minmax" else (arrays["scaling/columns"], arrays["scaling/parameters"])
     scaling = Scaling(found.scaling, *stored)
     _require(scaling.is_sound(width), "scaling")
-    return FittedModel(settings, found, encoding, classes, machine, calibration, origin, scaling, threshold, conformal)
+    return FittedModel(settings, found, encoding, classes, machine, calibration, origin, scaling, threshold)
+
+
+def _calibration(kind: Any, arrays: Arrays) -> Any:
+    if kind.STORED[0][0] not in arrays:
+        return None
+    tables = (_array(arrays, name, np.float64, (len(rows), arrays[name].shape[1])) for name, *rows in kind.STORED)
+    return kind(*chain.from_iterable(tables))
 
 
 def _findings(header: Header, arrays: Arrays, names: list[str]) -> Findings:

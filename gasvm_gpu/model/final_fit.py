@@ -45,7 +45,7 @@ def require_room(training: Training, settings: Settings) -> None:
         return
     from gasvm_gpu.engines.cpu.allocation import free_bytes
 
-    if is_low_rank(settings, training.labels):
+    if is_low_rank(settings, training.target.labels):
         needed += bytes_for_low_rank(thread_count(settings.n_jobs))
     if needed > (free := free_bytes()):
         raise InputError(
@@ -61,13 +61,19 @@ def search_share(n_rows: int) -> float:
 
 
 def fit_model(
-    settings: Settings, found: Findings, training: Training, notices: Notices, clock: Clock | None = None
+    settings: Settings,
+    found: Findings,
+    training: Training,
+    notices: Notices,
+    clock: Clock | None = None,
+    splits: Sequence[UnseenSplit] | None = None,
 ) -> FittedModel:
-    """The settings' `cv` is for probabilities, a threshold and intervals. No `clock` is no limit."""
+    """`splits` are for the calibration, and by default come from the settings' `cv`. No `clock` is no limit."""
     clock, target = clock or Clock(), training.target
     settings = target.settled(settings)
     notices.extend(target.warnings(training.row_name))
-    splits = unseen_splits(settings, found, training, notices) if target.needs_held_out(settings) else []
+    if splits is None:
+        splits = unseen_splits(settings, found, training) if target.needs_held_out(settings) else []
     winner = _Subset.of(settings, found, training, notices)
     machine = winner.fit(np.arange(len(training)), clock.part(_OWN_SHARE if splits else 1.0), notices, "final fit")
     parts = (

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.settings import REGRESSION, Settings
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.encoding import Encoding
@@ -19,8 +19,7 @@ from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.features.training import column_positions
 from gasvm_gpu.model.machine import SupportVectorMachine
-from gasvm_gpu.targets.classes import Calibration
-from gasvm_gpu.targets.measurements import Conformal
+from gasvm_gpu.targets import KINDS, Target
 from gasvm_gpu.wording import quoted
 
 _TYPED_PRECISION = 1e-5  # costs are shown with six digits, and one that is typed back must find its row
@@ -90,16 +89,21 @@ class FittedModel:
     encoding: Encoding
     classes: NDArray[Any]  # a regression has one, which means nothing
     machine: SupportVectorMachine
-    calibration: Calibration | None = None
+    calibration: Any = None  # from held-out decision values; its type is `kind.calibration`
     origin: Origin = Origin()
     scaling: Scaling = field(default_factory=Scaling)  # of the selected columns
     threshold: float | None = None  # of two classes, the second is predicted from this decision value up; None is 0
-    conformal: Conformal | None = None  # of a regression
 
     @property
-    def is_regression(self) -> bool:
-        """Then the machine's `decision_function` is the prediction, in the target's units."""
-        return self.settings.task == REGRESSION
+    def kind(self) -> type[Target]:
+        return KINDS[self.settings.task]
+
+    @property
+    def calibrated(self) -> Any:
+        """The calibration, for an answer that needs it."""
+        if self.calibration is None:
+            raise InputError("this needs a calibration, which a refit without all the searched columns could not give")
+        return self.calibration
 
     @property
     def weights(self) -> Floats | None:
@@ -125,14 +129,12 @@ class FittedModel:
         return decision.argmax(axis=1) if decision.ndim == 2 else (decision >= (self.threshold or 0)).astype(np.intp)
 
     def probabilities(self, matrix: Floats) -> Floats:
-        assert self.calibration
         parts = self.machine.pair_decisions(matrix)
         return np.concatenate([self.calibration.probabilities(part, len(self.classes)) for part in parts])
 
     def intervals(self, predicted: Floats, coverage: float) -> Floats:
         """(rows, 2): the low and the high end."""
-        assert self.conformal
-        return self.conformal.around(predicted, coverage)
+        return np.maximum(self.calibrated.around(predicted, coverage), self.machine.lowest)
 
     def findings_at(self, size: int | None, cost: float | None, features: Any = None) -> Findings:
         """With a point of the front as the one to be fitted. With neither a size nor a cost, they are as they were.

@@ -137,11 +137,10 @@ class _Loss:
         factors: Floats,
         rounding: float,
     ) -> Self:
-        labels, dual = examples.labels[rows], examples.target[rows].dual(examples.scale)
+        labels, dual = examples.labels[rows], examples.problem(parameters.kernel).dual
         side = (labels == pair[-1]).astype(np.intp)
-        boxes = np.take(dual.lower, side), np.take(dual.upper, side)
         costs = parameters.C * examples.weights[rows] * factors[labels]
-        return cls(-dual.linear[side, np.arange(len(rows))], parameters.epsilon, *boxes, costs, rounding)
+        return cls(-dual.linear[side, rows], parameters.epsilon, *dual.boxes(side, rows), costs, rounding)
 
     @property
     def is_hinge(self) -> bool:

@@ -42,8 +42,11 @@ class SupportVectorMachine:
         )
 
     def decision_function(self, matrix: Floats) -> Floats:
-        parts = self.pair_decisions(matrix)
-        return np.concatenate([class_decisions(p, self.n_classes) if self.n_classes > 1 else p[:, 0] for p in parts])
+        return np.concatenate([*map(self.decided, self.pair_decisions(matrix))])
+
+    def decided(self, values: Floats) -> Floats:
+        """From (rows, pairs) to what `decision_function` gives."""
+        return values[:, 0] if len(self.intercepts) == 1 else class_decisions(values, self.n_classes)
 
     def pair_decisions(self, matrix: Floats) -> Iterator[Floats]:
         """The (rows, pairs) decision values, some rows at a time so that memory stays bounded."""

@@ -20,7 +20,7 @@ from gasvm_gpu.files.archive import Format
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.fitted import Findings, FittedModel, Origin
 from gasvm_gpu.model.machine import SupportVectorMachine
-from gasvm_gpu.targets.classes import Calibration
+from gasvm_gpu.targets.class_calibration import Calibration
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -3,18 +3,25 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import Notices
+from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.outliers import outlier_notices, outliers
+from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
+from gasvm_gpu.model.unseen import LackingColumnsError, UnseenSplit
 from gasvm_gpu.targets import KINDS
 
 _COMPARED_ROWS = 2000
+_CALIBRATED = ("probability", "min_sensitivity", "min_specificity")
+_SAME_ROW = 1e-3  # of each scaled column, which allows for a file that was saved with fewer digits
+_HARDLY_ANY, _NEARLY_ALL = 0.05, 0.9  # of a model's vectors, that are found among some rows
+_SAME_ANSWERS = 0.25  # of their deviation
 _TOLERATED = 0.02  # of balanced accuracy or of a target's deviation, beyond two standard errors
 _SQUEEZED = 5  # times a column's spread may shrink under a new scale, before the old gamma no longer suits it
 
@@ -44,16 +51,57 @@ def refit_model(
         return comparable and _clearly_worse(model, earlier, training)
 
     if not _squeezed_by_outliers(earlier, found, training, notices):
-        model = fit_model(settings, found, training, notices, clock)
+        model = _fit(earlier, settings, found, training, notices, clock)
         if not worse(model):
             return model
-    model = fit_model(settings, found, _with_earlier_scales(training, earlier), notices, clock)
+    model = _fit(earlier, settings, found, _with_earlier_scales(training, earlier), notices, clock)
     if not (still_worse := worse(model)) or not may_keep:
         notices.add("the refitted model keeps the earlier scaling, since scaling these rows anew would spoil it")
     if still_worse:
         outcome = "the model that was measured is kept" if may_keep else "check these rows, or run a new search"
         notices.add(f"trained again, the model does clearly worse on these rows than it did before; {outcome}")
     return earlier if still_worse and may_keep else model
+
+
+def _fit(
+    earlier: FittedModel, settings: Settings, found: Findings, training: Training, notices: Notices, clock: Clock | None
+) -> FittedModel:
+    """With only the chosen columns, no fold can be kept apart from their choice, unless the rows are new."""
+    try:
+        return fit_model(settings, found, training, notices, clock)
+    except LackingColumnsError as error:
+        lacking = error
+    shared = _shared_vectors(earlier, training)
+    if shared < _HARDLY_ANY:
+        notices.add("the calibration takes these rows as new to the search; if some are not, give all its columns")
+        splits = [UnseenSplit(*split) for split in inner_splits(training, settings.cv, found.seed)]
+        return fit_model(settings, found, training, notices, clock, splits)
+    model = fit_model(settings, found, training, notices, clock, splits=())
+    if shared > _NEARLY_ALL and _answers_alike(model, earlier, training):
+        return replace(model, calibration=earlier.calibration, threshold=earlier.threshold)
+    if any(getattr(settings, name) for name in _CALIBRATED):
+        raise lacking
+    notices.add(f"the refitted model only predicts: {lacking}")
+    return model
+
+
+def _shared_vectors(earlier: FittedModel, training: Training) -> float:
+    """How many of the model's vectors are among these rows, as a share of the fewer. NaN if that cannot be told."""
+    try:
+        matrix, vectors = earlier.matrix(training.table, Notices.silent()), earlier.machine.vectors
+    except InputError:
+        return np.nan
+    distances = KDTree(matrix).query(vectors, p=np.inf, distance_upper_bound=_SAME_ROW)[0]
+    return np.isfinite(distances).sum() / max(1, min(len(vectors), len(matrix)))
+
+
+def _answers_alike(model: FittedModel, earlier: FittedModel, training: Training) -> bool:
+    """Then what held-out values said of the earlier machine holds for this one."""
+    table = training.table.take(np.arange(len(training))[:_COMPARED_ROWS])
+    new, old = (each.machine.decision_function(each.matrix(table, Notices.silent())) for each in (model, earlier))
+    asked_alike = all(getattr(model.settings, name) == getattr(earlier.settings, name) for name in _CALIBRATED)
+    alike = np.array_equal(model.found.support, earlier.found.support) and len(training) >= len(earlier.machine.vectors)
+    return asked_alike and alike and np.square(new - old).mean() <= _SAME_ANSWERS**2 * old.var()
 
 
 def _squeezed_by_outliers(earlier: FittedModel, found: Findings, training: Training, notices: Notices) -> bool:
@@ -84,7 +132,7 @@ def _with_earlier_scales(training: Training, earlier: FittedModel) -> Training:
 
 def _clearly_worse(model: FittedModel, earlier: FittedModel, training: Training) -> bool:
     """The new model was trained on all of these rows, so it has no excuse."""
-    rows = np.random.default_rng(0).permutation(len(training.labels))[:_COMPARED_ROWS]
+    rows = np.random.default_rng(0).permutation(len(training))[:_COMPARED_ROWS]
     target, table = training.target, training.table.take(rows)
     labels, weights = target.labels[rows], target.weights[rows]
     weights = weights * len(rows) / (len(np.unique(labels)) * np.bincount(labels, weights).clip(1e-300)[labels])

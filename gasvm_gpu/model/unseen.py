@@ -30,7 +30,11 @@ class UnseenSplit:
     is_island: bool = False
 
 
-def unseen_splits(settings: Settings, found: Findings, training: Training, notices: Notices) -> list[UnseenSplit]:
+class LackingColumnsError(InputError):
+    pass
+
+
+def unseen_splits(settings: Settings, found: Findings, training: Training) -> list[UnseenSplit]:
     usable = np.array([feature.width > 0 for feature in training.encoding.features])
     kept = support_of(training.encoding, settings.keep_features, "keep_features")
     kept = (kept | support_of(training.encoding, settings.covariates, "covariates")) & found.support
@@ -42,9 +46,15 @@ def unseen_splits(settings: Settings, found: Findings, training: Training, notic
         return [UnseenSplit(_among(training, train), _among(training, test), own, True) for train, test, own in sides]
 
     splits = inner_splits(training, settings.cv, found.seed)
-    matrix = None if few_choices else _all_columns(training, usable, notices)
-    if matrix is None:
+    if few_choices:
         return [UnseenSplit(train, test) for train, test in splits]
+    try:
+        matrix = training.encoding.transform(training.table, usable, Notices.silent())
+    except InputError:
+        raise LackingColumnsError(
+            "these rows lack columns that the search chose among, and probabilities, a threshold or intervals from "
+            "the chosen ones alone would be too confident; give all the columns"
+        ) from None
 
     def order(rows: NDArray[np.integer]) -> NDArray[np.intp]:
         return np.lexsort((-_relevance(training, matrix, rows), ~usable, ~kept))
@@ -55,17 +65,6 @@ def unseen_splits(settings: Settings, found: Findings, training: Training, notic
 
 def _among(training: Training, positions: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.flatnonzero(np.isin(training.positions, positions))
-
-
-def _all_columns(training: Training, usable: NDArray[np.bool_], notices: Notices) -> Floats | None:
-    try:
-        return training.encoding.transform(training.table, usable, Notices.silent())
-    except InputError:
-        notices.add(
-            "these rows lack columns that the search chose among, so if any of them took part in that choice, "
-            "probabilities, a threshold or intervals are too confident; give all the columns"
-        )
-        return None
 
 
 def _relevance(training: Training, matrix: Floats, rows: NDArray[np.integer]) -> Floats:

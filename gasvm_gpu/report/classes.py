@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.identity import described
-from gasvm_gpu.core.metrics import OUTCOMES, Metrics, Predictions, Roc, measure, shortfalls
-from gasvm_gpu.core.operating_point import OperatingPoint
-from gasvm_gpu.core.scoring import positive_class, resolve_scoring
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.roles import match_labels
 from gasvm_gpu.model.fitted import FittedModel
@@ -23,6 +20,9 @@ from gasvm_gpu.report.content import Axis, Block, Column, Export, Paragraph, Plo
 from gasvm_gpu.report.formats import MISSING, decimal, name, percent, whole
 from gasvm_gpu.report.tally import Columns, Mask, Tally
 from gasvm_gpu.report.target_view import OWN_COLUMNS, Measure, TargetView
+from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
+from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions, Roc, measure, shortfalls
+from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.wording import counted, listed, quoted
 
 _UNKNOWN = -2  # from match_labels
@@ -93,7 +93,9 @@ class ClassTally(Tally):
         own_rule = self._model.threshold is not None and self._threshold is None
         if point := OperatingPoint.of(settings, classes) if own_rule else None:  # --pos-label may swap its two rates
             point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
-        return measure(answers, resolve_scoring(scoring, classes, self._positive), self._positive, groups, unit, point)
+        return measure(
+            answers, ClassScoring.resolve(scoring, classes, self._positive), self._positive, groups, unit, point
+        )
 
     def to_dict(self) -> dict[str, Any]:
         counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))

@@ -1,6 +1,7 @@
 """All that reports and `gasvm predict` do differently for a measured target."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.regression_metrics import COVERAGE, Estimates, RegressionMetrics, measure_estimates
-from gasvm_gpu.core.regression_scoring import RegressionScoring
 from gasvm_gpu.features.roles import numbers_in
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series
 from gasvm_gpu.report.formats import MISSING, decimal, in_units, percent, significant, whole
 from gasvm_gpu.report.tally import Columns, Mask, Tally
 from gasvm_gpu.report.target_view import OWN_COLUMNS, Measure, TargetView
+from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics, RegressionScoring
 
 _MOST_POINTS = 2000
 
@@ -45,8 +45,8 @@ class MeasurementTally(Tally):
 
     def _measure(self, answers: Estimates, groups: NDArray[Any] | None, unit: str) -> RegressionMetrics:
         scoring = self._model.settings.scoring
-        rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth, None)
-        return measure_estimates(answers, rule, groups, unit, self._given["--interval"] or COVERAGE)
+        rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth)
+        return replace(rule, coverage=self._given["--interval"] or COVERAGE).measure(answers, groups, unit)
 
 
 class MeasurementView(TargetView):
@@ -71,7 +71,7 @@ class MeasurementView(TargetView):
 
     @staticmethod
     def model_summary(model: FittedModel) -> tuple[dict[str, Any], dict[str, str]]:
-        reach = model.conformal.usual_reach(COVERAGE) if model.conformal else None
+        reach = model.calibration and model.calibration.usual_reach(COVERAGE, model.machine.lowest)
         facts = {"Task": model.settings.task}
         if reach is not None:
             facts[f"{COVERAGE:.0%} interval"] = f"±{significant(reach)} at a middling prediction"
@@ -116,7 +116,7 @@ class MeasurementView(TargetView):
 
 def _error_plots(estimates: Estimates, note: str) -> list[Block]:
     """Predicted against observed, and the residuals."""
-    if estimates.weights is not None and estimates.weights.any():  # a wild target has no weight, and is not scored
+    if estimates.weights.any():  # a wild target has no weight, and is not scored
         estimates = estimates[estimates.weights > 0]
     shown = estimates[np.random.default_rng(0).permutation(len(estimates.truth))[:_MOST_POINTS]]
     shown = shown[np.argsort(shown.predicted)]

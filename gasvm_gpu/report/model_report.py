@@ -70,7 +70,7 @@ def model_summary(model: FittedModel) -> dict[str, Any]:
         "verdicts": model_verdicts(model),
         "columns": [picked(each, "name kind") | {"values": values_in_words(each)} for each in model.selected],
         "input_columns": len(model.found.support),
-        "probability": model.calibration is not None,
+        "probability": model.kind.has_classes and model.calibration is not None,
         "front": as_json(front_points(model)),
         "support_vectors": len(model.machine.vectors),
         **picked(model.found, "engine seed"),

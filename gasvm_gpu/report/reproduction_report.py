@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from gasvm_gpu.core.json_types import picked
-from gasvm_gpu.core.metrics import OUTCOMES
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.reproduction import Experiment, Reproduction
 from gasvm_gpu.report import content
@@ -15,6 +14,7 @@ from gasvm_gpu.report.evaluation_report import fold_records, prediction_records
 from gasvm_gpu.report.formats import Format, decimal, p_value, percent, tenths
 from gasvm_gpu.report.run_blocks import settings_blocks
 from gasvm_gpu.report.target_view import INTERVAL, ends
+from gasvm_gpu.targets.class_metrics import OUTCOMES
 from gasvm_gpu.wording import counted
 
 _TITLES = {"paper": "The paper protocol (optimistic)", "nested": "The nested protocol: what holds on new rows"}

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import Message, Notices
-from gasvm_gpu.features.labels import WEIGHTS
 from gasvm_gpu.features.matching import GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
 from gasvm_gpu.features.roles import read_groups, read_weights
 from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted
 
 Columns = dict[str, NDArray[Any]]

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from gasvm_gpu.core.intervals import CONFIDENCE
 from gasvm_gpu.evaluation.results import HeldOut
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Block, Column, Export, Highlight, Paragraph, Record, RecordTable
 from gasvm_gpu.report.formats import Format, headline_format, name, score_name, whole
 from gasvm_gpu.report.tally import Tally
+from gasvm_gpu.targets.scoring import CONFIDENCE
 from gasvm_gpu.wording import counted
 
 INTERVAL = f"{CONFIDENCE:.0%} interval"

@@ -6,23 +6,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import class_weights
-from gasvm_gpu.core.operating_point import OperatingPoint
-from gasvm_gpu.core.regression_scoring import TargetScale
-from gasvm_gpu.core.scoring import Scoring, positive_class, resolve_scoring
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.files.limits import MAX_CLASSES
-from gasvm_gpu.svm.dual import Dual
-from gasvm_gpu.svm.vote import class_pairs, count_votes
+from gasvm_gpu.svm.vote import count_votes
+from gasvm_gpu.targets.class_calibration import Calibration, OperatingPoint, positive_class
+from gasvm_gpu.targets.class_metrics import Predictions
+from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.target import WEIGHTS, HeldOutValues, Target, as_vector, row_weights
 from gasvm_gpu.wording import listed, quoted
 
-SUREST = 1e-7  # a pair's probability is kept this far from 0 and 1, which keeps the coupling solvable
 _UNEQUAL = 3  # classes are unequal if the largest has over this many times the rows of the smallest
 _CAUTION = 0.5  # standard errors by which a rate on the folds that steered a search exceeds that on new rows
 _ACCURACY_LIKE = ("accuracy", "_micro", "_weighted")  # scores in which every row counts alike, whatever its class
@@ -31,7 +27,8 @@ _ACCURACY_LIKE = ("accuracy", "_micro", "_weighted")  # scores in which every ro
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
     task = CLASSIFICATION
-    class_counts = range(2, MAX_CLASSES + 1)
+    has_classes = True
+    calibration = Calibration
 
     @classmethod
     def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
@@ -59,9 +56,6 @@ class Classes(Target):
     def y(self) -> NDArray[Any]:
         return self.classes[self.labels]
 
-    def dual(self, scale: TargetScale | None = None) -> Dual:
-        return Dual.of_classes(len(self.labels))
-
     @property
     def contrasts(self) -> Floats:
         """Each class against the rest. Two classes need only one."""
@@ -87,12 +81,15 @@ class Classes(Target):
     def fit_weights(self, settings: Settings) -> Floats:
         return self.weights * class_weights(self.settled(settings).class_weight, self.classes, self.labels)[self.labels]
 
-    def scoring(self, settings: Settings) -> Scoring:
-        positive = positive_class(self.classes, settings.pos_label)
-        return replace(resolve_scoring(self.settled(settings).scoring, self.classes, positive), weighted=self.weighted)
+    def scoring(self, settings: Settings, *others: Target) -> ClassScoring:
+        classes = np.unique(np.concatenate([each.classes for each in (self, *others)]))
+        rest = {"weighted": self.weighted, "operating_point": OperatingPoint.of(settings, classes)}
+        positive = positive_class(classes, settings.pos_label)
+        return ClassScoring.resolve(self.settled(settings).scoring, classes, positive, **rest)
 
     def score_of_guessing(self, settings: Settings) -> float:
-        return self.scoring(settings).of_guessing(self.labels, self.weights)
+        guess = Predictions(self.classes, self.labels, self.labels, np.zeros(0), None, self.weights).guessed()
+        return self.scoring(settings).score(guess) or 0.0
 
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
         """Without a threshold, which trades one kind of error for the other on purpose."""
@@ -159,70 +156,3 @@ def _refuse_continuous(values: NDArray[np.floating]) -> None:
             f"Unknown label type: continuous. The target holds measurements such as {quoted(fractions[0])}, "
             "and a classifier needs classes; choose another target, or fit a regression"
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """Platt's sigmoid for each pair of classes, coupled as Wu, Lin and Weng do.
-
-    Given that a row is of one of a pair's classes, it is the second with the chance expit(slope * value + shift).
-    """
-
-    slopes: Floats  # (pairs,)
-    shifts: Floats  # (pairs,)
-
-    @classmethod
-    def fit(
-        cls, decisions: Floats, labels: NDArray[np.integer], n_classes: int, weights: Floats, repeats: float = 1
-    ) -> Self:
-        """`decisions` is (rows, pairs), from models that were not trained on the row; NaN where there is none.
-
-        Each row is there `repeats` times.
-        """
-        sigmoids, weights = [], weights / weights.mean() / repeats
-        for values, pair in zip(decisions.T, class_pairs(n_classes), strict=True):
-            rows = np.isin(labels, pair) & ~np.isnan(values)
-            sigmoids.append(_sigmoid(values[rows], labels[rows] == pair[1], weights[rows]))
-        return cls(*np.array(sigmoids).T.copy())
-
-    def probabilities(self, decisions: Floats, n_classes: int) -> Floats:
-        """(rows, pairs) to (rows, classes)."""
-        second = expit(decisions * self.slopes + self.shifts)
-        if n_classes == 2:
-            return np.hstack([1 - second, second])
-        return coupled(np.clip(second, SUREST, 1 - SUREST), n_classes)
-
-
-def coupled(second: Floats, n_classes: int) -> Floats:
-    """The p with sum 1 that minimises the sum over pairs of (r_ji p_i - r_ij p_j)^2, r_ij being P(i | i or j).
-
-    `second` is (rows, pairs): the chance of each pair's second class.
-    """
-    i, j = np.array(class_pairs(n_classes)).T
-    wins = np.zeros((len(second), n_classes, n_classes))
-    wins[:, i, j], wins[:, j, i] = 1 - second, second
-    system = np.ones((len(second), n_classes + 1, n_classes + 1))  # the last row and column hold the sum at 1
-    system[:, :-1, :-1], system[:, -1, -1] = -wins * wins.transpose(0, 2, 1), 0
-    system[:, range(n_classes), range(n_classes)] = np.square(wins).sum(axis=1)
-    solution = np.linalg.solve(system, np.eye(n_classes + 1)[None, :, -1:])[:, :-1, 0].clip(min=0)
-    return solution / solution.sum(axis=1, keepdims=True)
-
-
-def _sigmoid(values: Floats, is_second: NDArray[np.bool_], counts: Floats) -> tuple[float, float]:
-    """Platt's targets stop short of 0 and 1, so that classes that are fully apart get a finite slope.
-
-    The slope is never negative: values that say nothing give the share of the class.
-    """
-    n_second, n_first = counts[is_second].sum(), counts[~is_second].sum()
-    targets = np.where(is_second, (n_second + 1) / (n_second + 2), 1 / (n_first + 2))
-    centre, scale = (float(values.mean()), float(values.std()) or 1.0) if len(values) else (0.0, 1.0)
-    terms = np.column_stack([(values - centre) / scale, np.ones(len(values))])
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = terms @ weights
-        gradient = counts * (expit(odds) - targets) @ terms
-        return float(counts @ (np.logaddexp(0, odds) - targets * odds)), gradient
-
-    start = [0.0, np.log((n_second + 1) / (n_first + 1))]
-    slope, shift = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None), (None, None)], tol=1e-12).x
-    return slope / scale, shift - slope * centre / scale

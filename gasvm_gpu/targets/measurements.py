@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.regression_scoring import RegressionScoring, TargetScale
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.svm.dual import Dual
-from gasvm_gpu.targets.target import HeldOutValues, Parameter, Target, as_vector, row_weights
+from gasvm_gpu.targets.measurement_metrics import RegressionScoring
+from gasvm_gpu.targets.scoring import Scoring
+from gasvm_gpu.targets.target import HeldOutValues, Parameter, Target, TargetScale, as_vector, row_weights
 from gasvm_gpu.wording import counted, quoted
 
 _LARGEST_TARGET, _LEAST_RANGE = 1e100, 1e-100  # squares of errors stay finite, and above zero
@@ -27,6 +27,72 @@ _MOST_BINS, _MOST_ERRORS = 10, 10_000  # that intervals are made from
 
 
 @dataclass(frozen=True, eq=False)
+class Conformal:
+    """Cross-conformal intervals, as wide at each prediction as the held-out errors were there.
+
+    A new row, drawn as the old ones were, misses by at most `reaches[i]` times the mean error at its prediction, with
+    the chance `coverages[i]`.
+    """
+
+    reaches: Floats  # (points,), rising
+    coverages: Floats  # (points,), rising, below 1
+    knots: Floats  # (knots,): rising predictions
+    mean_errors: Floats  # (knots,): straight lines join them
+
+    STORED = (("conformal", "reaches", "coverages"), ("conformal/errors", "knots", "mean_errors"))
+
+    def is_sound(self, n_pairs: int) -> bool:
+        rising = all((np.diff(each) >= 0).all() for each in (self.reaches, self.coverages, self.knots))
+        return rising and min(self.reaches[0], self.coverages[0]) >= 0 and self.mean_errors.min() > 0
+
+    @classmethod
+    def fit(cls, predicted: Floats, errors: Floats, weights: Floats, n_rows: int) -> Self:
+        """`n_rows` counts the distinct rows among the errors. The new row is one more, which may be the worst."""
+        knots, mean_errors = _error_curve(predicted, errors, weights, n_rows)
+        relative = errors / np.interp(predicted, knots, mean_errors)
+        order = np.argsort(relative, kind="stable")
+        effective = n_rows * weights.sum() ** 2 / (len(weights) * np.square(weights).sum())  # Kish's
+        coverages = np.cumsum(weights[order]) / weights.sum() * effective / (effective + 1)
+        kept = np.linspace(len(order) - 1, 0, min(len(order), _MOST_ERRORS)).round().astype(np.intp)[::-1]
+        return cls(relative[order[kept]], coverages[kept], knots, mean_errors)
+
+    def vouches_for(self, coverage: float) -> bool:
+        return bool(coverage - 1e-12 <= self.coverages[-1])
+
+    def usual_reach(self, coverage: float, lowest: float) -> float | None:
+        """Half the width at a middling prediction, if the rows can vouch for the coverage."""
+        if not self.vouches_for(coverage):
+            return None
+        return float(np.ptp(self.around(np.median(self.knots, keepdims=True), coverage).clip(lowest)) / 2)
+
+    def around(self, predicted: Floats, coverage: float) -> Floats:
+        """(rows, 2): the low and the high end."""
+        named = Setting("coverage", coverage, f"--interval {coverage}")
+        if not isinstance(coverage, Real) or not 0 < coverage < 1:
+            raise InputError(named, " is no share of the rows; give one between 0 and 1, such as 0.9")
+        if not self.vouches_for(coverage):
+            most = np.floor(self.coverages[-1] * 1e4) / 1e4
+            raise InputError(named, f" is more than the model's training rows can vouch for; ask for {most:g} or less")
+        reach = self.reaches[np.searchsorted(self.coverages, coverage - 1e-12)]
+        half = reach * np.interp(predicted, self.knots, self.mean_errors)
+        return np.column_stack([predicted - half, predicted + half])
+
+
+def _error_curve(predicted: Floats, errors: Floats, weights: Floats, n_rows: int) -> tuple[Floats, Floats]:
+    """The mean prediction and the mean error of bins of equal count. A rise at either end goes on to the last row."""
+    n_bins = int(np.clip(np.sqrt(n_rows) / 3, 1, _MOST_BINS))
+    edges = np.quantile(predicted, np.arange(1, n_bins) / n_bins)
+    bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
+    knots, means = (np.bincount(bins, weights * each) / np.bincount(bins, weights) for each in (predicted, errors))
+    knots, means = np.sort(knots), np.maximum(means, 0.01 * means.max() or 1.0)  # equal predictions give no slope
+    if len(knots) == 1 or not np.diff(knots).all():
+        return knots, means
+    slopes, ends = np.diff(means) / np.diff(knots), np.array([predicted.min(), predicted.max()])
+    outer = means[[0, -1]] + np.maximum(slopes[[0, -1]] * (ends - knots[[0, -1]]), 0)
+    return np.sort(np.r_[ends[0], knots, ends[1]]), np.r_[outer[0], means, outer[1]]
+
+
+@dataclass(frozen=True, eq=False)
 class Measurements(Target):
     """A wild target, such as 9999 for a missing value, would decide the scale and every score. It gets weight 0."""
 
@@ -35,7 +101,7 @@ class Measurements(Target):
 
     task = REGRESSION
     parameter_names = ("epsilon",)
-    always_calibrated = ("conformal",)
+    calibration = Conformal
 
     @classmethod
     def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
@@ -50,7 +116,7 @@ class Measurements(Target):
             raise InputError(f"the target is constant at {counting[0]:g}, with nothing to predict; choose another")
 
     def screened(self) -> Self:
-        low, high = _usual_range(self._counting)
+        low, high = usual_range(self._counting)
         wild = (self.weights > 0) & ((self.given < low) | (self.given > high))
         return replace(self, weights=self.weights * ~wild, weighted=True, wild=wild) if wild.any() else self
 
@@ -78,9 +144,6 @@ class Measurements(Target):
     def lowest(self) -> float:  # type: ignore[override]
         return 0.0 if self._counting.min() >= 0 else -np.inf
 
-    def dual(self, scale: TargetScale | None = None) -> Dual:
-        return Dual.of_targets((scale or self.scale).standardised(self.values))
-
     @property
     def contrasts(self) -> Floats:
         return self.values[:, None]
@@ -102,25 +165,20 @@ class Measurements(Target):
     def settled(self, settings: Settings) -> Settings:
         return settings.meaning(scoring="r2", class_weight=None)
 
-    def scoring(self, settings: Settings) -> RegressionScoring:
-        weights = self.weights if self.weighted else None
-        return RegressionScoring.resolve(self.settled(settings).scoring, self.values, weights)
+    def scoring(self, settings: Settings, *others: Target) -> Scoring:
+        return RegressionScoring.resolve(self.settled(settings).scoring, self.values, self.weights)
 
     def score_of_guessing(self, settings: Settings) -> float:
-        scoring = self.scoring(settings)
+        scoring: Any = self.scoring(settings)
         return scoring.shrunk(1.0) / scoring.unit
 
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
         return np.square((decisions[:, 0] - self.values[rows]) / self.scale.spread)
 
-    @staticmethod
-    def needs_held_out(settings: Settings) -> bool:
-        return True
-
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
         predicted, rows = held_out.values[:, 0], held_out.rows
         errors = np.abs(predicted - self.values[rows])
-        return {"conformal": Conformal.fit(predicted, errors, self.weights[rows], len(np.unique(rows)), self.lowest)}
+        return {"calibration": Conformal.fit(predicted, errors, self.weights[rows], len(np.unique(rows)))}
 
 
 def measured_targets(y: Any, n_rows: int) -> Floats:
@@ -138,75 +196,14 @@ def measured_targets(y: Any, n_rows: int) -> Floats:
     return targets
 
 
-def _usual_range(values: Floats) -> tuple[float, float]:
+def usual_range(values: Floats, gap: float = _WILD_GAP) -> tuple[float, float]:
     """Without the wild values. A long tail is not wild: it has no one gap that dwarfs all before it."""
-    ordered = np.sort(values)
+    ordered = np.sort(values) / 2  # so that no difference overflows
     spared, last = int(np.ceil(_WILD_SHARE * len(ordered))), len(ordered) - 1
-    gaps = np.diff(ordered) / _WILD_GAP
+    gaps = np.diff(ordered) / gap
     tops, bottoms = np.arange(last - spared, last), np.arange(1, spared + 1)
     high = min(tops[gaps[tops] > ordered[tops] - ordered[spared]], default=last)
     low = max(bottoms[gaps[bottoms - 1] > ordered[high] - ordered[bottoms]], default=0)
     if len(ordered) < _FEWEST_ROWS or len(np.unique(ordered[low : high + 1])) < _FEWEST_VALUES:
-        return ordered[0], ordered[last]
-    return ordered[low], ordered[high]
-
-
-@dataclass(frozen=True, eq=False)
-class Conformal:
-    """Cross-conformal intervals, as wide at each prediction as the held-out errors were there.
-
-    A new row, drawn as the old ones were, misses by at most `reaches[i]` times the mean error at its prediction, with
-    the chance `coverages[i]`.
-    """
-
-    reaches: Floats  # (points,), rising
-    coverages: Floats  # (points,), rising, below 1
-    knots: Floats  # (knots,): rising predictions
-    mean_errors: Floats  # (knots,): straight lines join them
-    lowest: float = -np.inf  # of any bound
-
-    @classmethod
-    def fit(cls, predicted: Floats, errors: Floats, weights: Floats, n_rows: int, lowest: float = -np.inf) -> Self:
-        """`n_rows` counts the distinct rows among the errors. The new row is one more, which may be the worst."""
-        knots, mean_errors = _error_curve(predicted, errors, weights, n_rows)
-        relative = errors / np.interp(predicted, knots, mean_errors)
-        order = np.argsort(relative, kind="stable")
-        effective = n_rows * weights.sum() ** 2 / (len(weights) * np.square(weights).sum())  # Kish's
-        coverages = np.cumsum(weights[order]) / weights.sum() * effective / (effective + 1)
-        kept = np.linspace(len(order) - 1, 0, min(len(order), _MOST_ERRORS)).round().astype(np.intp)[::-1]
-        return cls(relative[order[kept]], coverages[kept], knots, mean_errors, lowest)
-
-    def vouches_for(self, coverage: float) -> bool:
-        return bool(coverage - 1e-12 <= self.coverages[-1])
-
-    def usual_reach(self, coverage: float) -> float | None:
-        """Half the width at a middling prediction, if the rows can vouch for the coverage."""
-        if not self.vouches_for(coverage):
-            return None
-        return float(np.ptp(self.around(np.median(self.knots, keepdims=True), coverage)) / 2)
-
-    def around(self, predicted: Floats, coverage: float) -> Floats:
-        """(rows, 2): the low and the high end."""
-        named = Setting("coverage", coverage, f"--interval {coverage}")
-        if not isinstance(coverage, Real) or not 0 < coverage < 1:
-            raise InputError(named, " is no share of the rows; give one between 0 and 1, such as 0.9")
-        if not self.vouches_for(coverage):
-            most = np.floor(self.coverages[-1] * 1e4) / 1e4
-            raise InputError(named, f" is more than the model's training rows can vouch for; ask for {most:g} or less")
-        reach = self.reaches[np.searchsorted(self.coverages, coverage - 1e-12)]
-        half = reach * np.interp(predicted, self.knots, self.mean_errors)
-        return np.maximum(np.column_stack([predicted - half, predicted + half]), self.lowest)
-
-
-def _error_curve(predicted: Floats, errors: Floats, weights: Floats, n_rows: int) -> tuple[Floats, Floats]:
-    """The mean prediction and the mean error of bins of equal count. A rise at either end goes on to the last row."""
-    n_bins = int(np.clip(np.sqrt(n_rows) / 3, 1, _MOST_BINS))
-    edges = np.quantile(predicted, np.arange(1, n_bins) / n_bins)
-    bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1]
-    knots, means = (np.bincount(bins, weights * each) / np.bincount(bins, weights) for each in (predicted, errors))
-    knots, means = np.sort(knots), np.maximum(means, 0.01 * means.max() or 1.0)  # equal predictions give no slope
-    if len(knots) == 1 or not np.diff(knots).all():
-        return knots, means
-    slopes, ends = np.diff(means) / np.diff(knots), np.array([predicted.min(), predicted.max()])
-    outer = means[[0, -1]] + np.maximum(slopes[[0, -1]] * (ends - knots[[0, -1]]), 0)
-    return np.sort(np.r_[ends[0], knots, ends[1]]), np.r_[outer[0], means, outer[1]]
+        low, high = 0, last
+    return 2 * ordered[low], 2 * ordered[high]

@@ -1,42 +1,47 @@
 """What every kind of outcome offers to a search and a final fit, and the checks of input that they share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from gasvm_gpu.core.fitness import Floats, Metric
-from gasvm_gpu.core.regression_scoring import TargetScale
-from gasvm_gpu.core.scoring import Trial
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.svm.dual import Dual
+from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.wording import counted
 
 WEIGHTS = Setting("sample_weight", typed="--weights")
 _WEIGHT_LIMIT = 1e12
+Scorer = Scoring
 
 
-class Scorer(Protocol):
-    """The user's `scoring`, larger for better."""
+@dataclass(frozen=True)
+class TargetScale:
+    """A standardised target is (y - centre) / spread."""
 
-    @property
-    def name(self) -> str: ...
+    centre: float
+    spread: float
 
-    @property
-    def unit(self) -> float:
-        """A search's score times this is the user's."""
+    @classmethod
+    def of(cls, targets: Floats, weights: Floats | None) -> Self:
+        centre = float(np.average(targets, weights=weights))
+        largest = float(np.abs(targets - centre).max()) or 1.0  # the squares of tiny targets would vanish
+        return cls(centre, largest * math.sqrt(np.average(((targets - centre) / largest) ** 2, weights=weights)) or 1.0)
 
-    def metric(self, truth: Any) -> Metric:
-        """The form that a search uses, on a problem with this `Problem.truth`."""
+    def standardised(self, targets: Floats) -> Floats:
+        return (targets - self.centre) / self.spread
 
-    def trial(self, truth: Any) -> Trial:
-        """Score made-up answers, so that a scorer that cannot work shows before any fit."""
+    def restored(self, values: Floats) -> Floats:
+        return self.centre + self.spread * values
 
 
 @dataclass(frozen=True)
@@ -68,9 +73,10 @@ class Target(ABC):
     weighted: bool  # otherwise all weights are 1, here and in any other part of the same table
 
     task: ClassVar[str]  # its name in settings and files
-    class_counts: ClassVar[range] = range(1, 2)  # that a model can have
+    has_classes: ClassVar[bool] = False  # its outcomes are labels, and not numbers
     parameter_names: ClassVar[tuple[str, ...]] = ()  # of `parameters`
-    always_calibrated: ClassVar[tuple[str, ...]] = ()  # the entries that `calibrated` gives whatever the settings
+    # The type of `FittedModel.calibration`. Its STORED names each array in a model file, and then that array's rows.
+    calibration: ClassVar[Any]
     scale = TargetScale(0.0, 1.0)  # from a solver's decision values to the user's
     lowest = -np.inf  # no decision value of the final machine is below this
 
@@ -116,15 +122,12 @@ class Target(ABC):
 
     @property
     def standardised(self) -> Floats | None:
-        """`Problem.targets`."""
-        return self.values_on(self.scale)
+        return None if self.values is None else self.scale.standardised(self.values)
 
-    def values_on(self, scale: TargetScale) -> Floats | None:
-        return None if self.values is None else scale.standardised(self.values)
-
-    @abstractmethod
-    def dual(self, scale: TargetScale | None = None) -> Dual:
-        """The linear term and the boxes, by default on the target's own scale."""
+    def problem(self, matrix: Any, column_gene: NDArray[np.int32], kernel: Kernel, scale: Any = None) -> Problem:
+        """As the engines take it. A part of a table is given the `scale` of the whole."""
+        targets = None if self.values is None else (scale or self.scale).standardised(self.values)
+        return Problem(matrix, self.labels, len(self.classes), column_gene, kernel, targets, self.censored)
 
     @property
     def strata(self) -> NDArray[np.int32]:
@@ -157,7 +160,8 @@ class Target(ABC):
         return self.weights
 
     @abstractmethod
-    def scoring(self, settings: Settings) -> Scorer: ...
+    def scoring(self, settings: Settings, *others: "Target") -> Scoring:
+        """`others` are rows that it is to measure as well."""
 
     @abstractmethod
     def score_of_guessing(self, settings: Settings) -> float:
@@ -168,9 +172,9 @@ class Target(ABC):
         """From a final machine's (rows, pairs) values to each row's loss: 0 if right, about 1 for a bad guess."""
 
     @staticmethod
-    @abstractmethod
     def needs_held_out(settings: Settings) -> bool:
         """Whether the final fit is `calibrated`, and so reads `cv` and the groups."""
+        return True
 
     @abstractmethod
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError
 from gasvm_gpu.evaluation.speed import Workload
 from gasvm_gpu.features.table import as_table
+from gasvm_gpu.targets import Classes
 from tests.engines.reference import KERNELS, MILD, Bound, Regression, assert_same, with_epsilon
 from tests.tables import planted, quick, result
 
@@ -67,7 +68,7 @@ def client():
 @pytest.fixture(scope="module")
 def work():
     X, y = planted(n_classes=3)
-    return Workload.standard(table_problem(as_table(X), y.astype(np.int32), 3), 24)
+    return Workload.standard(table_problem(as_table(X), Classes.of(y, len(y))), 24)
 
 
 def scorer_on(scheduler, work, name="sklearn"):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from gasvm_gpu.errors import InputError, SearchWarning
-from gasvm_gpu.targets.target import row_weights
 from gasvm_gpu.features.reading import read_dataset, read_table
 from gasvm_gpu.files.source import ReadOptions
+from gasvm_gpu.targets.target import row_weights
 
 VALUES = np.arange(40) * 37.25 + 1000.5
 

@@ -3,11 +3,11 @@
 import numpy as np
 from sklearn.svm import SVC, SVR
 
-from gasvm_gpu.core.regression_scoring import TargetScale
 from gasvm_gpu.model.examples import Examples
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.targets.classes import Classes
 from gasvm_gpu.targets.measurements import Measurements
+from gasvm_gpu.targets.target import TargetScale
 from tests.tables import planted
 
 KERNELS = [Kernel(), Kernel("linear"), Kernel("poly", 2, 1.0)]

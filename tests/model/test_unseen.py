@@ -74,8 +74,33 @@ def test_intervals_hold_on_a_wide_table():
     assert 0.87 < np.mean(inside) < 0.95
 
 
-def test_a_refit_that_lacks_the_other_columns_says_what_that_risks():
-    X, y = noise(0)[0], np.arange(ROWS) % 2
-    model = deepcopy(searched("auto", 0))
-    with pytest.warns(UserWarning, match="lack columns that the search chose among"):
-        model.refit(X.loc[:, model.support_], y)
+def test_a_refit_on_the_same_rows_and_only_the_chosen_columns_keeps_the_honest_calibration():
+    (X, new), before = noise(0), searched("auto", 0)
+    after = deepcopy(before).refit(X.loc[:, before.support_].round(4), np.arange(ROWS) % 2)
+    assert after.threshold_ == before.threshold_
+    np.testing.assert_allclose(after.predict_proba(new), before.predict_proba(new), atol=0.01)
+
+
+def test_a_refit_on_new_rows_calibrates_on_the_chosen_columns():
+    new, model = noise(0)[1], deepcopy(searched("auto", 0))
+    with pytest.warns(UserWarning, match="takes these rows as new to the search"):
+        model.refit(new.loc[:, model.support_][:300], np.arange(300) % 2)
+    assert 0.84 < model.predict(new[300:]).mean() < 0.98
+
+
+@pytest.mark.parametrize(("rows", "changes"), [(50, {}), (ROWS, {"min_sensitivity": 0.7})])
+def test_a_refit_that_could_only_leak_is_refused(rows, changes):
+    model = deepcopy(searched("auto", 0)).set_params(**changes)
+    with pytest.raises(ValueError, match="lack columns that the search chose among"):
+        model.refit(noise(0)[0].loc[:, model.support_][:rows], np.arange(rows) % 2)
+
+
+def test_a_regression_that_could_only_leak_predicts_without_intervals(tmp_path):
+    X, new = noise(0)
+    y = X.iloc[:, :10].sum(axis=1)
+    model = GASVMRegressor(random_state=0, **QUICK).fit(X, y)
+    with pytest.warns(UserWarning, match="only predicts"):
+        save(model.refit(X.loc[:, model.support_][:50], y[:50]), tmp_path / "m.gasvm")
+    np.testing.assert_array_equal(load(tmp_path / "m.gasvm").predict(new), model.predict(new))
+    with pytest.raises(ValueError, match="a refit without all the searched columns"):
+        model.predict_interval(new)

@@ -11,26 +11,26 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from gasvm_gpu import evaluate
 from gasvm_gpu.cli import run
-from gasvm_gpu.core.base_metrics import NO_BETTER, NOT_CLEARLY_BETTER, validated_verdicts
-from gasvm_gpu.core.metrics import Predictions, measure
-from gasvm_gpu.core.operating_point import OperatingPoint
-from gasvm_gpu.core.regression_metrics import Estimates
-from gasvm_gpu.core.scoring import resolve_scoring
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.fold_results import difference
 from gasvm_gpu.report.methods import methods_text
 from gasvm_gpu.report.targets import view_of
-from tests.core.test_metrics import measured
-from tests.core.test_regression_metrics import measured as measured_errors
+from gasvm_gpu.targets.class_calibration import OperatingPoint
+from gasvm_gpu.targets.class_metrics import Predictions, measure
+from gasvm_gpu.targets.class_scoring import ClassScoring
+from gasvm_gpu.targets.measurement_metrics import Estimates
+from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, validated_verdicts
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.tables import planted, quick, with_holdout
+from tests.targets.test_class_metrics import measured
+from tests.targets.test_measurement_metrics import measured as measured_errors
 
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
 CLASSES = np.array(["no", "yes"])
 
 
 def of_answers(answers, scoring="accuracy", **options):
-    return measure(answers, resolve_scoring(scoring, CLASSES, 1), **options)
+    return measure(answers, ClassScoring.resolve(scoring, CLASSES, 1), **options)
 
 
 def calibrated(truth, decision, chance):

@@ -10,7 +10,7 @@ from gasvm_gpu.base_estimator import model_of
 from gasvm_gpu.core.settings import PAPER, Settings
 from gasvm_gpu.svm.vote import class_pairs
 from gasvm_gpu.targets import target_of
-from gasvm_gpu.targets.classes import Calibration, coupled
+from gasvm_gpu.targets.class_calibration import Calibration, coupled
 
 
 @pytest.mark.parametrize("n_classes", [3, 26])

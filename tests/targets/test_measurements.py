@@ -84,7 +84,7 @@ def test_far_targets_that_a_column_explains_are_real():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"size": random.random(300), "kind": np.where(np.arange(300) % 50, "flat", "palace")})
     y = (1 + X["size"]) * np.where(X["kind"] == "palace", 30, 1)
-    assert labelled_rows(X, y, Settings(task=REGRESSION)).weights is None
+    assert not labelled_rows(X, y, Settings(task=REGRESSION)).target.weighted
     assert (labelled_rows(X[["size"]], y, Settings(task=REGRESSION)).weights == 0).sum() == 6
 
 

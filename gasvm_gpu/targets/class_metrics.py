@@ -1,27 +1,27 @@
 """How good a classifier's predictions for labelled rows are."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 from sklearn.metrics import auc, roc_curve
 
-from gasvm_gpu.core.base_metrics import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.intervals import Interval, auc_interval, rate_interval, wilson_interval
 from gasvm_gpu.core.json_types import picked
-from gasvm_gpu.core.operating_point import OperatingPoint
-from gasvm_gpu.core.scoring import Labels, Scoring
 from gasvm_gpu.core.settings import CLASSIFICATION
-from gasvm_gpu.svm.vote import class_decisions
+from gasvm_gpu.targets.class_calibration import OperatingPoint
+from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Interval, Scoring, Z
 
+Labels = NDArray[np.integer]  # positions in the sorted classes
+Members = NDArray[np.bool_]  # (classes, rows): the rows that each class's part of an average is taken over
 Label = str | int | float | bool
 OUTCOMES = ("tp", "tn", "fp", "fn")
 _BIN_ROWS, _MOST_BINS = 15, 10
-_NO_VOTES = -1.0  # below the decision value of any class that was trained on
 _RESOLUTION = 1e-4  # of a decision value: the solver stops within 1e-3, so differences far below that are noise
 _NEARLY_ALL = 0.95
 
@@ -30,34 +30,24 @@ _NEARLY_ALL = 0.95
 class Predictions(Answers):
     """Classes are given by their position in `classes`."""
 
-    BY_ROW = ("truth", "predicted", "decision", "probabilities", "weights")
+    BY_ROW = (*Answers.BY_ROW, "decision", "probabilities")
 
     classes: NDArray[Any]
     truth: Labels  # (rows,)
     predicted: Labels  # (rows,)
     decision: Floats  # (rows,), above 0 for classes[1]; with more than two classes, (rows, classes)
     probabilities: Floats | None = None  # (rows, classes), from a calibrated model
-    weights: Floats | None = None  # (rows,)
+    weights: Floats = None  # type: ignore[assignment]  # (rows,); if left out, ones
     from_svm: bool = True  # another model's scores may be on any scale, so all their digits count
-
-    @classmethod
-    def of(
-        cls, classes: NDArray[Any], truth: Labels, trained: NDArray[Any], decision: Floats, predicted: Labels
-    ) -> "Predictions":
-        """From the answers of a model that knows only the classes `trained`, in whose positions `predicted` is."""
-        places = np.array([classes.tolist().index(label) for label in trained.tolist()])
-        if len(trained) < len(classes):
-            if len(trained) == 2:  # as a vote among three, of which the third loses to both
-                pairs = np.column_stack([decision, np.full((len(decision), 2), -1.0)])
-                decision = class_decisions(pairs, 3)[:, :2]
-            known, decision = decision, np.full((len(truth), len(classes)), _NO_VOTES)
-            decision[:, places] = known
-        return cls(classes, truth, places[predicted], decision)
 
     @property
     def counts(self) -> Floats:
         """(rows,): how much each counts in a rate."""
-        return np.ones(len(self.truth)) if self.weights is None or not self.weights.any() else self.weights
+        return self.weights if self.weights.any() else np.ones(len(self.truth))
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.average(self.predicted == self.truth, weights=self.counts))
 
     @property
     def resolution(self) -> float:
@@ -72,8 +62,15 @@ class Predictions(Answers):
         """(classes, rows): larger for rows that are more like the class."""
         return self.ranking.T if self.decision.ndim == 2 else np.outer((-1, 1), self.ranking)
 
-    def _score(self, scoring: Scoring) -> float:
-        return scoring.of_rows(self.truth, self.predicted, lambda: self.ranking, self.weights)
+    def guessed(self) -> Self:
+        """With the largest class as every answer."""
+        guess = np.full(len(self.truth), np.bincount(self.truth, self.counts).argmax())
+        return replace(self, predicted=guess, decision=as_decision(guess, len(self.classes)))
+
+
+def as_decision(predicted: Labels, n_classes: int) -> Floats:
+    """Decision values that say no more than the predictions do."""
+    return predicted - 0.5 if n_classes == 2 else np.eye(n_classes)[predicted]
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,7 +235,7 @@ def measure(
     n_rows, n_classes, counts = len(predictions.truth), len(predictions.classes), predictions.counts
     confusion = np.zeros((n_classes, n_classes), np.int64)
     np.add.at(confusion, (predictions.truth, predictions.predicted), 1)
-    rankings, weighted = predictions.class_rankings(), predictions.weights is not None
+    rankings, weighted = predictions.class_rankings(), predictions.weighted
     per_class = tuple(_against_the_rest(predictions, index, values) for index, values in enumerate(rankings))
     # As in scikit-learn, a class that is neither present nor predicted has no part in an average.
     places = [positive] if n_classes == 2 else [index for index, row in enumerate(per_class) if row.tn < n_rows]
@@ -246,7 +243,7 @@ def measure(
         name: _mean(getattr(per_class[index], name) for index in places) for name in Metrics.FIGURES[1:]
     }
     codes = np.arange(n_rows) if units is None else pd.factorize(units)[0]
-    accuracy = float(np.average(predictions.predicted == predictions.truth, weights=counts))
+    accuracy, guess = predictions.accuracy, predictions.guessed()
     intervals = _rate_intervals(predictions, places, per_class, codes)
     count, by_delong = int(codes.max()) + 1, False
     intervals["accuracy"] = (
@@ -262,8 +259,8 @@ def measure(
         n_rows=n_rows,
         weighted=weighted,
         scoring=scoring.name,
-        score=predictions.score(scoring),
-        baseline=_baseline(predictions, scoring),
+        score=scoring.score(predictions),
+        baseline=Baseline(guess.classes.tolist()[guess.predicted[0]], guess.accuracy, scoring.score(guess)),
         intervals=intervals,
         interval_count=count,
         interval_unit=unit,
@@ -305,7 +302,7 @@ def _against_the_rest(predictions: Predictions, index: int, ranking: Floats) -> 
     outcome = 2 * ((predictions.predicted == index) != is_own) + (predictions.predicted != index)  # as in OUTCOMES
     tp, tn, fp, fn = np.bincount(outcome, predictions.counts, minlength=4).tolist()
     if tp + fn and tn + fp:
-        *rates, cuts = roc_curve(is_own, ranking, sample_weight=predictions.weights)
+        *rates, cuts = roc_curve(is_own, ranking, sample_weight=predictions.counts)
         cuts -= predictions.resolution / 2  # so that they hold for values that are not rounded
         roc = Roc(rates[0], rates[1], cuts if index or predictions.decision.ndim == 2 else -cuts)
     return ClassMetrics(
@@ -360,10 +357,37 @@ def _reliability(predictions: Predictions, positive: int) -> Reliability | None:
     return Reliability(brier, baseline, bins, int(np.count_nonzero(lost)), float(lost.mean()))
 
 
-def _baseline(predictions: Predictions, scoring: Scoring) -> Baseline:
-    classes, truth = predictions.classes, predictions.truth
-    largest = int(np.bincount(truth, predictions.counts).argmax())
-    guess = np.full(len(truth), largest)
-    decision = guess - 0.5 if len(classes) == 2 else np.eye(len(classes))[guess]
-    score = replace(predictions, predicted=guess, decision=decision).score(scoring)
-    return Baseline(classes.tolist()[largest], float(np.average(truth == largest, weights=predictions.counts)), score)
+def wilson_interval(rate: float, count: float) -> Interval:
+    """SciPy's takes only a whole number of successes, which a rate over rows is not when groups are counted."""
+    spread = Z**2 / count
+    half_width = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4)
+    low, high = ((rate + spread / 2 + side * half_width) / (1 + spread) for side in (-1, 1))
+    return min(max(low, 0.0), rate), max(min(high, 1.0), rate)
+
+
+def rate_interval(rate: float, members: Members | Floats, units: NDArray[np.intp]) -> Interval:
+    """Wilson's, with Kish's effective number of units. It holds even if a unit's rows are all right or all wrong."""
+    weights = sum(np.bincount(units, rows) / rows.sum() for rows in members) / len(members)
+    return wilson_interval(rate, 1 / float(np.square(weights).sum()))
+
+
+def auc_interval(area: float, members: Members, values: Floats, units: NDArray[np.intp]) -> tuple[Interval, bool]:
+    """DeLong's variance, summed within units as Obuchowski (1997) does, on the logit scale; and whether it is that.
+
+    `values` is (classes, rows). Where classes are fully apart, or lie in one unit, there is no variance to estimate,
+    and the interval is Wilson's, of a rate over the units of the smaller side.
+    """
+    influences, fewest = np.zeros(units.max() + 1), len(units)
+    for rows, value in zip(members, values, strict=True):
+        for side, sign in ((rows, 1), (~rows, -1)):
+            others, own = np.sort(sign * value[~side]), sign * value[side]
+            beaten = (np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")) / (2 * len(others))
+            n_units = len(np.unique(units[side]))
+            own_part = np.bincount(units[side], beaten - beaten.mean(), len(influences)) / len(own)
+            influences += own_part * math.sqrt(n_units / max(n_units - 1, 1))
+            fewest = min(fewest, n_units)
+    error = float(np.linalg.norm(influences)) / len(members)
+    if fewest < 2 or error < 1e-12 or not 0 < area < 1:
+        return wilson_interval(area, fewest), False
+    low, high = expit(logit(area) + np.array([-Z, Z]) * error / (area * (1 - area))).tolist()
+    return (low, high), True

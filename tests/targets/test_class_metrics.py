@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,9 +8,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from gasvm_gpu.core.intervals import wilson_interval
-from gasvm_gpu.core.metrics import Predictions, measure
-from gasvm_gpu.core.scoring import resolve_scoring
+from gasvm_gpu.targets import Classes
+from gasvm_gpu.targets.class_metrics import Predictions, measure, wilson_interval
+from gasvm_gpu.targets.class_scoring import ClassScoring
 
 
 def measured(truth, decision, scoring="accuracy", positive=1, **counting):
@@ -17,7 +18,7 @@ def measured(truth, decision, scoring="accuracy", positive=1, **counting):
     classes = np.array(list("abcdef"[: 2 if decision.ndim == 1 else decision.shape[1]]))
     predicted = (decision >= 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
     predictions = Predictions(classes, truth, predicted, decision)
-    return measure(predictions, resolve_scoring(scoring, classes, positive), positive, **counting)
+    return measure(predictions, ClassScoring.resolve(scoring, classes, positive), positive, **counting)
 
 
 @given(st.integers(0, 10_000), st.integers(0, 1))
@@ -94,6 +95,7 @@ def test_rows_of_one_class_have_no_auc_and_no_nan():
 
 def test_a_class_that_the_model_never_saw_is_never_its_answer():
     classes, decision = np.array(["a", "b", "c"]), np.array([-2.0, -0.1, 0.3])
-    found = Predictions.of(classes, np.array([0, 1, 2]), classes[[0, 2]], decision, np.array([0, 0, 1]))
+    model = SimpleNamespace(classes=classes[[0, 2]], predicted=lambda values: (values >= 0) * 1)
+    found = ClassScoring.resolve("accuracy", classes, 1).answered(Classes.of(classes, 3), model, decision)
     assert found.predicted.tolist() == found.decision.argmax(axis=1).tolist() == [0, 0, 2]
     assert (np.diff(found.decision[:, 2]) > 0).all()

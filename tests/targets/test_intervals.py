@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit, logit
 from scipy.stats import binomtest, norm
 
-from gasvm_gpu.core.intervals import auc_interval
-from tests.core.test_metrics import measured
+from gasvm_gpu.targets.class_metrics import auc_interval
+from tests.targets.test_class_metrics import measured
 
 RANDOM = np.random.default_rng(0)
 TRUTH = (np.arange(70) < 25).astype(int)

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from gasvm_gpu.core.regression_metrics import Estimates, measure_estimates
-from gasvm_gpu.core.regression_scoring import RegressionScoring
+from gasvm_gpu.targets.measurement_metrics import Estimates, RegressionScoring
 
 
 def measured(estimates, units=None, scoring="r2"):
-    return measure_estimates(estimates, RegressionScoring.resolve(scoring, estimates.truth, None), units)
+    return RegressionScoring.resolve(scoring, estimates.truth).measure(estimates, units)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

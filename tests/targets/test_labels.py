@@ -4,7 +4,8 @@ import pytest
 from sklearn.exceptions import DataConversionWarning
 
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.features.labels import encode_labels, outcomes_of
+from gasvm_gpu.targets import target_of
+from gasvm_gpu.targets.classes import encode_labels
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def test_classes_are_sorted_and_keep_their_type(y):
 )
 def test_bad_labels_are_refused_by_cause(y, message):
     with pytest.raises(InputError, match=message):
-        outcomes_of(y, 3)
+        target_of(y, 3)
 
 
 def test_the_limit_on_classes_is_256():

@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import recall_score
 
 from gasvm_gpu import evaluate, load, save
-from gasvm_gpu.core.operating_point import OperatingPoint
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
+from gasvm_gpu.targets.class_calibration import OperatingPoint
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.tables import planted, quick
 

@@ -1,0 +1,156 @@
+"""What held-out decision values add to a classifier: probabilities, and a threshold for a required rate."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.folds import class_position
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.svm.vote import class_pairs
+from gasvm_gpu.wording import counted
+
+# Solvers stop at a tolerance of 0.001, so rows on the margin differ by about that for no reason. A search ranks rows,
+# and a threshold is set, by decision values that are rounded to a multiple of this.
+RESOLUTION = 2.0**-7
+SUREST = 1e-7  # a pair's probability is kept this far from 0 and 1, which keeps the coupling solvable
+
+
+def positive_class(classes: NDArray[Any], pos_label: object) -> int:
+    return 1 if pos_label is None else class_position(classes, pos_label, "pos_label")
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    measure: str  # "sensitivity" or "specificity"
+    minimum: float
+    guarded: int  # the class whose rows must be got right that often: 0 or 1
+
+    @classmethod
+    def of(cls, settings: Settings, classes: NDArray[Any]) -> Self | None:
+        asked = {"sensitivity": settings.min_sensitivity, "specificity": settings.min_specificity}
+        given = [(measure, minimum) for measure, minimum in asked.items() if minimum is not None]
+        if not given:
+            return None
+        (measure, minimum), *others = given
+        if others:
+            both = Setting("min_sensitivity"), " and ", Setting("min_specificity")
+            raise InputError(*both, " each set the one threshold; give one of them, and the report shows the other")
+        if len(classes) != 2:
+            raise InputError(
+                Setting(f"min_{measure}"),
+                f" sets a threshold between two classes, and there are {len(classes)}; merge classes, or leave it out",
+            )
+        positive = positive_class(classes, settings.pos_label)
+        return cls(measure, float(minimum), positive if measure == "sensitivity" else 1 - positive)
+
+    def threshold(
+        self,
+        values: Floats,
+        labels: NDArray[np.integer],
+        notices: Notices,
+        weights: Floats | None = None,
+        repeats: float = 1,
+        caution: float = 0,
+    ) -> float:
+        """From held-out decision values, NaN where there is none. The second class is predicted from it upwards.
+
+        A new row falls below the k-th lowest of n with the chance k / (n + 1); each row is here `repeats` times. From
+        the highest value that the minimum allows, the threshold moves on for as long as that costs no row of the other
+        class. It stays clear of that value by more than a solver's error, since many rows may share it, as on the
+        margin, and the next fit would put them on either side. `caution` raises the minimum by so many standard errors.
+        """
+        sign, known = 2 * self.guarded - 1, ~np.isnan(values)
+        guarded = np.flatnonzero(known & (labels == self.guarded))
+        guarded = guarded[np.argsort(sign * values[guarded])]
+        own, others = sign * values[guarded], sign * values[known & (labels != self.guarded)]
+        setting, n_rows = Setting(f"min_{self.measure}", self.minimum), round(len(own) / repeats)
+        if not (len(own) and len(others)):
+            raise InputError(setting, " needs held-out rows of both classes, and the folds give none; add rows")
+        counts = np.ones(len(own)) if weights is None else weights[guarded]
+        missed = 1 - self.minimum - caution * np.sqrt(self.minimum * (1 - self.minimum) / max(n_rows, 1))
+        rank = int((np.cumsum(counts) / counts.mean() <= (len(own) + 1) * missed + 1e-9).sum())
+        if (n_rows + 1) * (1 - self.minimum) + 1e-9 < 1:
+            reach = f"{counted(n_rows, 'row')} of the class can promise only {n_rows / (n_rows + 1):.1%}"
+            notices.add(setting, f" may not hold on new rows: {reach}")
+        highest = own[np.clip(rank, 1, len(own)) - 1]
+        below = others[others < highest - RESOLUTION]
+        halfway = (below.max() + own[own > below.max()][0]) / 2 if len(below) else highest
+        return float(sign * min(halfway, highest - RESOLUTION))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Platt's sigmoid for each pair of classes, coupled as Wu, Lin and Weng do.
+
+    Given that a row is of one of a pair's classes, it is the second with the chance expit(slope * value + shift).
+    """
+
+    slopes: Floats  # (pairs,)
+    shifts: Floats  # (pairs,)
+
+    STORED = (("calibration", "slopes", "shifts"),)
+
+    def is_sound(self, n_pairs: int) -> bool:
+        return len(self.slopes) == n_pairs
+
+    @classmethod
+    def fit(
+        cls, decisions: Floats, labels: NDArray[np.integer], n_classes: int, weights: Floats, repeats: float = 1
+    ) -> Self:
+        """`decisions` is (rows, pairs), from models that were not trained on the row; NaN where there is none.
+
+        Each row is there `repeats` times.
+        """
+        sigmoids, weights = [], weights / weights.mean() / repeats
+        for values, pair in zip(decisions.T, class_pairs(n_classes), strict=True):
+            rows = np.isin(labels, pair) & ~np.isnan(values)
+            sigmoids.append(_sigmoid(values[rows], labels[rows] == pair[1], weights[rows]))
+        return cls(*np.array(sigmoids).T.copy())
+
+    def probabilities(self, decisions: Floats, n_classes: int) -> Floats:
+        """(rows, pairs) to (rows, classes)."""
+        second = expit(decisions * self.slopes + self.shifts)
+        if n_classes == 2:
+            return np.hstack([1 - second, second])
+        return coupled(np.clip(second, SUREST, 1 - SUREST), n_classes)
+
+
+def coupled(second: Floats, n_classes: int) -> Floats:
+    """The p with sum 1 that minimises the sum over pairs of (r_ji p_i - r_ij p_j)^2, r_ij being P(i | i or j).
+
+    `second` is (rows, pairs): the chance of each pair's second class.
+    """
+    i, j = np.array(class_pairs(n_classes)).T
+    wins = np.zeros((len(second), n_classes, n_classes))
+    wins[:, i, j], wins[:, j, i] = 1 - second, second
+    system = np.ones((len(second), n_classes + 1, n_classes + 1))  # the last row and column hold the sum at 1
+    system[:, :-1, :-1], system[:, -1, -1] = -wins * wins.transpose(0, 2, 1), 0
+    system[:, range(n_classes), range(n_classes)] = np.square(wins).sum(axis=1)
+    solution = np.linalg.solve(system, np.eye(n_classes + 1)[None, :, -1:])[:, :-1, 0].clip(min=0)
+    return solution / solution.sum(axis=1, keepdims=True)
+
+
+def _sigmoid(values: Floats, is_second: NDArray[np.bool_], counts: Floats) -> tuple[float, float]:
+    """Platt's targets stop short of 0 and 1, so that classes that are fully apart get a finite slope.
+
+    The slope is never negative: values that say nothing give the share of the class.
+    """
+    n_second, n_first = counts[is_second].sum(), counts[~is_second].sum()
+    targets = np.where(is_second, (n_second + 1) / (n_second + 2), 1 / (n_first + 2))
+    centre, scale = (float(values.mean()), float(values.std()) or 1.0) if len(values) else (0.0, 1.0)
+    terms = np.column_stack([(values - centre) / scale, np.ones(len(values))])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = terms @ weights
+        gradient = counts * (expit(odds) - targets) @ terms
+        return float(counts @ (np.logaddexp(0, odds) - targets * odds)), gradient
+
+    start = [0.0, np.log((n_second + 1) / (n_first + 1))]
+    slope, shift = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None), (None, None)], tol=1e-12).x
+    return slope / scale, shift - slope * centre / scale

@@ -1,0 +1,214 @@
+"""How answers are scored and measured, whatever the target. A figure that the rows cannot give is None, never NaN."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import norm
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from gasvm_gpu.core.fitness import Floats, Metric
+from gasvm_gpu.core.json_types import finite, picked
+from gasvm_gpu.errors import InputError, Notices, Setting
+
+Interval = tuple[float, float]
+
+CONFIDENCE = 0.95
+Z = float(norm.ppf(0.5 + CONFIDENCE / 2))
+NO_BETTER, NOT_CLEARLY_BETTER = "no better than guessing", "not clearly better than guessing"
+_LARGEST_SCORE = 1e100  # fitness stays finite under any weights
+
+
+class Answers:
+    """A model's answers for some rows, beside the truth. Each kind is a dataclass."""
+
+    BY_ROW: ClassVar[tuple[str, ...]] = ("truth", "predicted", "weights")  # arrays over the rows, or None
+    truth: NDArray[Any]
+    predicted: NDArray[Any]
+    weights: Floats
+
+    def __post_init__(self) -> None:
+        if self.weights is None:
+            object.__setattr__(self, "weights", np.ones(len(self.truth)))
+
+    @property
+    def weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    @property
+    def accuracy(self) -> float | None:
+        return None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = {name: [getattr(part, name) for part in parts] for name in cls.BY_ROW}
+        whole = {name: None if any(x is None for x in each) else np.concatenate(each) for name, each in columns.items()}
+        return replace(parts[0], **whole)  # type: ignore[type-var]
+
+    def __getitem__(self, rows: NDArray[Any]) -> Self:
+        given = {name: values[rows] for name in self.BY_ROW if (values := getattr(self, name)) is not None}
+        return replace(self, **given)  # type: ignore[type-var]
+
+
+class Trial(NamedTuple):
+    score: float  # tells apart scorers that look alike, such as two lambdas
+    reads_decisions: bool = True
+
+
+class Scoring(ABC):
+    """The user's `scoring`, larger for better. `rows` is a `Target`, and `model` a `FittedModel`."""
+
+    name: str
+    unit = 1.0  # a search's score times this is the user's
+
+    @abstractmethod
+    def metric(self, truth: Any) -> Metric:
+        """The form that a search uses, on a problem with this `Problem.truth`."""
+
+    @abstractmethod
+    def trial(self, truth: Any) -> Trial:
+        """Score made-up answers, so that a scorer that cannot work shows before any fit."""
+
+    @abstractmethod
+    def answers(self, rows: Any, predicted: NDArray[Any], kept: Any = None) -> Any:
+        """`kept` has the other fields of these `Answers`, as a checkpoint has them."""
+
+    def answered(self, rows: Any, model: Any, decision: Floats, matrix: Floats | None = None) -> Any:
+        """From what a machine's `decision_function` gives. With the rows' `matrix`, the calibrated answers too."""
+        return self.answers(rows, decision)
+
+    def answered_by(self, rows: Any, estimator: Any, X: Any, trained: NDArray[Any]) -> Any:
+        """From another library's estimator, which was fitted to the outcomes `trained`."""
+        return self.answers(rows, np.asarray_chkfinite(estimator.predict(X), np.float64).ravel())
+
+    def calibrated_like(self, answers: Any, out_of_fold: Callable[[], Any], notices: Notices) -> tuple[Any, Any]:
+        """Another estimator's answers under the threshold that our model would set for itself, and that threshold."""
+        return answers, None
+
+    @abstractmethod
+    def of(self, answers: Any) -> float: ...
+
+    def score(self, answers: Any) -> float | None:
+        """None where the scorer has no answer, as for an AUC on rows of one class."""
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return finite(self.of(answers))
+            except (ValueError, ZeroDivisionError):
+                return None
+
+    @abstractmethod
+    def measure(self, answers: Any, units: NDArray[Any] | None = None, unit: str = "rows") -> Any:
+        """All its metrics. `units` names each answer's row or group, where they are not all independent."""
+
+    def _finite(self, value: float) -> float:
+        if not abs(value) <= _LARGEST_SCORE:
+            cause = f" returned {value}; it must always give a finite number, for any predictions"
+            raise InputError(Setting("scoring", self.name), cause)
+        return value
+
+    def _failure(self, error: Exception) -> InputError:
+        named = Setting("scoring", self.name)
+        if isinstance(error, AttributeError) and "predict_proba" in str(error):
+            return InputError(named, " needs probabilities, which a search does not have")
+        if isinstance(error, TypeError) and "sample_weight" in str(error):
+            return InputError(named, " takes no sample_weight, and the rows have weights; add it")
+        hint = "; wrap a metric in make_scorer" * isinstance(error, TypeError | LookupError)
+        return InputError(named, f" failed: {type(error).__name__}: {error}{hint}")
+
+
+class _UnreadRows:
+    """A scorer's X. The answers are already given, for rows that may be a sample, so it can only be passed on."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._n_rows = n_rows
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self._n_rows,)
+
+    def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise LookupError("a scorer may only pass X on to predict or decision_function, since a search keeps no X")
+
+    __getattr__ = __getitem__ = __array__ = __iter__ = _refuse
+
+
+class Replay(RegressorMixin, BaseEstimator):
+    """Hands a scorer the answers that an engine has already given, since a scorer asks an estimator for them."""
+
+    def __init__(self, predicted: NDArray[Any]) -> None:
+        self.predicted = predicted
+
+    def predict(self, X: object) -> NDArray[Any]:
+        return self.predicted
+
+    def scored(self, scorer: Callable[..., float], truth: NDArray[Any], weights: Floats | None) -> float:
+        weighing = {} if weights is None else {"sample_weight": weights}
+        return float(scorer(self, _UnreadRows(len(truth)), truth, **weighing))
+
+
+class Flaw(NamedTuple):
+    verdict: str | None  # the few words that lead a headline; None if the model is still of use
+    reason: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BaseMetrics(ABC):
+    task: ClassVar[str]
+    FIGURES: ClassVar[tuple[str, ...]]  # the names of its own measures, the usual one first
+
+    n_rows: int
+    weighted: bool
+    scoring: str
+    score: float | None  # by `scoring`
+    baseline: Any  # the figures of always giving one answer
+    intervals: Mapping[str, Interval]  # of those figures, and the score, that have one
+    interval_count: int  # the independent observations behind the intervals
+    interval_unit: str  # "rows", "distinct rows" or "groups"
+
+    @property
+    @abstractmethod
+    def flaws(self) -> list[Flaw]:
+        """The ways in which the model does no better than an answer that needs no model."""
+
+    @property
+    def beats_baseline(self) -> bool | None:
+        return None if self.score is None or self.baseline.score is None else self.score > self.baseline.score
+
+    @property
+    def verdicts(self) -> list[str]:
+        return [flaw.verdict for flaw in self.flaws if flaw.verdict]
+
+    @property
+    def warning(self) -> str | None:
+        return "; ".join(flaw.reason for flaw in self.flaws) or None
+
+    def with_folds(self, folds: Sequence[Self]) -> Self:
+        """These metrics of pooled folds, told how each fold did."""
+        return self
+
+    def errorless(self, measure: str) -> float | None:
+        """For a measure of the errors' size, its value without any. Methods are compared by their errors' ratio."""
+        return None
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = (*self.FIGURES, "score")
+        return {
+            "rows": self.n_rows,
+            **picked(self, f"weighted {' '.join(figures)}"),
+            **{f"{name}_interval": list(self.intervals[name]) if name in self.intervals else None for name in figures},
+            **picked(self, "interval_count interval_unit scoring baseline beats_baseline verdicts warning"),
+        }
+
+
+def validated_verdicts(score: float, error: float, scoring: object, n_classes: int) -> list[str]:
+    """For a model without held-out rows, by its validated score against the least that guessing gets."""
+    by_rate = dict.fromkeys(("accuracy", "balanced_accuracy", "recall_macro"), 1 / n_classes)
+    guessing = (by_rate | {"roc_auc": 0.5, "matthews_corrcoef": 0, "r2": 0}).get(str(scoring), np.nan)
+    return [NO_BETTER] if score <= guessing else [NOT_CLEARLY_BETTER] if score - Z * error <= guessing else []
