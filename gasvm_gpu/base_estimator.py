@@ -25,6 +25,7 @@ from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
+from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.file import from_plain, to_plain
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.model.migrations import take_old_model, upgraded_model
@@ -179,6 +180,14 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         if features is not None:
             found = retuned(settings, found, training, notices)
         return self._adopt(refit_model(self._fitted(), settings, found, training, notices))
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Each selected column's signed share of each row's decision value, or of a regression's prediction.
+
+        They are Shapley values against a typical row, whose own value is the last column, "baseline", so that a row
+        sums to its decision. Of more than two classes, that of the predicted one is explained.
+        """
+        return explain(model_of(self), X)
 
     @property
     def coef_(self) -> NDArray[np.float64]:

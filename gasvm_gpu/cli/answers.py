@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -28,6 +28,7 @@ from gasvm_gpu.features.training import Training, retraining_rows
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.cells import read_numerals
 from gasvm_gpu.files.csv_output import write_rows
+from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.formats import printable
 from gasvm_gpu.targets.classes import known_labels
@@ -103,13 +104,36 @@ def chunks_to_predict(
     )
 
 
-def watched(chunks: Iterable[pd.DataFrame], model: FittedModel, notices: Notices) -> Iterator[pd.DataFrame]:
-    """After the last chunk, a notice if the rows were unlike those of training."""
-    drift = Drift(replace(model.encoding, named=True), model.found.support)
+def answered(
+    chunks: Iterable[pd.DataFrame],
+    model: FittedModel,
+    answer: Callable[[pd.DataFrame], pd.DataFrame],
+    n_reasons: int | None,
+    notices: Notices,
+) -> Iterator[pd.DataFrame]:
+    """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
+    model = replace(model, settings=replace(model.settings, verbose=1))
+    drift, n_rows = Drift(replace(model.encoding, named=True), model.found.support), 0
+    inputs = [feature.name for feature in compress(model.encoding.features, model.encoding.inputs(model.found.support))]
     for chunk in chunks:
-        drift.add(as_table(chunk[[feature.name for feature in drift.features]]))
-        yield chunk
+        rows, table = chunk[inputs], answer(chunk)
+        drift.add(as_table(rows))
+        if n_reasons:
+            reasons = _leading_reasons(explain(model, rows, notices, n_rows), rows, n_reasons)
+            table = table.rename(columns={name: f"{name}_id" for name in reasons}).join(reasons)
+        n_rows += len(chunk)
+        yield table
     notices.extend(drift.notices())
+
+
+def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> pd.DataFrame:
+    names, shares = explained.columns[:-1], explained.to_numpy()[:, :-1]
+    order = np.argsort(-np.abs(shares), axis=1, kind="stable")
+    values, shares = (np.take_along_axis(each, order, 1) for each in (rows[names].to_numpy(object), shares))
+    parts = {"reason": names.to_numpy()[order], "value": np.where(pd.isna(values), "", values), "share": shares}
+    columns = {f"{key}_{rank + 1}": parts[key][:, rank] for rank in range(min(n_reasons, len(names))) for key in parts}
+    rest = {"other_shares": shares[:, n_reasons:].sum(axis=1), "baseline": explained.to_numpy()[:, -1]}
+    return pd.DataFrame(columns | rest)
 
 
 def rows_to_refit(

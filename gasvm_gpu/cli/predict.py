@@ -16,6 +16,7 @@ from gasvm_gpu.cli.status import told
 _FOLDS_HELP = "As for search, for the folds behind probabilities, a threshold and intervals."
 _INTERVAL_HELP = "For a regression: add low and high, which hold this share of new rows, such as 0.9."
 TaskFlag = Annotated[Task | None, typer.Option("--task", metavar="NAME", help="Refuse a model of the other task.")]
+_REASONS_HELP = "Add the N columns that move each row's decision most, with their values and signed shares."
 _THRESHOLD_HELP = "Predict the positive class where its probability is at least P."
 
 
@@ -33,6 +34,7 @@ def predict(
     groups: Annotated[str | None, typer.Option(metavar="COLUMN", help="Rows that count once in intervals.")] = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The rows' weights in the metrics.")] = None,
     interval: Annotated[float | None, typer.Option(metavar="SHARE", help=_INTERVAL_HELP)] = None,
+    reasons: Annotated[int | None, typer.Option(metavar="N", min=1, help=_REASONS_HELP)] = None,
     task: TaskFlag = None,
     json: JsonFlag = False,
 ) -> None:
@@ -58,7 +60,7 @@ def predict(
     chunks = answers.chunks_to_predict(
         fitted, file, example, reading, id_column, target, notices, groups, None, weights
     )
-    tables = map(tally.answer, answers.watched(chunks, fitted, notices))
+    tables = answers.answered(chunks, fitted, tally.answer, reasons, notices)
     if json:
         if out:
             answers.write_csv(tables, out)

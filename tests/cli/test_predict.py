@@ -152,3 +152,18 @@ def test_a_threshold_leads_the_report_and_labels_against_their_probabilities_are
     n_rows = ((rows["prediction"] == "good") & (rows["probability_good"] < 0.5)).sum()
     assert n_rows > 1 and f"warning: in {n_rows} rows the prediction is not the likeliest class" in result.err
     assert "likeliest" not in gasvm("predict", "m", loans, "--threshold", "0.5").err
+
+
+def test_reasons_name_the_leading_columns_and_their_values_and_add_up(gasvm, model, new, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 60)
+    new.loc[0, ["income", "region"]] = None
+    new.rename(columns={"id": "baseline"}).to_csv("new.csv", index=False)
+    output = pd.DataFrame(gasvm("predict", model, "new.csv", "--reasons", 1, "--decision", "--json").json["output"])
+    shares = load(model).explain(new).drop(columns="baseline")
+    assert output["reason_1"].tolist() == shares.abs().idxmax(axis=1).tolist()
+    assert set(output["reason_1"]) == {"income", "region"}
+    assert output["value_1"].tolist() == ["", *(new.at[row, name] for row, name in output["reason_1"][1:].items())]
+    np.testing.assert_allclose(output[["share_1", "other_shares", "baseline"]].sum(axis=1), output["decision"])
+    every = table(gasvm("predict", model, "new.csv", "--reasons", 9, "--id", "baseline"))
+    assert " ".join(every).startswith("baseline_id prediction reason_1 value_1 share_1 reason_2 value_2 share_2 other")
+    assert "--reasons" in gasvm("predict", model, "new.csv", "--reasons", 0).err
