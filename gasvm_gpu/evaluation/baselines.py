@@ -1,64 +1,165 @@
-"""Other models on the same outer folds: the usual ones, tuned inside each fold, and the user's own."""
+"""The usual other models, and the grid that each is tuned on. They get standardised columns.
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+Of equal scores the first point of a grid wins, so simpler models come first.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
+from sklearn import ensemble, linear_model
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import ParameterGrid
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import has_fit_parameter
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import Split
-from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.evaluation.fold import OuterFold
-from gasvm_gpu.evaluation.fold_results import BaselineFit
-from gasvm_gpu.evaluation.measuring import HeldOutScoring
 from gasvm_gpu.evaluation.pipelines import seeded
-from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.splits import check_inner_cv, inner_splits
-from gasvm_gpu.features.training import Training, training_rows
+from gasvm_gpu.targets import Classes, Measurements
 from gasvm_gpu.wording import quoted, suggestion
 
-Grid = Mapping[str, Sequence[Any]]  # of equal scores the first wins, so simpler models come first
+Points = list[dict[str, Any]]
+# From points, X, y, the rows' weights or None, and a seed, to a fitted model for each point.
+Fit = Callable[[Points, Any, NDArray[Any], Floats | None, int], Iterable[Any]]
+Tuning = tuple[Fit, Points]
 
-_BASELINES = Setting("baselines")
+BASELINES = Setting("baselines")
 _WIDE = 300  # columns; past this, a tree that tries a third of them at each split takes too long
-USUAL = ("linear", "forest", "boosting")
+_MOST_COMPONENTS, _MOST_LASSO_STEPS = 20, 1000
 
 
-def _usual(name: str, n_rows: int, n_columns: int, classifies: bool) -> tuple[Callable[..., Any], Grid]:
-    """What makes the model from a point of its grid, and the grid."""
-    from sklearn import ensemble, linear_model
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A fitted model, with one output for a measurement and one for each class."""
 
-    def logistic(C: float) -> Any:
-        model = linear_model.LogisticRegression(max_iter=1000)
-        return model.set_params(**{"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C})  # scikit-learn 1.10's name
+    coefficients: Floats  # (columns, outputs)
+    intercepts: Floats  # (outputs,)
+    classes: NDArray[Any] | None = None
 
-    if name == "linear" and classifies:
-        return logistic, {"C": [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]}
-    if name == "linear":
-        return linear_model.Ridge, {"alpha": [1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001]}
-    if name == "forest":
-        shares = ["sqrt", 0.33] if classifies else [0.33, 1.0]
-        tried = ["sqrt"] if n_columns > _WIDE or (classifies and n_columns <= 9) else shares
-        forest = ensemble.RandomForestClassifier if classifies else ensemble.RandomForestRegressor
-        return forest, {"max_features": tried, "min_samples_leaf": [5, 1]}
-    boosting = partial(
-        ensemble.HistGradientBoostingClassifier if classifies else ensemble.HistGradientBoostingRegressor,
-        min_samples_leaf=int(np.clip(n_rows // 20, 2, 20)),
-        max_features=min(1.0, _WIDE / n_columns),
-        early_stopping=False,  # its own split would part groups
-    )
-    return boosting, {"learning_rate": [0.03, 0.1], "max_depth": [2, 6]}
+    def decision_function(self, X: Floats) -> Floats:
+        values = X @ self.coefficients + self.intercepts
+        return values[:, 1] - values[:, 0] if values.shape[1] == 2 else values
+
+    def predict(self, X: Floats) -> NDArray[Any]:
+        values = X @ self.coefficients + self.intercepts
+        return values[:, 0] if self.classes is None else self.classes[values.argmax(axis=1)]
+
+
+def one_by_one(make: Callable[..., Any]) -> Fit:
+    """`make` gives a scikit-learn estimator for a point."""
+
+    def fit(points: Points, X: Any, y: NDArray[Any], weights: Floats | None, seed: int) -> Iterator[Any]:
+        for point in points:
+            model = seeded(make(**point), seed)
+            model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+            yield model
+
+    return fit
+
+
+def _grid(make: Callable[..., Any], **axes: list[Any]) -> Tuning:
+    return one_by_one(make), list(ParameterGrid(axes))
+
+
+def _logistic(C: float, lasso: bool = False) -> Any:
+    """scikit-learn 1.8 has l1_ratio in place of penalty, and 1.10 has alpha in place of C."""
+    known = inspect.signature(linear_model.LogisticRegression).parameters
+    keywords: dict[str, Any] = {"alpha": 1 / C} if "alpha" in known else {"C": C}
+    if lasso:  # LIBLINEAR penalises the intercept too, but less as its column is scaled up
+        keywords |= {"penalty": "l1"} if known["l1_ratio"].default is None else {"l1_ratio": 1.0}
+        keywords |= {"solver": "liblinear", "intercept_scaling": 10.0, "tol": 1e-3}
+    return linear_model.LogisticRegression(max_iter=100 if lasso else 1000, **keywords)
+
+
+def _forest(X: Floats, y: NDArray[Any], make: Any, shares: list[Any], fewest_columns: int = 1) -> Tuning:
+    tried = shares if fewest_columns <= X.shape[1] <= _WIDE else ["sqrt"]
+    return _grid(make, max_features=tried, min_samples_leaf=[5, 1])
+
+
+def _boosting(X: Floats, y: NDArray[Any], make: Any) -> Tuning:
+    """With no early stopping, whose own split would part groups."""
+    sizes = {"min_samples_leaf": int(np.clip(len(X) // 20, 2, 20)), "max_features": min(1.0, _WIDE / X.shape[1])}
+    return _grid(partial(make, early_stopping=False, **sizes), learning_rate=[0.03, 0.1], max_depth=[2, 6])
+
+
+def _logistic_lasso(X: Floats, y: NDArray[Any]) -> Tuning:
+    """Each class against the rest. Up to a C of 2 / rows, no column is in the model."""
+
+    def fit(points: Points, X: Floats, y: NDArray[Any], weights: Floats | None, seed: int) -> Iterator[Linear]:
+        classes, binary = np.unique(y), one_by_one(partial(_logistic, lasso=True))
+        paths = (binary(points, X, y == each, weights, seed) for each in classes[int(len(classes) == 2) :])
+        for models in zip(*paths, strict=True):
+            terms = np.array([[*model.coef_[0], *model.intercept_] for model in models]).T
+            terms = np.column_stack([0 * terms, terms]) if len(classes) == 2 else terms
+            yield Linear(terms[:-1], terms[-1], classes)
+
+    largest = 500 if X.shape[1] > len(X) else 5000  # a wide table is separated early
+    return fit, [{"C": C / len(X)} for C in np.geomspace(5, largest, 7).tolist()]
+
+
+def _least_squares(path: Callable[[Points, Floats, Floats], Iterable[Floats]], of_classes: bool = False) -> Fit:
+    """`path` gives each point's (columns, outputs) coefficients, from centred rows that carry their weights."""
+
+    def fit(points: Points, X: Floats, y: NDArray[Any], weights: Floats | None, seed: int) -> Iterator[Linear]:
+        classes = np.unique(y) if of_classes else None
+        Y = (y[:, None] if classes is None else y[:, None] == classes).astype(np.float64)
+        x_mean, y_mean = (np.average(each, 0, weights) for each in (X, Y))
+        roots = 1.0 if weights is None else np.sqrt(weights / weights.mean())[:, None]
+        for coefficients in path(points, (X - x_mean) * roots, (Y - y_mean) * roots):
+            yield Linear(coefficients, y_mean - x_mean @ coefficients, classes)
+
+    return fit
+
+
+def _lasso_path(points: Points, X: Floats, Y: Floats) -> Iterator[Floats]:
+    """By least angle regression, since coordinate descent crawls on a spectrum. It is linear between its knots."""
+    unit = Y.std() or 1.0  # its tolerances are absolute
+    X = X + np.random.default_rng(0).normal(0, 1e-7, X.shape)  # it stops early where columns are exactly dependent
+    alphas = np.array([point["alpha"] for point in points]) / unit
+    options = {"method": "lasso", "Gram": "auto", "alpha_min": alphas.min(), "max_iter": _MOST_LASSO_STEPS}
+    knots, _, path = linear_model.lars_path(X, Y[:, 0] / unit, **options)
+    places = np.arange(len(knots))
+    for place in np.interp(-alphas, -knots, places):
+        yield unit * path @ np.maximum(1 - np.abs(places - place), 0)[:, None]
+
+
+def _lasso(X: Floats, y: NDArray[Any]) -> Tuning:
+    return _least_squares(_lasso_path), [{"alpha": each} for each in (y.std() * np.geomspace(1, 1e-6, 31)).tolist()]
+
+
+def _pls_path(points: Points, X: Floats, Y: Floats) -> Iterator[Floats]:
+    """One fit has every smaller model. With their mirror images, weighted rows are not centred a second time."""
+    counts, unit = [point["n_components"] for point in points], Y.std() or 1.0
+    model = PLSRegression(max(1, min(max(counts), int(np.linalg.matrix_rank(X)))), scale=False)
+    model.fit(np.vstack([X, -X]), np.vstack([Y, -Y]) / unit)
+    return (unit * model.x_rotations_[:, :count] @ model.y_loadings_[:, :count].T for count in counts)
+
+
+def _pls(X: Floats, y: NDArray[Any], of_classes: bool = False) -> Tuning:
+    counts = range(1, min(_MOST_COMPONENTS, *X.shape) + 1)
+    return _least_squares(_pls_path, of_classes), [{"n_components": count} for count in counts]
+
+
+# By the task and the name: from the training rows to the way of fitting, and the points to try.
+USUAL: dict[str, dict[str, Callable[[Floats, NDArray[Any]], Tuning]]] = {
+    Classes.task: {
+        "linear": lambda X, y: _grid(_logistic, C=[0.001, 0.01, 0.1, 1.0, 10.0, 100.0]),
+        "lasso": _logistic_lasso,
+        "pls": partial(_pls, of_classes=True),
+        "forest": partial(_forest, make=ensemble.RandomForestClassifier, shares=["sqrt", 0.33], fewest_columns=10),
+        "boosting": partial(_boosting, make=ensemble.HistGradientBoostingClassifier),
+    },
+    Measurements.task: {
+        "linear": lambda X, y: _grid(linear_model.Ridge, alpha=[1e4, 1e3, 100.0, 10.0, 1.0, 0.1, 0.01, 0.001]),
+        "lasso": _lasso,
+        "pls": _pls,
+        "forest": partial(_forest, make=ensemble.RandomForestRegressor, shares=[0.33, 1.0]),
+        "boosting": partial(_boosting, make=ensemble.HistGradientBoostingRegressor),
+    },
+}
 
 
 def named_baselines(given: Any) -> dict[str, Any]:
@@ -67,105 +168,14 @@ def named_baselines(given: Any) -> dict[str, Any]:
         given = [word.strip().lower() for word in given.split(",") if word.strip()]
     if given is not None and not isinstance(given, Mapping):
         if hasattr(given, "fit") or not isinstance(given, Iterable) or not all(isinstance(x, str) for x in given):
-            raise InputError(_BASELINES, " needs a name for each estimator, as in {'tree': DecisionTreeClassifier()}")
+            raise InputError(BASELINES, " needs a name for each estimator, as in {'tree': DecisionTreeClassifier()}")
         given = {name: name for name in given}
     for name, baseline in (given or {}).items():
         if not isinstance(name, str) or name.casefold() in ("", "ga", "grid"):
-            raise InputError(_BASELINES, f" cannot call one {name!r}; give it a name other than 'ga' and 'grid'")
+            raise InputError(BASELINES, f" cannot call one {name!r}; give it a name other than 'ga' and 'grid'")
         if isinstance(baseline, str):
-            if baseline not in USUAL:
-                raise InputError(_BASELINES, f": no {quoted(baseline)}; {suggestion(baseline, USUAL, 'usual ones')}")
+            if baseline not in (usual := list(USUAL[Classes.task])):
+                raise InputError(BASELINES, f": no {quoted(baseline)}; {suggestion(baseline, usual, 'usual ones')}")
         elif isinstance(baseline, type) or not {"fit", "predict", "get_params"} <= set(dir(baseline)):
-            raise InputError(_BASELINES, f": {quoted(name)} is no estimator; give an instance with fit and predict")
+            raise InputError(BASELINES, f": {quoted(name)} is no estimator; give an instance with fit and predict")
     return dict(given or {})
-
-
-@dataclass(frozen=True, eq=False)
-class Rivals:
-    """Fits baselines in one outer fold."""
-
-    settings: Settings
-    fold: OuterFold
-    measuring: HeldOutScoring
-
-    def fit(self, name: str, baseline: Any) -> BaselineFit:
-        try:
-            return self._tuned(baseline) if isinstance(baseline, str) else self._as_given(name, baseline)
-        except InputError:
-            raise
-        except (ValueError, TypeError) as error:
-            where = f"the baseline {quoted(name)} failed in fold {self.fold.number}"
-            raise InputError(f"{where}: {type(error).__name__}: {error}") from error
-
-    def _as_given(self, name: str, baseline: Any) -> BaselineFit:
-        train, notices = self.fold.train, self.measuring.notices
-        weights = train.target.weights if train.target.weighted else None
-        if weights is not None and not has_fit_parameter(baseline, "sample_weight"):
-            notices.add(f"the baseline {quoted(name)} takes no weights, so only its scores do")
-            weights = None
-        try:
-            return self._fitted(baseline, train.table.values, self.fold.test.table.values, weights)
-        except (ValueError, TypeError):
-            if train.table.is_numeric.all() and not any(each.missing for each in self._training.encoding.features):
-                raise
-        fitted = self._fitted(baseline, *self._encoded, weights)
-        notices.add(
-            f"the baseline {quoted(name)} fails on the table's text or gaps, so it gets the columns imputed, encoded "
-            "and standardised"
-        )
-        return fitted
-
-    @cached_property
-    def _training(self) -> Training:
-        return training_rows(self.fold.train, self.settings)
-
-    @cached_property
-    def _encoded(self) -> tuple[Floats, Floats]:
-        train, test = (
-            self._training.encoding.transform(rows.table, notices=self.measuring.notices)
-            for rows in (self.fold.train, self.fold.test)
-        )
-        scaler = StandardScaler().fit(train)
-        return scaler.transform(train), scaler.transform(test)
-
-    @cached_property
-    def _splits(self) -> list[Split]:
-        """The search's first folds."""
-        rows = self.fold.train
-        check_inner_cv(rows, self.settings.cv)
-        splits = inner_splits(rows, self.settings.cv, self.fold.seed)
-        return [(train, test) for train, test in splits if len(pd.unique(rows.y[train])) > 1] or splits
-
-    def _tuned(self, name: str) -> BaselineFit:
-        """With the search's score and weights."""
-        n_rows, n_columns = self._encoded[0].shape
-        make, grid = _usual(name, n_rows, n_columns, self.fold.train.target.has_classes)
-        points, weights = list(ParameterGrid(grid)), self._training.target.fit_weights(self.settings)
-        rivals = [make(**point) for point in points]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            answers = [self._out_of_fold(rival, self._encoded[0], weights) for rival in rivals]
-            scores = [self.measuring.scoring.score(each) for each in answers]
-            best = int(np.argmax([-np.inf if score is None else score for score in scores]))
-            return replace(self._fitted(rivals[best], *self._encoded, weights), tuned=points[best])
-
-    def _fitted(self, estimator: Any, X: Any, test_X: Any, weights: Floats | None = None) -> BaselineFit:
-        train, test, measuring = self.fold.train, self.fold.test, self.measuring
-        answers = self._answers(estimator, X, train.y, weights, test_X, test)
-        out_of_fold = partial(self._out_of_fold, estimator, X, weights)
-        answers, threshold = measuring.scoring.calibrated_like(answers, out_of_fold, measuring.notices)
-        return BaselineFit(train.feature_names, measuring.held_out(test, answers), {}, threshold)
-
-    def _out_of_fold(self, estimator: Any, X: Any, weights: Floats | None) -> Any:
-        rows, parts = self.fold.train, []
-        for train, test in self._splits:
-            own = None if weights is None else weights[train]
-            train_X, test_X = _safe_indexing(X, train), _safe_indexing(X, test)
-            parts.append(self._answers(estimator, train_X, rows.y[train], own, test_X, rows[test]))
-        return parts[0].joined(parts)
-
-    def _answers(
-        self, estimator: Any, X: Any, y: NDArray[Any], weights: Floats | None, test_X: Any, tested: Rows
-    ) -> Any:
-        model = seeded(estimator, self.fold.seed)
-        model.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
-        return self.measuring.scoring.answered_by(tested.target, model, test_X, y)

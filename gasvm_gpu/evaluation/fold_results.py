@@ -45,14 +45,14 @@ class FoldWinner:
 class BaselineFit:
     """Another model in one outer fold."""
 
-    selected: tuple[str, ...]  # all the columns
+    selected: tuple[str, ...]  # all the columns, but for a lasso
     held_out: HeldOut
     tuned: Mapping[str, Any]  # the parameters that a usual baseline chose
     threshold: float | None
     metrics = property(attrgetter("held_out.metrics"))
 
     def to_dict(self) -> dict[str, Any]:
-        return picked(self, "tuned threshold") | self.metrics.to_dict()
+        return picked(self, "tuned threshold") | {"n_features": len(self.selected)} | self.metrics.to_dict()
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,13 +27,14 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.across_folds import compare, feature_use, stability
-from gasvm_gpu.evaluation.baselines import Rivals, named_baselines
+from gasvm_gpu.evaluation.baselines import named_baselines
 from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold
 from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
 from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed
 from gasvm_gpu.evaluation.results import provenance
+from gasvm_gpu.evaluation.rivals import Rivals
 from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.files.atomic import PathLike
@@ -82,8 +83,8 @@ def evaluate(
     repeats : int
         With a number as `cv`: deal the folds anew this many times.
     baselines : dict or list, optional
-        Other models for the same folds: scikit-learn estimators by name, or any of "linear", "forest" and
-        "boosting", which are tuned inside each fold.
+        Other models for the same folds: scikit-learn estimators by name, or any of "linear", "lasso", "pls",
+        "forest" and "boosting", which are tuned inside each fold.
     sample_weight : array, optional
         For every fit but those of a Pipeline's earlier steps, and for every score.
 

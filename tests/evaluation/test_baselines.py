@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.base import BaseEstimator, clone
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, ParameterGrid, StratifiedKFold, cross_val_score
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
@@ -17,12 +18,12 @@ from sklearn.tree import ExtraTreeClassifier
 
 from gasvm_gpu import evaluate
 from gasvm_gpu.errors import InputError, SearchWarning
-from gasvm_gpu.evaluation.baselines import _usual
+from gasvm_gpu.evaluation.baselines import USUAL, _logistic
 from gasvm_gpu.evaluation.fold_results import Difference, difference
 from gasvm_gpu.report.tables import write_results
 from gasvm_gpu.report.terminal import print_result
 from tests.evaluation.fixtures import searches, small_grid, timeless  # noqa: F401
-from tests.tables import named, planted, quick
+from tests.tables import measured, named, planted, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
 TINY, FOLDS = quick(population_size=2, max_generations=1), StratifiedKFold(3)
@@ -84,18 +85,49 @@ def test_text_gaps_seeds_a_threshold_and_repeats_reach_every_view(tmp_path, caps
     assert repeats.query("method == 'logit'")["accuracy"].tolist() == pytest.approx(hits.tolist())
 
 
-@pytest.mark.parametrize("measured", [False, True])
-@pytest.mark.parametrize("name", ["forest", "boosting"])
-def test_every_point_of_a_usual_grid_is_a_model_that_learns(name, measured):
-    (X, y), (make, grid) = planted(40, shift=4), _usual(name, 40, 5, not measured)
-    few = {"n_estimators": 5, "random_state": 0} if name == "forest" else {"max_iter": 25}
-    assert all(make(**point, **few).fit(X, y).score(X, y) > 0.5 for point in ParameterGrid(grid))
+@pytest.mark.filterwarnings("error::FutureWarning")
+@pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.parametrize("name", ["lasso", "pls", "forest", "boosting"])
+def test_a_usual_baseline_learns(name, task):
+    X, y = planted(40, shift=4)
+    fit, points = USUAL[task][name](X, y)
+    (model,) = fit(points[-1:], X, y, None, 0)
+    assert np.abs(model.predict(X) - y).mean() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [
+        ("lasso", lambda alpha: Lasso(alpha, tol=1e-12)),
+        ("pls", lambda n_components: PLSRegression(n_components, scale=False)),
+    ],
+)
+def test_a_path_has_scikit_learns_model_at_each_point_with_weights_as_repeats(name, peer):
+    (X, y), repeats = measured(40, 8), np.arange(40) % 3
+    fit, points = USUAL["regression"][name](X, y)
+    for point, model in zip(points, fit(points, X, y, 1.0 * repeats, 0), strict=True):
+        expected = peer(**point).fit(X.repeat(repeats, axis=0), y.repeat(repeats)).predict(X)
+        np.testing.assert_allclose(model.predict(X), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_lasso_counts_its_columns_and_pls_takes_the_class_with_the_largest_indicator(n_classes):
+    (X, y), split = planted(90, 24, n_classes, shift=3), (np.arange(60), np.arange(60, 90))
+    result = evaluate(TINY, named(X), np.array(list("uvw"))[y], [split], baselines=["lasso", "pls"])
+    lasso, pls = result.folds[0].baselines.values()
+    assert {"a", "b"} <= set(lasso.selected) and len(lasso.selected) < 12 and lasso.metrics.accuracy > 0.9
+    assert result.to_dict()["baselines"]["lasso"]["n_features"]["mean"] == len(lasso.selected)
+    expected = PLSRegression(**pls.tuned).fit(X[:60], np.eye(n_classes)[y[:60]]).predict(X[60:]).argmax(axis=1)
+    np.testing.assert_array_equal(pls.held_out.predictions.predicted, expected)
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_logistic_baseline_takes_C_under_the_name_that_scikit_learn_has_for_it():
-    (X, y), (make, _) = planted(40), _usual("linear", 40, 5, True)
-    model = make(C=0.1).fit(X, y)
+def test_the_logistic_baselines_take_C_and_the_penalty_under_the_names_that_scikit_learn_has_for_them():
+    X, y = planted(40)
+    sparse = _logistic(0.2, lasso=True).fit(X, y)
+    slopes, used = 0.2 * X.T @ (y - sparse.predict_proba(X)[:, 1]), sparse.coef_[0] != 0
+    assert slopes[used] == pytest.approx(np.sign(sparse.coef_[0, used]), abs=0.05) and 0 < used.sum() < 5
+    model = _logistic(0.1).fit(X, y)
     gradient = X.T @ (y - model.predict_proba(X)[:, 1])  # at the optimum, C times this is the coefficients
     assert model.coef_[0] == pytest.approx(0.1 * gradient, abs=1e-2)
 
