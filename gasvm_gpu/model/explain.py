@@ -47,14 +47,14 @@ class TypicalRow:
     def matrix(self, changed: dict[str, Any]) -> Floats:
         """A row for each of the values that `changed` gives a column, or else one."""
         frame = pd.DataFrame(self.values | changed, index=None if changed else [0])
-        return self._model.matrix(frame, Notices.silent())
+        return self._model.matrix(frame, Notices.silent()) if self.values else np.zeros((1, 0))
 
 
 def explain(model: FittedModel, X: Any, notices: Notices | None = None, rows_before: int = 0) -> pd.DataFrame:
     """A column for each selected one, and last the typical row's decision value. `rows_before` is for the progress."""
     matrix, typical, names = model.matrix(X, notices), TypicalRow(model), [each.name for each in model.selected]
     steps, parts = _steps(len(names)), [np.zeros((0, len(names) + 1))]
-    work = len({subset for subset, _ in steps}) * sum(model.machine.vectors.shape)
+    work = 1 + len({subset for subset, _ in steps}) * sum(model.machine.vectors.shape)
     size = int(np.clip(_VALUES_PER_BLOCK // work, *_BLOCK_ROWS))
     is_long = rows_before or len(matrix) > 2 * size
     with status(model.settings if is_long else replace(model.settings, verbose=0), len(matrix)) as show:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 from math import comb
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gasvm_gpu import load
+from gasvm_gpu.base_estimator import model_of
+from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.features.scaling import SCALINGS
 from gasvm_gpu.model import explain
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
@@ -109,3 +112,11 @@ def test_models_of_earlier_formats_are_explained(path):
     model, X = load(path), pd.read_csv(FIXTURES / "rows.csv").eval("square = size ** 2 / 9")
     decisions = getattr(model, "decision_function", model.predict)(X)
     assert_allclose(model.explain(X).sum(axis=1), decisions.reshape(len(X), -1).max(axis=1), atol=1e-9)
+
+
+def test_a_model_of_no_column_has_only_a_baseline():
+    X, y = planted()
+    model = model_of(quick().fit(named(X), y))
+    machine = replace(model.machine, vectors=model.machine.vectors[:, :0])
+    empty = estimator_of(replace(model, machine=machine, found=replace(model.found, support=np.zeros(5, bool))))
+    assert_allclose(empty.explain(named(X)), empty.decision_function(named(X))[:, None])
