@@ -1,7 +1,7 @@
 """The commands about this machine's engines: `gasvm bench` and `gasvm selfcheck`."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,10 +10,19 @@ from gasvm_gpu.cli.outputs import print_json
 from gasvm_gpu.cli.status import FAILED_CHECK, tell, told
 from gasvm_gpu.core.settings import CLASSIFICATION, ENGINE_NAMES
 from gasvm_gpu.errors import EngineUnavailableError, InputError
+from gasvm_gpu.wording import counted
 
 SVC_SECONDS = 60.0  # the loop begins no chromosome after this
 _USUAL_ENGINES = ("cpu", "cuda", "cuml")
 _ENGINES_HELP = f"Separated by commas. By default, those of {', '.join(_USUAL_ENGINES)} that work here."
+_FIGURES = [
+    ("seconds", "seconds", "{:.3f}"),
+    ("fits/s", "fits_per_second", "{:,.0f}"),
+    ("over SVC", "over_svc", "{:.1f}x"),
+    ("over cpu", "over_cpu", "{:.2f}x"),
+    ("agreement", "agreement", "{:.2%}"),
+    ("compiling", "compile_seconds", "{:.1f} s"),
+]
 
 
 def bench(
@@ -46,12 +55,36 @@ def bench(
     if json:
         print_json({"source": dataset.name, **result.to_dict()})
     else:
-        from gasvm_gpu.report.speed_report import speed_blocks
-        from gasvm_gpu.report.terminal import print_blocks
-
-        print_blocks(speed_blocks(dataset.name, result))
+        _print_timings(dataset.name, result)
     if any(timing.status == "disagrees" for timing in result.engines.values()):
         raise typer.Exit(FAILED_CHECK)
+
+
+def _print_timings(source: str, result: Any) -> None:
+    from gasvm_gpu.report.content import Column, Paragraph, RecordTable, facts
+    from gasvm_gpu.report.terminal import print_blocks
+
+    workload, n_timed, seconds = result.workload, len(result.svc), result.svc.seconds.sum()
+    svc = {"name": "SVC loop", "seconds": seconds, "fits_per_second": workload.first(n_timed).n_fits / seconds}
+    records = [svc, *({"name": name, **vars(each)} for name, each in result.engines.items() if each.status == "ok")]
+
+    def column(heading: str, key: str, pattern: str) -> Column:
+        return Column(heading, lambda record: "" if record.get(key) is None else pattern.format(record[key]))
+
+    def outcome(timing: Any) -> str:
+        if timing.status == "disagrees":
+            return (
+                f"not timed: equals SVC on only {timing.agreement:.2%} of rows, {timing.worst_agreement:.2%} at worst"
+            )
+        return f"on {timing.detail}" if timing.status == "ok" else f"unavailable: {timing.detail}"
+
+    size = len(workload.candidates)
+    note = f"SVC took the first {n_timed:,} of the {size:,} chromosomes, and is compared on those." * (n_timed < size)
+    print_blocks([
+        Paragraph(f"{source}: {counted(size, 'chromosome')}, {workload.n_fits:,} fits of two classes"),
+        facts({name: outcome(timing) for name, timing in result.engines.items()}),
+        RecordTable(records, [Column.text("", "name"), *(column(*figure) for figure in _FIGURES)], note=note),
+    ])  # fmt: skip
 
 
 @dataclass(frozen=True)

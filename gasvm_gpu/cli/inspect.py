@@ -30,13 +30,12 @@ def inspect(
     from gasvm_gpu.features.table import as_table
     from gasvm_gpu.features.training import encoding_for
     from gasvm_gpu.model.file import read_model
-    from gasvm_gpu.report.data_blocks import table_blocks, table_summary
-    from gasvm_gpu.report.model_report import model_summary, summary_blocks
-    from gasvm_gpu.report.terminal import print_blocks
+    from gasvm_gpu.report.summaries import model_summary, table_blocks, table_summary
+    from gasvm_gpu.report.terminal import print_blocks, print_result
 
     if data.file and _is_model(data.file):
         model = read_model(data.file)
-        return print_json(model_summary(model)) if json else print_blocks(summary_blocks(model))
+        return print_json(model_summary(model)) if json else print_result(model)
     dataset = read_data(data, SplitFlags(groups, order_by, weights=weights))
     categorical = feature_names(dataset, categorical_features or [], "--categorical-features")
     encoding = encoding_for(as_table(dataset.X), Settings(categorical_features=categorical))

@@ -47,12 +47,12 @@ def predict(
 
     from gasvm_gpu.cli import answers
     from gasvm_gpu.cli.settings import label_from
+    from gasvm_gpu.cli.tallies import TALLIES
     from gasvm_gpu.model.file import read_model
-    from gasvm_gpu.report.targets import VIEWS
 
     fitted, notices = read_model(model), told()
     given = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label, "--interval": interval}
-    kind = VIEWS[fitted.settings.task].tally
+    kind = TALLIES[fitted.settings.task]
     answers.check_task(fitted, task, {flag: value for flag, value in given.items() if flag not in kind.flags})
     if pos_label is not None:
         given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
@@ -104,8 +104,8 @@ def refit(
     from gasvm_gpu.files.columns import find_columns
     from gasvm_gpu.model.file import read_model, write_model
     from gasvm_gpu.model.refit import for_refit, refit_model
-    from gasvm_gpu.report.model_report import model_summary, summary_blocks
-    from gasvm_gpu.report.terminal import print_blocks
+    from gasvm_gpu.report.summaries import model_summary
+    from gasvm_gpu.report.terminal import print_result
     from gasvm_gpu.search.own_features import retuned
 
     earlier, notices = read_model(model), told()
@@ -138,4 +138,4 @@ def refit(
         print_json({"rows": len(training), **model_summary(fitted)})
     else:
         print(f"Refitted on {len(training):,} rows. None was held out, so there is no new estimate of accuracy.\n")
-        print_blocks(summary_blocks(fitted))
+        print_result(fitted)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gasvm_gpu import __version__
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, finite, picked
-from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.evaluation.spectrum import MeanSpectrum, mean_spectrum
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
@@ -31,6 +31,7 @@ class Provenance:
     feature_names: tuple[str, ...]  # every input column
     data_hash: str  # SHA-256 of the values and labels
     settings: dict[str, Any]  # the estimator's parameters, in JSON's types
+    changed: dict[str, Any]  # those that are not at their defaults
     seed: int
     engine: str
     versions: dict[str, str]
@@ -175,6 +176,13 @@ def weight_records(model: FittedModel) -> list[dict[str, Any]] | None:
     ]
 
 
+def changed_settings(settings: Settings) -> dict[str, Any]:
+    """Those that the user moved from their defaults, but for the seed and the progress. In JSON's types."""
+    given, declared = described(settings.as_given().parameters()), declared_for(settings.task)
+    changed = {name: value for name, value in given.items() if value != described(declared[name].default)}
+    return {name: value for name, value in changed.items() if name not in ("random_state", "verbose")}
+
+
 def versions() -> dict[str, str]:
     return {"gasvm-gpu": __version__, "python": platform.python_version(), **{lib: version(lib) for lib in _LIBRARIES}}
 
@@ -183,7 +191,7 @@ def provenance(
     settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float
 ) -> Provenance:
     """`started` is a reading of `time.monotonic`."""
-    given, seconds = described(settings.parameters()), time.monotonic() - started
-    run = source, len(rows), rows.feature_names, rows.content_hash(), given, seed, engine, versions(), seconds
+    given, seconds = (described(settings.parameters()), changed_settings(settings)), time.monotonic() - started
+    run = source, len(rows), rows.feature_names, rows.content_hash(), *given, seed, engine, versions(), seconds
     kept_to = *(each is not None for each in (rows.groups, rows.times, rows.copies)), rows.target.weighted
     return Provenance(*run, *kept_to, settings.task, mean_spectrum(settings, rows.table))

@@ -26,16 +26,11 @@ class Block:
 @dataclass(frozen=True, eq=False)
 class Paragraph(Block):
     text: str
-    tone: Literal["plain", "warning"] = "plain"
+    tone: Literal["plain", "warning", "note"] = "plain"
 
     @classmethod
-    def warning(cls, text: str) -> Self:
-        return cls(f"Warning: {text}", "warning")
-
-
-@dataclass(frozen=True, eq=False)
-class Facts(Block):
-    values: Mapping[str, str]  # by their labels
+    def warning(cls, text: str, **options: Any) -> Self:
+        return cls(f"Warning: {text}", "warning", **options)
 
 
 @dataclass(frozen=True)
@@ -45,9 +40,8 @@ class Column:
     heading: str
     show: Callable[[Record], str]
     numeric: bool = True
-    group: str = ""  # a heading that neighbours share
-    short: str | None = None  # the heading in the terminal, where the full one is too wide
-    terminal: bool = True
+    terminal: bool = True  # if not, a narrow screen leaves it out too
+    page: bool = True
     bar: Callable[[Record], float] | None = None  # its length beside the text, up to 1
     shade: Callable[[Record], float] | None = None  # from 1 (good) through 0 (none) to -1 (bad)
 
@@ -67,21 +61,23 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class RecordTable(Block):
-    records: Sequence[Record]
+    records: Iterable[Record]  # a generator only if no view but CSV has the table
     columns: Sequence[Column]
     title: str = ""
     note: str = ""
     csv: str | None = None  # the stem of the file that the records go to
     limit: int = 30  # the terminal leaves out further rows, and the page folds them away
-    dense: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Export(Block):
-    """Records for a CSV file alone. A generator costs the other views nothing."""
+def csv_only(stem: str, records: Iterable[Record]) -> RecordTable:
+    return RecordTable(records, (), csv=stem, terminal=False, page=False)
 
-    csv: str
-    records: Iterable[Record]
+
+def facts(values: Mapping[str, object], **options: Any) -> RecordTable:
+    """A line for each label whose value is not None."""
+    records = [{"label": label, "value": value} for label, value in values.items() if value is not None]
+    columns = [Column.text("", "label"), Column("", lambda row: name(row["value"], 600), numeric=False)]
+    return RecordTable(records, columns, limit=len(records), **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +86,13 @@ class Series:
     y: ArrayLike | Sequence[float | None]  # None leaves a gap
     label: str | None = None  # in the legend
     colour: Colour = "blue"
-    style: Literal["line", "faint", "dashed", "points", "dots", "rings", "joined", "bars", "spans"] = "line"
+    style: Literal["line", "faint", "dashed", "points", "dots", "rings", "joined", "bars", "spans", "band"] = "line"
+    low: ArrayLike = 0  # a band reaches from here up to y
+    detail: str = ""  # follows the label, except on the page, where a table has it
 
 
 class Axis(NamedTuple):
-    label: str  # never users' text, which belongs in a plot's title, legend or note
+    label: str
     # A rate is in percent, "unit" shows all of 0 to 1, and "ratio" is logarithmic.
     scale: Literal["number", "count", "rate", "unit", "ratio"] = "number"
     names: Sequence[str] = ()  # in place of the positions from 0; only for a plot that is not on the page
@@ -112,20 +110,11 @@ class Plot(Block):
     name: str = ""  # the stem of its file
 
 
-class Highlight(NamedTuple):
-    """One of the large figures under the page's headline."""
-
-    value: str
-    label: str
-    detail: str = ""
-
-
 @dataclass(frozen=True, eq=False)
 class Report:
     subject: str  # what was run, and on what
     headline: str
     answer: Sequence[Paragraph]
-    highlights: Sequence[Highlight]
     sections: Mapping[str, Sequence[Block]]  # by their titles
     caveat: str | None = None  # of the paper protocol: every view, and every file, carries it
 

@@ -1,71 +1,238 @@
-"""The chosen features: their table and bars, a linear model's weights, and their stretches of a spectrum."""
+"""The chosen columns, their stretches of a spectrum, a linear model's weights, and the subsets of other sizes."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.evaluation.spectrum import MeanSpectrum
-from gasvm_gpu.report.content import Axis, Block, Column, Export, Plot, Record, RecordTable, Series
-from gasvm_gpu.report.formats import in_units, score_format, whole
+from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.evaluation.fold_results import spread
+from gasvm_gpu.evaluation.measuring import MOST_ROWS, front_points
+from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
+from gasvm_gpu.report import formats
+from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
+from gasvm_gpu.report.formats import amount, capitalised, in_units, name, percent, score_format, score_name, whole
+from gasvm_gpu.report.summaries import values_in_words
+from gasvm_gpu.report.targets import Run
+from gasvm_gpu.wording import counted
 
-_MOST_BARS, _MOST_WEIGHTS = 25, 200
+_MOST_BARS, _MOST_WEIGHTS, _MOST_NAMES = 25, 200, 6
 _NOTABLE_IMPORTANCE = 0.05  # the least that fills a bar, so that the largest of some trifles does not look large
 
 
-def importance_column(records: Sequence[Record], scoring: str) -> Column:
-    full = max([_NOTABLE_IMPORTANCE, *(record["importance"] or 0.0 for record in records)])
-    show = score_format(scoring)
-    return Column.spread("Importance", "importance", show, bar=lambda row: max(row["importance"] or 0.0, 0.0) / full)
+def chosen(run: Run) -> Iterator[Block]:
+    records, key = _feature_records(run), "share" if run.evaluation else "selection_frequency"
+    yield Paragraph(_how_many(run))
+    lines = [record | {"share": record[key]} for record in records if record.get("folds_chosen", 1)]
+    rows, columns = _as_ranges(lines, run), [Column.text("Column", "feature")]
+    notes = ["A range has the means of its columns."] * (len(rows) < len(lines))
+    has = {key for line in lines for key, value in line.items() if value is not None}
+    if "values" in has:
+        columns += [Column.text("Kind", "kind"), Column.text("Values", "values", page=False)]
+    if "column_weight" in has:
+        columns.append(Column.number("Weight", "column_weight", "{:.2f}".format))
+        notes.append("A weight is the column's part in the kernel.")
+    if "share" in has:
+        bar = itemgetter("share") if run.evaluation or "importance" not in has else None
+        columns.append(Column.number("Chosen by", "share", "{:.0%}".format, bar=bar))
+        notes.append(f"Chosen by: the share of the {'folds' if run.evaluation else 'islands, which search apart'}.")
+    if "importance" in has:
+        full = max(_NOTABLE_IMPORTANCE, *(row["importance"] or 0 for row in rows))
+        length = None if run.evaluation else lambda row: max(row["importance"] or 0, 0) / full
+        columns.append(Column.spread("Importance", "importance", score_format(run.scoring), bar=length))
+        notes.append(f"Importance: the fall in held-out {score_name(run.scoring)} when the column is shuffled.")
+    yield RecordTable(rows, columns, note=" ".join(notes), limit=15 if run.provenance else 100)
+    yield csv_only("features", records)
+    key = "importance" if run.search and "importance" in has else "share"
+    if bars := [row for row in rows if row[key] is not None][:_MOST_BARS]:
+        x = Axis("Chosen by", "rate") if key == "share" else Axis("Fall in held-out score when shuffled")
+        y, lengths = Axis("", names=[row["feature"] for row in bars]), [row[key] for row in bars]
+        title = "Chosen columns" + f", the first {_MOST_BARS} of {whole(len(rows))}" * (len(rows) > _MOST_BARS)
+        yield Plot(
+            title, x, y, [Series(lengths, range(len(bars)), style="bars")], name="features", page=False, half=True
+        )
 
 
-def features_plot(records: Sequence[Record], key: str, axis: Axis) -> list[Block]:
-    """Of the leading records that have the figure, as a file. The page has these bars in its table."""
-    records = [record for record in records if record.get(key) is not None]
-    shown = records[:_MOST_BARS]
-    bars = Series([record[key] for record in shown], range(len(shown)), style="bars")
-    title = "Chosen features" + f", the first {_MOST_BARS} of {whole(len(records))}" * (len(records) > _MOST_BARS)
-    names = Axis("", names=[record["feature"] for record in shown])
-    return [Plot(title, axis, names, [bars], name="features", page=False, half=True)] if shown else []
+def _feature_records(run: Run) -> list[dict[str, Any]]:
+    """The most telling first."""
+    if run.evaluation:
+        uses = run.evaluation.features
+        return [{"feature": use.name, "folds_chosen": use.n_chosen, **picked(use, "share importance")} for use in uses]
+    assert run.model
+    found, shares = run.model.found, selection_frequencies(run.model)
+    records: dict[str, dict[str, Any]] = {each: {"feature": each} for each in shares}
+    for fall in run.search.importance if run.search else ():
+        records[fall.name] |= {"importance": fall.mean, "importance_std": fall.std}
+    for feature, place in zip(run.model.selected, np.flatnonzero(found.support), strict=True):
+        record = records[feature.name]
+        record["selection_frequency"] = shares[feature.name]
+        if getattr(found, "column_weights", None) is not None:
+            record["column_weight"] = found.column_weights[place]
+        if not run.search:
+            record |= {"kind": feature.kind, "values": values_in_words(feature)}
+    return sorted(records.values(), key=lambda row: (-(row.get("importance") or 0), -(row["selection_frequency"] or 0)))
 
 
-def weight_blocks(records: Sequence[Record] | None) -> list[Block]:
-    """From what `weight_records` gives."""
-    if not records:
-        return []
-    ranked = sorted(records, key=lambda record: -abs(record["weight"]))
-    largest = abs(ranked[0]["weight"]) or 1.0
+def _how_many(run: Run) -> str:
+    if result := run.evaluation:
+        sizes, stability = result.ga.n_features, result.stability
+        size = formats.spread(sizes.mean, sizes.std, formats.tenths) if stability is not None else whole(sizes.mean)
+        text = f"A fold's search chose {size} of {counted(len(result.features), 'column')}."
+        if stability is not None:
+            text += f" Their stability is {stability:z.2f}: 1 if all folds choose alike, and about 0 at random."
+    elif run.model:
+        text = (
+            f"The search chose {whole(len(run.model.selected))} of {counted(len(run.model.found.support), 'column')}."
+        )
+    if (cost := cost_of(run)) is None:
+        return text
+    costs = run.provenance and run.provenance.settings["feature_costs"]
+    of_all = f", against {amount(sum(costs.values()))} for all" if isinstance(costs, dict) else ""
+    return f"{text} They cost {amount(cost)}{' on average' * bool(result)}{of_all}."
+
+
+def cost_of(run: Run) -> float | None:
+    """The winner's, or the mean of the folds' winners'."""
+    fronts = [front_points(run.model)] if run.model else [fold.front for fold in run.evaluation.folds]  # type: ignore[union-attr]
+    return spread(point.cost for points in fronts for point in points if point.winner).mean
+
+
+def _spectrum_places(run: Run) -> dict[str, int]:
+    if run.model and run.model.settings.bands:
+        names = [run.model.encoding.features[column].name for column in run.model.encoding.preprocessing.columns]
+    else:
+        names = list(run.provenance.spectrum.names) if run.provenance and run.provenance.spectrum else []
+    return {each: place for place, each in enumerate(names)}
+
+
+def _stretches(names: Sequence[str], places: dict[str, int]) -> list[list[str]]:
+    """The names, with neighbours in the spectrum together."""
+    ordered = enumerate(sorted((each for each in names if each in places), key=places.__getitem__))
+    runs = groupby(ordered, lambda pair: places[pair[1]] - pair[0])
+    return [[each for _, each in run] for _, run in runs] + [[each] for each in names if each not in places]
+
+
+def _range(stretch: Sequence[str]) -> str:
+    return name(stretch[0]) + f" to {name(stretch[-1])}" * (len(stretch) > 1)
+
+
+def _as_ranges(records: Sequence[Record], run: Run) -> Sequence[Record]:
+    """Neighbours in a spectrum that are chosen equally often share a line."""
+    if not (places := _spectrum_places(run)):
+        return records
+    by_name, rows = {record["feature"]: record for record in records}, []
+    for stretch in _stretches(list(by_name), places):
+        for _, same in groupby(stretch, lambda each: by_name[each]["share"]):
+            members = [by_name[each] for each in same]
+            means = {key: spread(row.get(key) for row in members).mean for key in ("importance", "column_weight")}
+            joined = {"feature": _range([row["feature"] for row in members]), "importance_std": None, "values": ""}
+            rows.append({**members[0], **(means | joined if len(members) > 1 else {})})
+    return sorted(rows, key=lambda row: (-row["share"] if run.evaluation else 0, -(row.get("importance") or 0)))
+
+
+def spectrum(run: Run) -> Iterator[Block]:
+    if not (run.provenance and (mean := run.provenance.spectrum)):
+        return
+    names = {row["feature"] for row in _feature_records(run) if row.get("share", 1) >= 0.5}.intersection(mean.names)
+    label = "Chosen" + " in at least half of the folds" * bool(run.evaluation)
+    x = np.arange(1.0, len(mean.names) + 1) if mean.numbers is None else mean.numbers
+    axes = Axis("Column of the spectrum" if mean.numbers is None else "Position in the spectrum"), Axis("Mean")
+    shading = Series(x, [1 if each in names else None for each in mean.names], label, "orange", "spans")
+    yield Plot("Mean spectrum", *axes, [Series(x, mean.raw, "All rows"), shading], name="spectrum")
+    if mean.steps:
+        series = [Series(x, mean.preprocessed, "All rows"), shading]
+        yield Plot(f"After {', '.join(mean.steps)}", *axes, series, name="spectrum_preprocessed")
+    stretches = _stretches(list(names), _spectrum_places(run))
+    yield csv_only("bands", ({"first": each[0], "last": each[-1], "n_columns": len(each)} for each in stretches))
+
+
+def weights(run: Run) -> Iterator[Block]:
+    if not (records := run.model and weight_records(run.model)):
+        return
+    ranked = sorted(records, key=lambda record: -abs(record["weight"]))[:_MOST_WEIGHTS]
     sides = [Column.text(side, key) for side in ("For", "Against") if (key := f"{side.lower()}_class") in ranked[0]]
+    largest = abs(ranked[0]["weight"]) or 1.0
     weight = Column.number("Weight", "weight", in_units, bar=lambda record: abs(record["weight"]) / largest)
-    note = (
-        f"A weight is what a scaled column adds to the {'decision value' if sides else 'prediction'} as it rises by 1: "
-        "under min-max scaling, from its lowest value to its highest. Columns that go together share their weight."
-    )
-    columns = [Column.text("Column", "column"), *sides, weight]
-    return [RecordTable(ranked[:_MOST_WEIGHTS], columns, note=note), Export("weights", records)]
+    note = f"What a scaled column adds to the {'decision value' if sides else 'prediction'} as it rises by 1."
+    yield RecordTable(ranked, [Column.text("Column", "column"), *sides, weight], "Linear weights", note, limit=15)
+    yield csv_only("weights", records)
 
 
-def spectrum_blocks(spectrum: MeanSpectrum | None, selections: Sequence[Sequence[str]]) -> list[Block]:
-    """`selections` has the features of one search, or of each fold's."""
-    if not spectrum:
-        return []
-    counts = Counter(name for selected in selections for name in selected)
-    chosen = np.array([2 * counts[name] >= len(selections) for name in spectrum.names])
-    label = "Chosen" if len(selections) == 1 else "Chosen in at least half of the folds"
-    starts, ends = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).T.tolist()
-    records = [
-        {"first": spectrum.names[start], "last": spectrum.names[end - 1], "n_columns": end - start}
-        for start, end in zip(starts, ends, strict=True)
+def front(run: Run) -> Iterator[Block]:
+    """The best subset of each size or cost. The score that steered the search is shown only if there is no other."""
+    lines = _front_records(run)
+    if len(lines) < 2:
+        return
+    has = {key for line in lines for key, value in line.items() if value is not None}
+    key, show = "cost" if "cost" in has else "n_features", score_format(run.scoring)
+    labels = {
+        score: label for score, label in (("validated_score", "Validated"), ("score", "Held out")) if score in has
+    }
+    labels = labels or {"optimistic_score": "Search score (optimistic)"}
+    columns = [
+        *(
+            Column.number(capitalised(each.replace("_", " ")), each, amount)
+            for each in ("cost_limit", "cost")
+            if each in has
+        ),
+        Column("Columns", lambda row: "* " * row.get("winner", 0) + f"{round(row['n_features'], 1):,g}"),
+        *(Column.spread(label, score, show) for score, label in labels.items()),
     ]
-    x = np.arange(1.0, len(chosen) + 1) if spectrum.numbers is None else spectrum.numbers
-    axis = Axis("Column of the spectrum" if spectrum.numbers is None else "Position in the spectrum")
-    shading = Series(x, np.where(chosen, 1.0, np.nan), label, "orange", "spans")
+    rows, note = (
+        [line | {"validated_score_std": line.get("validated_error")} for line in lines],
+        "Each fold finds its own.",
+    )
+    if run.model:
+        places, subsets = _spectrum_places(run), [line["features"] for line in lines]
+        for row, before, now in zip(rows, [[], *subsets], subsets, strict=False):
+            row["change"] = _change(before, now, places)
+        columns.append(Column("Subset (+ and - change the line above)", itemgetter("change"), numeric=False))
+        note = f"* The winner. gasvm refit {'--cost' if key == 'cost' else '--size'} makes a model of any line."
+        lines = [line | {"features": "; ".join(line["features"])} for line in lines]
+    if run.provenance and run.provenance.n_rows > MOST_ROWS:
+        note += f" Each subset was trained on, and measured on, at most {whole(MOST_ROWS)} rows."
+    series = [
+        Series(
+            [row[key] for row in rows],
+            [row[score] for row in rows],
+            label,
+            "blue" if score == "score" else "green",
+            "joined",
+        )
+        for score, label in labels.items()
+    ]
+    for row in filter(lambda row: row.get("winner"), rows):
+        series.insert(0, Series([row[key]], [row[next(iter(labels))]], "The winner", "orange", "rings"))
+    x = Axis("Cost") if key == "cost" else Axis("Columns", "ratio" if rows[-1][key] > 50 * rows[0][key] else "count")
+    title = "The best subset at each cost" if key == "cost" else "The best subset of each size"
+    yield Plot(title, x, score_axis(run.scoring), series, name="front", half=not run.model)
+    note += " Small gaps between lines are noise, and the best line is partly luck."
+    yield RecordTable(rows, columns, note=note, half=not run.model)
+    yield csv_only("front", lines)
 
-    def plot(title: str, means: np.ndarray, stem: str) -> Plot:
-        return Plot(title, axis, Axis("Mean"), [Series(x, means, "All rows"), shading], name=stem)
 
-    blocks: list[Block] = [plot("Mean spectrum", spectrum.raw, "spectrum")]
-    if spectrum.steps:
-        blocks.append(plot(f"After {', '.join(spectrum.steps)}", spectrum.preprocessed, "spectrum_preprocessed"))
-    columns = [Column.text("From", "first"), Column.text("To", "last"), Column.number("Columns", "n_columns")]
-    return [*blocks, RecordTable(records, columns, note=f"{label}; neighbours are joined.", csv="bands")]
+def _front_records(run: Run) -> list[dict[str, Any]]:
+    if not (result := run.evaluation):
+        return [point.to_dict() for point in (run.search.front if run.search else front_points(run.model))]  # type: ignore[arg-type]
+    records = [dict(vars(level)) for level in result.front]
+    for record in records:
+        for key in ("score", "accuracy"):
+            record |= {key: record[key].mean, f"{key}_std": record[key].std if len(result.folds) > 1 else None}
+    return records
+
+
+def _change(before: Sequence[str], now: Sequence[str], places: dict[str, int]) -> str:
+    """The subset itself, unless its difference from the one before is shorter."""
+
+    def words(sign: str, names: Sequence[str], others: set[str]) -> list[str]:
+        return [sign + _range(each) for each in _stretches([each for each in names if each not in others], places)]
+
+    shortest = min(words("", now, set()), words("+", now, set(before)) + words("-", before, set(now)), key=len)
+    more = len(shortest) - _MOST_NAMES
+    return ", ".join(shortest[:_MOST_NAMES]) + f" and {whole(more)} more" * (more > 0)
+
+
+def score_axis(scoring: str) -> Axis:
+    return Axis(capitalised(score_name(scoring)), "rate" if score_format(scoring) is percent else "number")

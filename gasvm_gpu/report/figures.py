@@ -57,7 +57,11 @@ def draw(plot: Plot, axes: Axes) -> None:
     scattered = all(series.style in ("points", "rings") for series in plot.series)  # so that no corner is free
     beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if scattered else {}
     axes.set_title(_text(plot.title), parse_math=False)
-    labelled = [(line, _text(series.label)) for line, series in zip(lines, plot.series, strict=True) if series.label]
+    labelled = [
+        (line, _text(series.label) + series.detail)
+        for line, series in zip(lines, plot.series, strict=True)
+        if series.label
+    ]
     if labelled:
         # Matplotlib hides a label that starts with an underscore, so the labels are put in afterwards.
         legend = axes.legend(
@@ -112,6 +116,8 @@ def _drawn(series: Series, axes: Axes) -> Any:
     if series.style == "spans":  # shades each x that has a y, as far as halfway to its neighbours
         edges, shaded = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]].repeat(2)[1:-1], ~np.isnan(y).repeat(2)
         return axes.fill_between(edges, 0, 1, shaded, color=colour, alpha=0.25, transform=axes.get_xaxis_transform())
+    if series.style == "band":
+        return axes.fill_between(x, series.low, y, color=colour, alpha=0.18, linewidth=0)
     lone: dict[str, Any] = {"marker": "o"} if len(x) == 1 else {}
     return axes.plot(x, y, color=colour, **(lone | _STYLES[series.style]))[0]
 
@@ -121,8 +127,8 @@ def _text(text: object) -> str:
 
 
 def _scale(axes: Axes, side: str, axis: Axis) -> None:
-    axes.set(**{f"{side}label": axis.label})
     ticks = getattr(axes, f"{side}axis")
+    ticks.set_label_text(_text(axis.label), parse_math=False)
     if axis.names:
         ticks.set_ticks(range(len(axis.names)), [printable(name(each, 30)) for each in axis.names], parse_math=False)
         ticks.set_inverted(True)

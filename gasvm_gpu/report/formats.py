@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 
 MISSING = "n/a"
 _LONGEST_NAME = 120
+_SCORE_NAMES = dict(balanced_accuracy="balanced accuracy", roc_auc="AUC", r2="R²", f1="F1", recall="sensitivity")
 # Controls, line breaks, the marks that reorder text, and the surrogates that stand for bytes of a file's name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -45,15 +45,21 @@ def in_units(value: float | None) -> str:
 
 
 def score_format(scoring: str) -> Format:
+    if scoring in ("accuracy", "balanced_accuracy", "precision", "recall"):
+        return percent
     return in_units if scoring.endswith(("_error", "_deviance")) else decimal
 
 
-def headline_format(scoring: str) -> Format:
-    return percent if scoring in ("accuracy", "balanced_accuracy") else score_format(scoring)
-
-
 def score_name(scoring: str) -> str:
-    return {"balanced_accuracy": "balanced accuracy", "roc_auc": "AUC", "r2": "R²"}.get(scoring, name(scoring))
+    return _SCORE_NAMES.get(scoring, name(scoring))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def between(low: float | None, high: float | None, show: Format) -> str:
+    return "" if low is None else f"{show(low)} to {show(high)}"
 
 
 def spread(mean: float | None, std: float | None, show: Format) -> str:
@@ -62,7 +68,3 @@ def spread(mean: float | None, std: float | None, show: Format) -> str:
 
 def p_value(p: float | None) -> str:
     return "<0.001" if p is not None and p < 0.001 else decimal(p)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 120 else str(timedelta(seconds=round(seconds)))

@@ -3,13 +3,12 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gasvm_gpu.files.atomic import PathLike, replacing
-from gasvm_gpu.report.content import Block, Column, Export, Plot, RecordTable
+from gasvm_gpu.report.content import Block, Plot
 from gasvm_gpu.report.figures import PALETTE, bare_svg
 from gasvm_gpu.report.formats import printable
 from gasvm_gpu.report.reports import report_of
@@ -34,22 +33,14 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=_shown, image=_image, groups=_groups)
+    environment.filters.update(shown=_shown, image=_image)
     environment.globals.update(colours=PALETTE)
     return environment
 
 
 def _shown(blocks: Sequence[Block]) -> list[tuple[str, Block]]:
     """Each with the name of the macro that draws it."""
-    return [
-        (type(block).__name__.lower(), block)
-        for block in blocks
-        if block.page and not isinstance(block, Export) and not (isinstance(block, RecordTable) and not block.records)
-    ]
-
-
-def _groups(columns: Sequence[Column]) -> list[tuple[str, int]]:
-    return [(group, len(list(run))) for group, run in groupby(column.group for column in columns)]
+    return [(type(block).__name__.lower(), block) for block in blocks if block.page and getattr(block, "records", True)]
 
 
 def _image(plot: Plot, narrow: bool = False) -> str:

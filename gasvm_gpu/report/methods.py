@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from gasvm_gpu.core.identity import described
-from gasvm_gpu.core.settings import DECLARED
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.grid import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
@@ -36,7 +34,7 @@ _USUAL |= {"lasso": "the lasso", "pls": "partial least squares"}
 _TOLD = {
     *("strategy", "scaling", "scoring", "cv", "class_weight", "probability", "min_sensitivity", "min_specificity"),
     *("bands", "preprocess"),
-    *("feature_costs", "kernel", "pos_label", "random_state", "engine", "n_jobs", "scheduler", "verbose"),
+    *("feature_costs", "kernel", "pos_label", "engine", "n_jobs", "scheduler"),
 }
 
 
@@ -59,7 +57,7 @@ def _of_search(result: SearchResult) -> Iterator[str]:
     yield f"It chose {joined(values)}, with the {_KERNELS[found.kernel]} kernel."
     if any("of low rank" in notice for notice in result.notices):
         yield f"The final fit was of low rank, restricted to {counted(len(model.machine.vectors), 'vector')}."
-    yield from VIEWS[run.task].fit_sentences(run.settings, model.classes.tolist(), "that model")
+    yield from VIEWS[run.task].fit_sentences(run.settings, model.classes.tolist())
     if not result.holdout:
         yield "No rows were held out, so performance on new rows was not measured."
     else:
@@ -98,7 +96,7 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
         yield f"Further baselines, tuned inside each training set by that score, were {joined(usual)}."
     if own := [name(model, 200) for model in result.baseline_models.values() if model not in names]:
         yield f"On the same folds, {joined(own)} ran as given."
-    yield from VIEWS[run.task].fit_sentences(run.settings, list(getattr(pooled, "classes", ())), "each model")
+    yield from VIEWS[run.task].fit_sentences(run.settings, list(getattr(pooled, "classes", ())))
     if len(result.folds) > 1:
         yield (
             "Figures are means over the folds. Differences between methods were tested with the corrected resampled "
@@ -168,8 +166,8 @@ def _intervals(metrics: Any, pooled: str = "") -> str:
 def _software(run: Provenance) -> str:
     changed = [
         f"{key} = {name(json.dumps(value, ensure_ascii=False), 200)}"
-        for key, value in run.settings.items()
-        if key not in _TOLD and value != described(DECLARED[key].default)
+        for key, value in run.changed.items()
+        if key not in _TOLD
     ]
     others = f"Other settings were the defaults{', except ' * bool(changed)}{'; '.join(changed)}."
     return (

@@ -6,32 +6,48 @@ from dataclasses import asdict
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.reproduction import Experiment, Reproduction
-from gasvm_gpu.report import content
 from gasvm_gpu.report.classes import roc_blocks
-from gasvm_gpu.report.comparison_blocks import METHODS, SIGNIFICANCE
-from gasvm_gpu.report.content import Axis, Block, Column, Export, Highlight, Paragraph, Record, RecordTable, Report
-from gasvm_gpu.report.evaluation_report import fold_records, prediction_records
-from gasvm_gpu.report.formats import Format, decimal, p_value, percent, tenths
-from gasvm_gpu.report.run_blocks import settings_blocks
-from gasvm_gpu.report.target_view import INTERVAL, ends
+from gasvm_gpu.report.content import (
+    Axis,
+    Block,
+    Column,
+    Paragraph,
+    Plot,
+    Record,
+    RecordTable,
+    Report,
+    Series,
+    csv_only,
+    facts,
+)
+from gasvm_gpu.report.formats import Format, decimal, p_value, percent, tenths, whole
+from gasvm_gpu.report.run_blocks import provenance_blocks
+from gasvm_gpu.report.score_blocks import SIGNIFICANCE, fold_records, prediction_records
+from gasvm_gpu.report.target_view import ends
 from gasvm_gpu.targets.class_metrics import OUTCOMES
 from gasvm_gpu.wording import counted
 
+_METHODS = {"ga": "GA", "grid": "Grid"}
 _TITLES = {"paper": "The paper protocol (optimistic)", "nested": "The nested protocol: what holds on new rows"}
 
 
 def reproduction_report(result: Reproduction) -> Report:
     sections = {_TITLES[protocol]: _tables(result.under(protocol)) for protocol in result.protocols}
-    if fold := result.roc_fold:
-        curves = roc_blocks({"GA": fold.ga.metrics, "Grid": fold.grid.metrics})
-        sections["German's fold 4 under the paper protocol (optimistic)"] = curves
-    sections["The weight study on German's fold 4 (optimistic)"] = _weight_study(result)
+    fold = result.roc_fold
+    curves = roc_blocks({"GA": fold.ga.metrics, "Grid": fold.grid.metrics}) if fold else []
+    sections["German's fold 4 under the paper protocol (optimistic)"] = [*curves, *_weight_study(result)]
     runs = {experiment.name: experiment.evaluation.provenance for experiment in result.experiments}
-    run = {f"hash_of_{name}": each.data_hash for name, each in runs.items()}
-    run |= {"engine": ", ".join(sorted({each.engine for each in runs.values()})), "seconds": f"{result.seconds:.1f}"}
-    sections["Settings and provenance"] = [*_exports(result), *settings_blocks(run, result.settings, result.versions)]
-    subject = "Reproduction of Huang and Wang (2006)"
-    return Report(subject, _headline(result), _answer(result), _highlights(result), sections, result.caveat)
+    ran = {f"hash_of_{name}": each.data_hash for name, each in runs.items()}
+    ran |= {"engine": ", ".join(sorted({each.engine for each in runs.values()})), "seconds": f"{result.seconds:.1f}"}
+    provenance = provenance_blocks(
+        f"{ran['seconds']} seconds on {ran['engine']}", ran, result.settings, result.versions
+    )
+    sections["Settings"] = [facts(result.settings), *provenance, *_exports(result)]
+    protocol = "paper" if result.caveat else "nested"
+    share = f"{sum(map(_reached, result.under(protocol)))} of {counted(len(result.under(protocol)), 'data set')}"
+    headline = f"The published accuracy is reached on {share} under the {protocol} protocol"
+    headline += " (optimistic)" * bool(result.caveat)
+    return Report("Reproduction of Huang and Wang (2006)", headline, list(_answer(result)), sections, result.caveat)
 
 
 def _lead(experiment: Experiment) -> int:
@@ -46,49 +62,16 @@ def _reached(experiment: Experiment) -> bool:
     return round(experiment.evaluation.ga.accuracy.mean or 0.0, 3) >= round(experiment.published.ga.accuracy, 3)
 
 
-def _headline(result: Reproduction) -> str:
-    if not result.experiments:
-        return "No experiment was completed"
-    protocol = "paper" if "paper" in result.protocols else "nested"
-    experiments = result.under(protocol)
-    share = f"{sum(map(_reached, experiments))} of {counted(len(experiments), 'data set')}"
-    marked = " (optimistic)" if protocol == "paper" else ""
-    return f"The published accuracy is reached on {share} under the {protocol} protocol{marked}"
-
-
-def _answer(result: Reproduction) -> list[Paragraph]:
-    answer = []
+def _answer(result: Reproduction) -> Iterator[Paragraph]:
     for protocol in result.protocols:
-        experiments = result.under(protocol)
-        leads = list(map(_lead, experiments))
-        missed = ", ".join(experiment.name for experiment in experiments if not _reached(experiment))
-        text = (
+        leads = list(map(_lead, result.under(protocol)))
+        yield Paragraph(
             f"Under the {protocol} protocol, the genetic search (GA) is better than a grid search on {leads.count(1)} "
-            f"of {counted(len(leads), 'data set')} and worse on {leads.count(-1)}, by Wilcoxon's test at "
-            f"{SIGNIFICANCE:.0%}."
+            f"of {counted(len(leads), 'data set')} and worse on {leads.count(-1)}, by Wilcoxon's test at 5%."
         )
-        answer.append(Paragraph(f"{text} It falls short of the published accuracy on {missed}." if missed else text))
-        answer += [
-            Paragraph.warning(f"on {experiment.name} under the {protocol} protocol, {doubt}.")
-            for experiment in experiments
-            if (doubt := experiment.evaluation.ga.pooled.warning)
-        ]
-    settings = ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in result.settings.items())
-    return [*answer, Paragraph(f"Settings: {settings}.")]
-
-
-def _highlights(result: Reproduction) -> list[Highlight]:
-    def mean(label: str, accuracies: Sequence[float | None]) -> Highlight:
-        value = percent(sum(filter(None, accuracies)) / len(accuracies))
-        return Highlight(value, label, f"the GA's mean accuracy over {counted(len(accuracies), 'data set')}")
-
-    published = {experiment.name: experiment.published.ga.accuracy for experiment in result.experiments}
-    labels = {"paper": "Paper protocol (optimistic)", "nested": "Nested protocol"}
-    ours = [
-        mean(labels[protocol], [experiment.evaluation.ga.accuracy.mean for experiment in result.under(protocol)])
-        for protocol in result.protocols
-    ]
-    return [mean("Published (optimistic)", list(published.values())), *ours] if ours else []
+        for experiment in result.under(protocol):
+            if doubt := experiment.evaluation.ga.pooled.warning:
+                yield Paragraph.warning(f"on {experiment.name} under the {protocol} protocol, {doubt}.")
 
 
 def _record(experiment: Experiment) -> Record:
@@ -107,7 +90,7 @@ def _record(experiment: Experiment) -> Record:
         "published_wilcoxon_p": published.wilcoxon_p,
         "wilcoxon_note": ours.wilcoxon_note,
     }
-    for method in METHODS:
+    for method in _METHODS:
         summary = getattr(ours, method)
         for key, value in asdict(getattr(published, method)).items():
             record[f"{method}_{key}"] = summary.accuracy.std if key == "accuracy_std" else getattr(summary, key).mean
@@ -124,68 +107,39 @@ def _record(experiment: Experiment) -> Record:
     }
 
 
-def _beside_published(group: str, key: str, show: Format) -> list[Column]:
-    published = Column.spread("Published", f"published_{key}", show, group=group, short="Publ.")
-    return [Column.spread("Here", key, show, group=group), published]
-
-
-def _for_both_methods(heading: str, key: str, show: Format) -> list[Column]:
-    ga, grid = (_beside_published(f"{METHODS[each]} {heading}".strip(), f"{each}_{key}", show) for each in METHODS)
-    return ga + grid
-
-
 def _tables(experiments: Sequence[Experiment]) -> list[Block]:
-    records = [_record(experiment) for experiment in experiments]
-    two_class = [record for record in records if record["average"] is None]
+    """Each data set has a line of ours, and the published one below it."""
+    rows: list[Record] = []
+    for record in map(_record, experiments):
+        published = {key.removeprefix("published_"): value for key, value in record.items() if "published_" in key}
+        rows += [record, published | {"data": "(published)"}]
+
+    def both(label: str, key: str, show: Format) -> list[Column]:
+        return [Column.spread(f"{word} {label}", f"{method}_{key}", show) for method, word in _METHODS.items()]
+
     data = Column.text("Data", "data")
-    guessing = Column.number("Guessing the largest class", "largest_class_accuracy", percent, short="Guess")
-    features = [
-        Column.number("Columns", "columns"),
-        *_beside_published("Features chosen", "n_features", tenths),
-        *_beside_published("Wilcoxon p", "wilcoxon_p", p_value),
-    ]
-    hit_rates = [*_for_both_methods("pos.", "sensitivity", percent), *_for_both_methods("neg.", "specificity", percent)]
-    pooled = [
-        Column(INTERVAL, lambda row: f"{percent(row['pooled_low'])} to {percent(row['pooled_high'])}"),
-        *(Column.number(key.upper(), f"pooled_{key}") for key in OUTCOMES),
-        Column.number("Precision", "pooled_precision", percent),
-        Column.number("F1", "pooled_f1", decimal),
-    ]
-    accuracy_note = "Mean ± deviation over the folds. The published figures come from the paper protocol."
-    test_note = " ".join(f"On {row['data']}, {row['wilcoxon_note']}." for row in records if row["wilcoxon_note"])
-    if len({row["wilcoxon_note"] for row in records}) == 1 and test_note:
-        test_note = f"On each set, {records[0]['wilcoxon_note']}."
-    positive_note = "Positive classes: " + ", ".join(f"{row['data']} {row['positive_class']!r}" for row in two_class)
-    average = next(filter(None, (record["average"] for record in records)), None)
-    average_note = f"With more than two classes, ours are averages ({average})." if average else ""
+    main = [*both("accuracy", "accuracy", percent), Column.spread("Columns chosen", "n_features", tenths)]
+    rates = [*both("pos.", "sensitivity", percent), *both("neg.", "specificity", percent), *both("AUC", "auc", decimal)]
+    notes = dict.fromkeys(f" Wilcoxon's p: {row['wilcoxon_note']}." for row in rows if row.get("wilcoxon_note"))
+    note = f"Mean ± deviation over the folds. The published figures come from the paper protocol.{''.join(notes)}"
+    hits = "Sensitivity (pos.) and specificity (neg.); with more than two classes, ours are macro averages."
     return [
-        RecordTable(records, [data, *_for_both_methods("", "accuracy", percent), guessing], "Accuracy", accuracy_note),
-        RecordTable(records, [data, *features], "Features, and the test of GA against grid", test_note),
-        RecordTable(two_class, [data, *hit_rates], "Hit rates (sensitivity and specificity)", f"{positive_note}."),
-        RecordTable(records, [data, *_for_both_methods("", "auc", decimal)], "AUC", average_note),
-        RecordTable(records, [data, *pooled], "The GA's accuracy and errors, all folds together", average_note),
+        RecordTable(rows, [data, *main, Column.number("Wilcoxon's p", "wilcoxon_p", p_value)], note=note),
+        RecordTable(rows, [data, *rates], "Hit rates and AUC", hits),
     ]
 
 
-def _weight_study(result: Reproduction) -> list[Block]:
-    records = [{"protocol": "paper", **asdict(point)} for point in result.weight_study]
-    if not records:
-        return []
-    weights = [record["accuracy_weight"] for record in records]
-    columns = [
-        Column.number("WA", "accuracy_weight", tenths),
-        Column.number("WF", "accuracy_weight", lambda weight: tenths(1 - weight)),
-        Column.number("Accuracy", "accuracy", percent),
-        Column.number("Features", "n_features"),
-        Column.number("Fitness", "fitness", decimal),
-    ]
-    axes = {"accuracy": Axis("Accuracy", "rate"), "n_features": Axis("Features", "count"), "fitness": Axis("Fitness")}
-    plots = []
-    for key, y in axes.items():
-        line = content.Series(weights, [record[key] for record in records], style="joined")
-        plots.append(content.Plot(y.label, Axis("WA"), y, [line], name=f"{y.label.lower()}_by_wa", half=True))
-    note = "One search for each weight of the score (WA); the weight of the feature term is WF = 1 - WA."
-    return [RecordTable(records, columns, note=note, csv="weight_study", half=True), *plots]
+def _weight_study(result: Reproduction) -> Iterator[Block]:
+    if not (records := [{"protocol": "paper", **asdict(point)} for point in result.weight_study]):
+        return
+    figures = {"accuracy": ("Accuracy", percent), "n_features": ("Features", whole), "fitness": ("Fitness", decimal)}
+    columns = [Column.number(label, key, show) for key, (label, show) in figures.items()]
+    columns.insert(0, Column.number("WA", "accuracy_weight", tenths))
+    note = "One search for each weight of the score (WA); the weight of the feature term is 1 - WA."
+    yield RecordTable(records, columns, "The weight study", note, csv="weight_study", half=True)
+    for key, (label, _) in figures.items():
+        line = Series([row["accuracy_weight"] for row in records], [row[key] for row in records], style="joined")
+        yield Plot(label, Axis("WA"), Axis(label), [line], name=f"{label.lower()}_by_wa", half=True)
 
 
 def _exports(result: Reproduction) -> list[Block]:
@@ -198,5 +152,9 @@ def _exports(result: Reproduction) -> list[Block]:
                 yield from ({**where, **record} for record in records_of(each.evaluation))
 
     names = dict.fromkeys(experiment.name for experiment in result.experiments)
-    predictions = (Export(f"predictions_{name}", lines(prediction_records, name)) for name in names)
-    return [Export("experiments", map(_record, result.experiments)), Export("folds", lines(fold_records)), *predictions]
+    predictions = (csv_only(f"predictions_{name}", lines(prediction_records, name)) for name in names)
+    return [
+        csv_only("experiments", map(_record, result.experiments)),
+        csv_only("folds", lines(fold_records)),
+        *predictions,
+    ]

@@ -1,81 +1,112 @@
 """How a run went, and what it takes to repeat it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePath
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
-from gasvm_gpu.evaluation.results import Provenance
-from gasvm_gpu.report.content import Axis, Block, Export, Facts, Paragraph, Plot, Record, Series
-from gasvm_gpu.report.formats import amount, name
+from gasvm_gpu.driver.steps import Stop
+from gasvm_gpu.evaluation.results import changed_settings, model_figures
+from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series, csv_only, facts
+from gasvm_gpu.report.feature_blocks import cost_of
+from gasvm_gpu.report.formats import significant, whole
+from gasvm_gpu.report.targets import VIEWS, Run
+from gasvm_gpu.wording import counted
 
-_LONGEST_SETTING = 600  # the costs of a few dozen features; settings.csv has any setting whole
-_STEERED = "These scores steered the search, so they are optimistic: they are not the accuracy on new rows."
-_NOT_THE_LAST = "The winner need not be the last generation's fittest chromosome."
-
-
-def subject(action: str, provenance: Provenance) -> str:
-    return f"{action} on {PurePath(provenance.source).name}" if provenance.source else action
-
-
-def cost_in_words(cost: float | None, provenance: Provenance, averaged: str = "") -> list[Paragraph]:
-    if cost is None:
-        return []
-    costs = provenance.settings["feature_costs"]
-    of_all = f", against {amount(sum(costs.values()))} for all" if isinstance(costs, dict) else ""
-    return [Paragraph(f"The chosen features cost {amount(cost)}{averaged}{of_all}.")]
+_ENDINGS: dict[str, str] = {
+    Stop.GENERATIONS: "the limit",
+    Stop.PATIENCE: "until fitness stopped rising",
+    Stop.NO_GAIN: "until the validated score stopped rising",
+    Stop.TIME: "until time ran out",
+}
 
 
-def convergence_plots(histories: Sequence[pd.DataFrame]) -> list[Block]:
+def notices(run: Run) -> list[Block]:
+    """The terminal had these as warnings, and the answer has that of the metrics."""
+    shown = run.view and run.view.metrics.warning
+    return [Paragraph.warning(f"{text}.", terminal=False) for text in run.notices if text != shown]
+
+
+def early_end(run: Run) -> Iterator[Paragraph]:
+    if run.search and not len(run.search.found.history):
+        yield Paragraph.warning("the search ended within its first generation, so the model is barely tuned.")
+    elif run.search and run.search.found.stop == Stop.INTERRUPT:
+        yield Paragraph.warning("the search was interrupted; this is its best so far.")
+
+
+def parameters(run: Run) -> Iterator[Block]:
+    if model := run.model:
+        found, kernel = model.found, model.machine.kernel
+        gamma = found.gamma if "gamma" in kernel.uses else None
+        numbers = {"C": found.C, "gamma": gamma, "epsilon": found.epsilon, "Threshold": model.threshold}
+        values = {
+            "Target": model.origin.target,
+            **VIEWS[model.settings.task].model_summary(model)[1],
+            "Kernel": kernel.name,
+            **{label: significant(value) for label, value in numbers.items() if value is not None},
+            "Scaling": found.scaling,
+            "Support vectors": whole(len(model.machine.vectors)),
+            "Search": f"{counted(len(found.history), 'generation')} ({_ENDINGS.get(found.stop, 'until stopped')})",
+        }
+        yield facts(values, title="Parameters", half=True)
+    if origin := run.provenance:
+        changed, ran = origin.changed, {"seed": origin.seed, "engine": origin.engine}
+    elif model:
+        changed, ran = changed_settings(model.settings), picked(model.found, "seed engine")
+    yield facts(_written(changed | ran), title="Settings", note="All others are at their defaults.", half=True)
+
+
+def convergence(run: Run) -> Iterator[Block]:
     """One search's course, or that of each fold's search with their mean."""
-    histories = [history for history in histories if len(history)]
-    if not histories:
-        return [Paragraph("No generation was completed, so there is no course to show.", terminal=False)]
-    fitness, sizes = (list(_courses(histories, key)) for key in ("best_fitness", "n_features"))
-    if len(histories) == 1:
-        fitness.insert(0, Series(histories[0]["generation"], histories[0]["mean_fitness"], "Population's mean", "grey"))
-    x = Axis("Generation", "count")
-    return [
-        Plot("Fitness (optimistic)", x, Axis("Fitness"), fitness, _STEERED, "convergence", half=True),
-        Plot("Features in use", x, Axis("Features", "count"), sizes, _NOT_THE_LAST, "subset_size", half=True),
-    ]
+    searches = [(picked(fold, "repeat fold"), fold.history) for fold in run.evaluation.folds] if run.evaluation else []
+    searches += [({}, run.model.found.history)] if run.model else []
+    if not (histories := [history.set_index("generation") for _, history in searches if len(history)]):
+        return
+    for key, title, y, stem in (
+        ("best_fitness", "Fitness (optimistic)", Axis("Fitness"), "convergence"),
+        ("n_features", "Columns in use", Axis("Columns", "count"), "subset_size"),
+    ):
+        courses = pd.concat([history[key] for history in histories], axis=1)
+        series = [Series(courses.index, course, None, "grey", "faint") for _, course in courses.items()]
+        label = "Fittest chromosome" + ", mean of the folds" * (len(series) > 1)
+        mean = Series(courses.index, courses.ffill().mean(axis=1), label)  # a search that stops keeps its last value
+        yield Plot(title, Axis("Generation", "count"), y, [*series, mean], name=stem, half=True)
+    renamed = ((where, each.rename(columns={"best_score": "optimistic_best_score"})) for where, each in searches)
+    yield csv_only("history", (where | record for where, each in renamed for record in each.to_dict("records")))
 
 
-def _courses(histories: Sequence[pd.DataFrame], key: str) -> Iterator[Series]:
-    courses, label = [history.set_index("generation")[key] for history in histories], "Fittest chromosome"
-    if len(courses) > 1:
-        for index, course in enumerate(courses):
-            yield Series(course.index, course, "Each fold" if index == 0 else None, "grey", "faint")
-        label += ", mean of the folds"
-    mean = pd.concat(courses, axis=1).ffill().mean(axis=1)  # a search that stopped early keeps its last value
-    yield Series(mean.index, mean, label)
+def provenance(run: Run) -> list[Block]:
+    if not (origin := run.provenance):
+        return []
+    data = {"source": origin.source, "rows": origin.n_rows, "columns": len(origin.feature_names)}
+    ran = data | picked(origin, "data_hash seed engine") | {"seconds": round(origin.seconds, 1)}
+    shown = f"{counted(origin.n_rows, 'row')} with the SHA-256 hash {origin.data_hash}; {ran['seconds']} seconds"
+    return provenance_blocks(shown, ran, origin.settings, origin.versions)
 
 
-def history_records(history: pd.DataFrame, where: Record) -> Iterator[Record]:
-    for record in history.rename(columns={"best_score": "optimistic_best_score"}).to_dict("records"):
-        yield {**where, **record}
+def provenance_blocks(shown: str, ran: Record, settings: Record, versions: Mapping[str, str]) -> list[Block]:
+    parts = {"run": ran, "setting": _written(settings), "version": versions}
+    records = ({"kind": kind, "name": key, "value": part[key]} for kind, part in parts.items() for key in part)
+    software = ", ".join(map(" ".join, versions.items()))
+    return [Paragraph(f"{shown}; {software}.", "note", terminal=False), csv_only("settings", records)]
 
 
-def notice_blocks(notices: Sequence[str], shown: str | None) -> list[Block]:
-    """The terminal had these as warnings, and the answer has the one that is `shown`."""
-    return [Paragraph(text, "warning", terminal=False) for text in notices if text != shown]
+def summary(run: Run) -> Iterator[Block]:
+    warning = {"warning": run.view and run.view.metrics.warning}
+    if result := run.evaluation:
+        record = picked(result, "protocol scoring split wilcoxon_p wilcoxon_note") | {"folds": len(result.folds)}
+        record |= picked(result.ga.n_features, "mean std", "n_features_") | {"cost_mean": cost_of(run)}
+        yield csv_only("summary", [record | picked(result, "stability") | warning])
+    elif search := run.search:
+        record = {key: value for key, value in model_figures(search.model).items() if key != "weights"}
+        record |= {"n_features": len(record.pop("selected")), "optimistic_search_score": record.pop("search_score")}
+        record |= {"cost": cost_of(run), "evaluations": search.found.evaluations, "search_rows": search.n_search_rows}
+        yield csv_only("summary", [record | picked(search, "split") | warning])
 
 
-def provenance_blocks(run: Provenance) -> list[Block]:
-    data = {"source": run.source, "rows": run.n_rows, "columns": len(run.feature_names)}
-    facts = data | picked(run, "data_hash seed engine") | {"seconds": round(run.seconds, 1)}
-    return settings_blocks(facts, run.settings, run.versions)
-
-
-def settings_blocks(run: Record, settings: Record, versions: Mapping[str, str]) -> list[Block]:
-    shown = {key: str(value) for key, value in run.items() if value is not None}
-    written = {
+def _written(settings: Record) -> dict[str, str]:
+    return {
         key: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
         for key, value in settings.items()
     }
-    parts = {"run": run, "setting": written, "version": versions}
-    records = ({"kind": kind, "name": key, "value": part[key]} for kind, part in parts.items() for key in part)
-    facts = {**shown, **versions}, {key: name(value, _LONGEST_SETTING) for key, value in written.items()}
-    return [*(Facts(values, terminal=False, half=True) for values in facts), Export("settings", records)]

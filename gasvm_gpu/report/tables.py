@@ -11,7 +11,7 @@ from gasvm_gpu.evaluation.results import SearchResult
 from gasvm_gpu.files.atomic import PathLike, replacing
 from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.report import figures
-from gasvm_gpu.report.content import Export, Record, RecordTable
+from gasvm_gpu.report.content import Record, RecordTable
 from gasvm_gpu.report.methods import methods_text
 from gasvm_gpu.report.reports import report_of
 
@@ -23,7 +23,7 @@ def write_results(result: Any, folder: PathLike) -> None:
     report = report_of(result)
     Path(folder).mkdir(parents=True, exist_ok=True)
     for block in report.blocks:
-        if isinstance(block, RecordTable | Export) and block.csv:
+        if isinstance(block, RecordTable) and block.csv:
             records = map(_marked, block.records) if report.caveat else iter(block.records)
             _write_csv(Path(folder, f"{block.csv}.csv"), records)
     others = {

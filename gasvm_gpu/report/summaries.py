@@ -1,12 +1,17 @@
-"""How a table was read, for `gasvm inspect`."""
+"""What `gasvm inspect` says of a table or a model, in JSON's types and for people."""
 
 from collections import Counter
 from typing import Any
 
+from gasvm_gpu.core.identity import described
+from gasvm_gpu.core.json_types import as_json, picked
+from gasvm_gpu.evaluation.measuring import front_points
+from gasvm_gpu.evaluation.results import model_figures, model_verdicts
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import LEFT_OUT, Feature
 from gasvm_gpu.features.reading import Dataset, describe
-from gasvm_gpu.report.content import Block, Column, Facts, Paragraph, Record, RecordTable
+from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.report.content import Block, Column, Paragraph, Record, RecordTable, facts
 from gasvm_gpu.report.formats import name, percent, whole
 from gasvm_gpu.report.targets import VIEWS
 from gasvm_gpu.wording import listed
@@ -26,7 +31,7 @@ def table_summary(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
 def table_blocks(summary: Record) -> list[Block]:
     n_rows, records, unlabelled = summary["rows"], summary["columns"], summary["unlabelled_rows"]
     kinds = Counter(record["kind"] for record in records)
-    facts = {
+    values = {
         "Groups": summary["groups"] and whole(summary["groups"]),
         "Rows": whole(n_rows) + (f", after dropping {whole(unlabelled)} with no label" if unlabelled else ""),
         "Target": f"{name(summary['target'])}, {VIEWS[summary['task']].target_in_words(summary)}",
@@ -41,7 +46,7 @@ def table_blocks(summary: Record) -> list[Block]:
     columns = [Column.number("No.", "number", str), Column.text("Column", "name"), kind]
     columns += [Column.number("Missing", "missing"), Column.text("Values", "values")]
     return [
-        Facts({label: fact for label, fact in facts.items() if fact}),
+        facts(values),
         RecordTable(counts, [Column.text("Class", "class"), Column.number("Rows", "rows"), share]),
         RecordTable(records, columns, limit=_MOST_COLUMNS),
         *(Paragraph(f"Notice: {text}") for text in summary["notices"]),
@@ -53,3 +58,21 @@ def values_in_words(feature: Feature) -> str:
     if not feature.width:
         return ""
     return listed(feature.categories) if feature.categories else f"{feature.low:.10g} to {feature.high:.10g}"
+
+
+def model_summary(model: FittedModel) -> dict[str, Any]:
+    """In JSON's types. A key that only another kind of target has is None."""
+    return {
+        "target": model.origin.target,
+        "task": model.settings.task,
+        **dict.fromkeys(("classes", "interval")) | VIEWS[model.settings.task].model_summary(model)[0],
+        **model_figures(model),
+        "verdicts": model_verdicts(model),
+        "columns": [picked(each, "name kind") | {"values": values_in_words(each)} for each in model.selected],
+        "input_columns": len(model.found.support),
+        "probability": model.kind.has_classes and model.calibration is not None,
+        "front": as_json(front_points(model)),
+        "support_vectors": len(model.machine.vectors),
+        **picked(model.found, "engine seed"),
+        "settings": described(model.settings.parameters()),
+    }

@@ -1,0 +1,197 @@
+"""A saved model's answers for a file. Only what the metrics need is kept from one chunk of rows to the next."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION
+from gasvm_gpu.errors import InputError, Message, Notices
+from gasvm_gpu.features.matching import GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
+from gasvm_gpu.features.roles import match_labels, numbers_in, read_groups, read_weights
+from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.report.classes import NOTABLE_LOSS, ClassView
+from gasvm_gpu.report.measurements import MeasurementView
+from gasvm_gpu.report.target_view import Columns
+from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
+from gasvm_gpu.targets.class_metrics import Metrics, Predictions, measure, shortfalls
+from gasvm_gpu.targets.class_scoring import ClassScoring
+from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics, RegressionScoring
+from gasvm_gpu.targets.target import WEIGHTS
+from gasvm_gpu.wording import counted, quoted
+
+_UNKNOWN = -2  # from match_labels
+
+Mask = NDArray[np.bool_]
+
+
+class Tally(ABC):
+    flags: ClassVar[tuple[str, ...]]  # those of `gasvm predict` that only this kind of target takes
+    unusable: ClassVar[str]  # completes "rows whose ...", of a label that cannot be scored
+
+    def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
+        """`given` has the values of `flags`, with None for one that was left out."""
+        self._model, self._notices, self._given = model, notices, given
+        self._labelled: list[Any] = []
+        self._groups: list[NDArray[Any]] = []  # of the labelled rows, as are the weights
+        self._weights: list[pd.Series] = []
+        self._n_rows, self._n_unknown, self._first_unknown = 0, 0, ""
+
+    @abstractmethod
+    def _answers(self, matrix: Floats) -> tuple[Any, Columns]:
+        """The answers, whose truth is yet to be filled in, and those of their columns that were asked for."""
+
+    @abstractmethod
+    def _truth(self, labels: pd.Series) -> tuple[NDArray[Any], Mask, Mask]:
+        """Each row's truth, whether it has one, and whether its label is of no use."""
+
+    @abstractmethod
+    def _measure(self, answers: Any, groups: NDArray[Any] | None, unit: str) -> Any: ...
+
+    def answer(self, chunk: pd.DataFrame) -> pd.DataFrame:
+        """The output's columns for these rows."""
+        features = chunk.drop(columns=[ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN], errors="ignore")
+        answers, columns = self._answers(self._model.matrix(features, self._notices))
+        self._n_rows += len(chunk)
+        if LABEL_COLUMN in chunk:
+            self._keep(answers, chunk)
+        if ID_COLUMN in chunk:
+            name = chunk.attrs["id_name"]
+            columns = {f"{name}_id" if name in columns else name: chunk[ID_COLUMN].to_numpy()} | columns
+        return pd.DataFrame(columns)
+
+    def finish(self) -> tuple[Any, Any]:
+        """The labelled rows' answers and their metrics, or None for both. It lets go of the rows."""
+        origin, add = self._model.origin, self._notices.add
+        if self._n_unknown:
+            rows = counted(self._n_unknown, "row")
+            add(f"the metrics leave out {rows} whose {self.unusable}, such as {self._first_unknown}")
+        if not self._labelled:
+            return None, None
+        answers, self._labelled = self._labelled[0].joined(self._labelled), []
+        if self._weights:
+            answers = replace(answers, weights=read_weights(pd.concat(self._weights), Message(WEIGHTS)))
+        elif origin.weights:
+            add(f"the metrics count all rows alike; to weigh them by {quoted(origin.weights)}, give --weights")
+        groups, unit = (np.concatenate(self._groups), "groups") if self._groups else (None, "rows")
+        if groups is None and origin.groups:
+            add(f"the intervals take each row as independent; if some share a {quoted(origin.groups)}, give --groups")
+        return answers, self._measure(answers, groups, unit)
+
+    def to_dict(self) -> dict[str, Any]:
+        _, metrics = self.finish()
+        if metrics and metrics.warning:
+            self._notices.add(metrics.warning)
+        counts = {"rows": self._n_rows, "unknown_labels": self._n_unknown}
+        return {"task": self._model.settings.task, **counts, "metrics": metrics and metrics.to_dict()}
+
+    def _keep(self, answers: Any, chunk: pd.DataFrame) -> None:
+        truth, known, unknown = self._truth(chunk[LABEL_COLUMN])
+        if len(strays := chunk[LABEL_COLUMN][unknown]) and not self._n_unknown:
+            self._first_unknown = f"{quoted(strays.iloc[0])} at {strays.index.name} {strays.index[0]}"
+        self._n_unknown += len(strays)
+        if known.any():
+            self._labelled.append(replace(answers, truth=truth)[known])
+            if WEIGHT_COLUMN in chunk:
+                self._weights.append(chunk[WEIGHT_COLUMN][known])
+            if GROUP_COLUMN in chunk:
+                self._groups.append(read_groups(chunk[GROUP_COLUMN][known], "--groups"))
+
+
+class ClassTally(Tally):
+    """The user's --threshold, a probability, takes the place of the model's own rule."""
+
+    flags = ("--decision", "--threshold", "--pos-label")
+    unusable = "label the model does not know and cannot get right"
+
+    def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
+        super().__init__(model, notices, given)
+        self._threshold, label, trained = given["--threshold"], given["--pos-label"], model.settings.pos_label
+        if self._threshold is not None:
+            _check_threshold(model, self._threshold)
+        self._positive = positive_class(model.classes, trained if label is None else label)
+        self._counts, self._n_contradicted, self._lost = np.zeros(len(model.classes), np.int64), 0, 0.0
+
+    def _answers(self, matrix: Floats) -> tuple[Predictions, Columns]:
+        model, decision = self._model, self._model.machine.decision_function(matrix)
+        predicted, chances = model.predicted(decision), model.probabilities(matrix) if model.calibration else None
+        if chances is not None and self._threshold is not None:
+            predicted = np.where(chances[:, self._positive] >= self._threshold, self._positive, 1 - self._positive)
+        elif chances is not None:
+            self._n_contradicted += int(np.count_nonzero(lost := shortfalls(predicted, chances)))
+            self._lost += lost.sum()
+        self._counts += np.bincount(predicted, minlength=len(self._counts))
+        answers = Predictions(model.classes, predicted, predicted, decision, chances)
+        columns = ClassView.answer_columns(answers)
+        decisions = {key: columns.pop(key) for key in list(columns) if key.startswith("decision")}
+        return answers, columns | decisions if self._given["--decision"] else columns
+
+    def _truth(self, labels: pd.Series) -> tuple[NDArray[Any], Mask, Mask]:
+        truth = match_labels(labels, self._model.classes)
+        return truth, truth >= 0, truth == _UNKNOWN
+
+    def finish(self) -> tuple[Any, Any]:
+        if self._lost > NOTABLE_LOSS * self._n_rows:
+            has_threshold = self._model.threshold is not None
+            self._notices.add(_not_likeliest(self._n_contradicted, len(self._counts), has_threshold))
+        return super().finish()
+
+    def _measure(self, answers: Predictions, groups: NDArray[Any] | None, unit: str) -> Metrics:
+        classes, settings = self._model.classes, self._model.settings
+        scoring = settings.scoring if isinstance(settings.scoring, str) else "accuracy"
+        own_rule = self._model.threshold is not None and self._threshold is None
+        if point := OperatingPoint.of(settings, classes) if own_rule else None:  # --pos-label may swap its two rates
+            point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
+        return measure(
+            answers, ClassScoring.resolve(scoring, classes, self._positive), self._positive, groups, unit, point
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))
+        return super().to_dict() | {"counts": counts}
+
+
+def _check_threshold(model: FittedModel, threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"--threshold {threshold:g} is not a probability; give one from 0 to 1")
+    if model.calibration is None:
+        raise InputError("--threshold needs probabilities, and this model has none; search with --probability")
+    if len(model.classes) > 2:
+        raise InputError(f"--threshold is for two classes, and this model has {len(model.classes)}; leave it out")
+
+
+def _not_likeliest(n_rows: int, n_classes: int, has_threshold: bool) -> str:
+    cause = "the model's threshold" if has_threshold else "the SVM's vote, with any class weights"
+    way_out = "give gasvm predict --threshold 0.5" if n_classes == 2 else "take the largest probability"
+    return (
+        f"in {counted(n_rows, 'row')} the prediction is not the likeliest class, since it follows {cause}; "
+        f"for the likeliest, {way_out}"
+    )
+
+
+class MeasurementTally(Tally):
+    flags = ("--interval",)
+    unusable = "target is no number"
+
+    def _answers(self, matrix: Floats) -> tuple[Estimates, Columns]:
+        predicted, coverage = self._model.machine.decision_function(matrix), self._given["--interval"]
+        bounds = None if coverage is None else self._model.intervals(predicted, coverage)
+        answers = Estimates(predicted, predicted, None, bounds)
+        return answers, MeasurementView.answer_columns(answers)
+
+    def _truth(self, labels: pd.Series) -> tuple[Floats, Mask, Mask]:
+        truth, is_word = numbers_in(labels)
+        return truth, ~np.isnan(truth), is_word
+
+    def _measure(self, answers: Estimates, groups: NDArray[Any] | None, unit: str) -> RegressionMetrics:
+        scoring = self._model.settings.scoring
+        rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth)
+        return replace(rule, coverage=self._given["--interval"] or COVERAGE).measure(answers, groups, unit)
+
+
+TALLIES: dict[str, type[Tally]] = {CLASSIFICATION: ClassTally, REGRESSION: MeasurementTally}

@@ -1,0 +1,158 @@
+"""The figures on held-out rows, and in an evaluation the GA beside the other methods."""
+
+import json
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.evaluation.fold_results import Evaluation
+from gasvm_gpu.evaluation.results import HeldOut
+from gasvm_gpu.report.content import (
+    COLOURS,
+    Axis,
+    Block,
+    Column,
+    Paragraph,
+    Plot,
+    Record,
+    RecordTable,
+    Series,
+    csv_only,
+)
+from gasvm_gpu.report.feature_blocks import score_axis
+from gasvm_gpu.report.formats import between, capitalised, joined, name, p_value, score_name
+from gasvm_gpu.report.target_view import INTERVAL, ends
+from gasvm_gpu.report.targets import Run, view_of
+from gasvm_gpu.wording import quoted
+
+SIGNIFICANCE = 0.05
+
+
+def _labels(result: Evaluation) -> dict[str, str]:
+    return {"ga": "GA", "grid": "Grid"} | {method: name(method, 40) for method in result.baselines}
+
+
+def measures(run: Run) -> list[Block]:
+    if not (run.view and (result := run.evaluation)):
+        return run.view.table() if run.view else []
+    figures: dict[str, dict[str, Any]] = {key: {} for key in run.view.measures}
+    for key, record in figures.items():
+        for method, summary in result.methods.items():
+            over_folds, pooled = getattr(summary, key), summary.pooled
+            record |= {f"{method}_mean": over_folds.mean, f"{method}_std": over_folds.std if result.folds[1:] else None}
+            record |= {f"{method}_pooled": getattr(pooled, key), **ends(pooled, key, f"{method}_pooled_")}
+    return run.view.table(figures, {f"{method}_mean": label for method, label in _labels(result).items()})
+
+
+def differences(run: Run) -> Iterator[Block]:
+    if not ((result := run.evaluation) and run.view):
+        return
+    records = [
+        {"method": method, "measure": key, "difference": gap.mean, **picked(gap, "low high p")}
+        for method, gaps in result.differences.items()
+        for key, gap in gaps.items()
+    ]
+    word, show, _ = run.view.measures[key := run.view.leading[-1]]
+    means = {method: {x: each.mean_of(x) for x in (key, "n_features")} for method, each in result.methods.items()}
+    rows = [row | means[row["method"]] for row in records if row["measure"] == key]
+    findings: dict[str, list[str]] = {}
+    for row in rows:
+        clear = row["p"] is not None and row["p"] < SIGNIFICANCE
+        finding = ("better than" if row["difference"] > 0 else "worse than") if clear else "not clearly different from"
+        other = "a grid search with all columns" if row["method"] == "grid" else quoted(row["method"])
+        findings.setdefault(finding, []).append(other)
+    found = ", and ".join(f"{finding} {joined(others)}" for finding, others in findings.items())
+
+    def signed(gap: float | None) -> str:
+        return "+" * (gap is not None and not show(gap).startswith("-")) + show(gap)
+
+    columns = [
+        Column("Method", lambda row: _labels(result)[row["method"]], numeric=False),
+        Column.number("Columns", "n_features"),
+        run.view.column(key),
+        Column.number("GA's lead", "difference", signed),
+    ]
+    if len(result.folds) == 1:
+        yield RecordTable(rows, columns, note="One fold gives no test of whether the methods differ.")
+        return
+    columns += [
+        Column(INTERVAL, lambda row: between(row["low"], row["high"], signed)),
+        Column.number("p", "p", p_value),
+    ]
+    note = (
+        "Nadeau and Bengio's corrected t-test, not adjusted for the number of methods. Against the grid, Wilcoxon's p "
+        f"is {p_value(result.wilcoxon_p)}{f' ({result.wilcoxon_note})' * bool(result.wilcoxon_note)}."
+    )
+    yield Paragraph(f"By {word}, the genetic search (GA) is {found}.")
+    yield from (RecordTable(rows, columns, note=note), csv_only("differences", records))
+
+
+def repeats(run: Run) -> Iterator[Block]:
+    if not ((result := run.evaluation) and run.view and (count := result.folds[-1].repeat) > 1):
+        return
+    word, show, _ = run.view.measures[key := run.view.leading[-1]]
+    means = [mean for mean in result.by_repeat["ga"][key] if mean is not None]
+    extremes = between(min(means, default=None), max(means, default=None), show)
+    yield Paragraph(f"Over {count} repeats on the same rows, with new folds and seeds, the GA's {word} is {extremes}.")
+    lines = (
+        {"method": method, "repeat": repeat + 1, **{measure: each[repeat] for measure, each in by_measure.items()}}
+        for method, by_measure in result.by_repeat.items()
+        for repeat in range(count)
+    )
+    yield csv_only("repeats", lines)
+
+
+def folds(run: Run) -> Iterator[Block]:
+    if not (result := run.evaluation):
+        return
+    yield csv_only("folds", fold_records(result))
+    numbers = range(1, len(result.folds) + 1)
+    series = [
+        Series(numbers, result.figures(method, "score"), label, colour, "points" if method == "ga" else "rings")
+        for (method, label), colour in zip(_labels(result).items(), cycle(COLOURS), strict=False)
+    ]
+    if len(numbers) > 1:
+        title = f"{capitalised(score_name(run.scoring))} in each fold"
+        yield Plot(title, Axis("Fold", "count"), score_axis(run.scoring), series[::-1], name="folds")
+
+
+def errors(run: Run) -> Iterator[Block]:
+    if run.view and (result := run.evaluation):
+        count, parts = result.folds[-1].repeat, [fold.ga.held_out.predictions for fold in result.folds]
+        note = "The GA, in all folds together" + f"; a row counts once in each of {count} repeats" * (count > 1)
+        methods = {label: result.methods[method].pooled for method, label in _labels(result).items()}
+        yield from run.view.error_blocks(parts[0].joined(parts), methods, f"{note}.")
+        yield csv_only("predictions", prediction_records(result))
+    elif run.view and run.search and (held := run.search.holdout):
+        yield from run.view.error_blocks(held.predictions, {"Model": held.metrics})
+        yield csv_only("predictions", _answers({"fold": 1}, held, {}))
+
+
+def fold_records(result: Evaluation) -> Iterator[Record]:
+    for fold in result.folds:
+        record = picked(fold, "repeat fold") | {"train_rows": fold.n_train, "test_rows": fold.ga.metrics.n_rows}
+        for method, fit in fold.methods.items():
+            record |= picked(fit.metrics, " ".join(("score", *fit.metrics.FIGURES)), f"{method}_")
+        for method, winner in (("ga", fold.ga), ("grid", fold.grid)):
+            record |= picked(winner, "C gamma threshold kernel epsilon", f"{method}_")
+            record[f"{method}_n_features"] = len(winner.selected)
+            record[f"{method}_optimistic_search_score"] = winner.search_score
+        record |= {f"{method}_tuned": json.dumps(fit.tuned) for method, fit in fold.baselines.items()}
+        yield record | {"seed": fold.seed, "generations": len(fold.history)}
+
+
+def prediction_records(result: Evaluation) -> Iterator[Record]:
+    for fold in result.folds:
+        others = {method: fit.held_out for method, fit in fold.methods.items() if method != "ga"}
+        yield from _answers(picked(fold, "repeat fold"), fold.ga.held_out, others)
+
+
+def _answers(where: dict[str, int], ours: HeldOut, others: dict[str, HeldOut]) -> Iterator[Record]:
+    """A line for each held-out row, with the other methods' answers beside ours."""
+    view = view_of(ours.metrics)
+    columns = {"row": ours.row_ids, **view.truth_column(ours.predictions), **view.answer_columns(ours.predictions)}
+    for method, theirs in others.items():
+        columns |= {f"{method}_{key}": values for key, values in view.answer_columns(theirs.predictions).items()}
+    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+        yield where | dict(zip(columns, values, strict=True))
