@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 MISSING = "n/a"
 _LONGEST_NAME = 120
-_SCORE_NAMES = dict(balanced_accuracy="balanced accuracy", roc_auc="AUC", r2="R²", f1="F1", recall="sensitivity")
+_SCORE_NAMES = {"balanced_accuracy": "balanced accuracy", "recall": "sensitivity"}
+_SCORE_NAMES |= {"roc_auc": "AUC", "r2": "R²", "f1": "F1"}
 # Controls, line breaks, the marks that reorder text, and the surrogates that stand for bytes of a file's name.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -55,7 +55,7 @@ def test_a_search_finds_the_task_and_measures_in_the_targets_units(gasvm, files)
 
 def test_the_terminal_speaks_of_a_regression_in_time_order(gasvm, files):
     done = gasvm("search", files[0], *TINY, "--order-by", "noise", "--ignore", "w", "--kernel", "poly,rbf")
-    assert all(words in done.out for words in ("R² on held-out rows", "RMSE", "epsilon", "guessing the mean"))
+    assert all(words in done.out for words in ("R² on held-out rows", "RMSE", "epsilon", "for guessing"))
     assert "class" not in done.out
 
 

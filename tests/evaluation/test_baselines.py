@@ -78,7 +78,7 @@ def test_text_gaps_seeds_a_threshold_and_repeats_reach_every_view(tmp_path, caps
     assert timeless(result) == timeless(evaluate(model, X, y, **arguments, checkpoint=tmp_path / "kept"))
     assert result.baselines["logit"].sensitivity.mean > 0.85
     print_result(result)
-    assert "By specificity, the GA is" in capsys.readouterr().out
+    assert "By specificity, the genetic search (GA) is" in capsys.readouterr().out
     write_results(result, tmp_path)
     rows, repeats = pd.read_csv(tmp_path / "predictions.csv"), pd.read_csv(tmp_path / "repeats.csv")
     hits = (rows["logit_prediction"] == rows["true_class"]).groupby(rows["repeat"]).mean()

@@ -16,12 +16,17 @@ def page(searched, tmp_path_factory):
 
 def test_the_answer_comes_first_and_the_provenance_last(page, searched):
     result = searched.result
-    scores = f"{result.holdout.metrics.score:.1%} balanced accuracy"
-    headline = f"{scores} on held-out rows, with {len(result.selected)} of 5 features"
-    parts = [headline, "Fitness (optimistic)", "Chosen features", "Confusion matrix", "ROC curve", "Calibration"]
-    parts += ["The best subset at each cost", result.provenance.data_hash, "scikit-learn"]
+    headline = f"{result.holdout.metrics.score:.1%} balanced accuracy on held-out rows, against 50.0% for guessing"
+    parts = [headline, "Chosen columns", "How sure we are", "Confusion matrix", "ROC curve", "Calibration"]
+    parts += ["Parameters", "Settings", "Fitness (optimistic)"]
     places = [page.pieces.index(part) for part in parts]
-    assert places == sorted(places)
+    assert places == sorted(places) and result.provenance.data_hash in page.pieces[-2]
+
+
+def test_the_auc_stands_once_and_only_changed_settings_are_listed(page, searched):
+    assert " ".join(page.pieces).count(f"{searched.result.holdout.metrics.auc:.3f}") == 1
+    assert "population_size" in page.pieces and not {"crossover", "class_weight", "verbose"} & {*page.pieces}
+    assert [piece for piece in page.pieces if "optimistic" in piece] == ["Fitness (optimistic)"]
 
 
 def test_it_needs_no_other_file_and_runs_nothing(page):
@@ -43,4 +48,5 @@ def test_many_classes_get_a_whole_matrix_and_name_their_average(twelve_classes, 
     write_report(twelve_classes, tmp_path / "page.html")
     page = Page(tmp_path / "page.html")
     assert sum(tag == "td" and attributes.get("class") == "count" for tag, attributes in page.tags) == 12 * 12
-    assert {"Commonest errors", "Each class against the rest", "macro, each class against the rest"} <= {*page.pieces}
+    assert {"Commonest errors", "Each class against the rest"} <= {*page.pieces}
+    assert "macro, each class against the rest" in " ".join(page.pieces)

@@ -6,6 +6,7 @@ import pytest
 from rich.cells import cell_len
 
 from gasvm_gpu import evaluate
+from gasvm_gpu.evaluation.measuring import front_points
 from gasvm_gpu.report.content import Column, RecordTable
 from gasvm_gpu.report.terminal import print_blocks, print_metrics, print_result
 from gasvm_gpu.targets.class_metrics import Predictions, measure
@@ -34,10 +35,11 @@ def test_names_stay_text_and_lines_fit(shown, searched):
 
 def test_the_answer_gives_the_chosen_score_and_the_cost(shown, searched):
     result, words = searched.result, " ".join(shown(searched.result).split())
-    assert f"never saw, balanced accuracy is {result.holdout.metrics.score:.1%} (95% interval " in words
-    assert "gives 50.0%. Its accuracy is" in words
+    metrics = result.holdout.metrics
+    assert f"{metrics.score:.1%} balanced accuracy on held-out rows, against 50.0% for guessing" in words
+    assert "The 95% interval is {:.1%} to {:.1%}.".format(*metrics.intervals["score"]) in words
     cost = sum(result.model.settings.feature_costs[name] for name in result.selected)
-    assert f"The chosen features cost {cost:g}, against 10.5 for all." in words
+    assert f"They cost {cost:g}, against 10.5 for all." in words
 
 
 def test_an_evaluation_gives_the_mean_cost_and_both_methods_scores(shown):
@@ -46,13 +48,15 @@ def test_an_evaluation_gives_the_mean_cost_and_both_methods_scores(shown):
     result = evaluate(quick(scoring="f1", feature_costs=costs), named(X), y, cv=2)
     words = " ".join(shown(result).split())
     cost = np.mean([sum(map(costs.get, fold.ga.selected)) for fold in result.folds])
-    assert f"The chosen features cost {cost:g} on average, against 111 for all." in words
-    assert f"{result.ga.score.mean:.3f} f1, and a grid search with all features {result.grid.score.mean:.3f}" in words
+    assert f"They cost {cost:g} on average, against 111 for all." in words
+    assert f"{result.ga.score.mean:.3f} F1 on held-out" in words and f"Grid 3 {result.grid.score.mean:.3f}" in words
 
 
 def test_with_no_held_out_rows_the_only_scores_are_marked_optimistic(shown, searched):
-    text = shown(replace(searched.result, holdout=None, importance=()))
-    assert "not measured" in text and "optimistic" in text and "Held-out" not in text
+    result = searched.result
+    text = shown(replace(result, holdout=None, importance=(), front=front_points(result.model)))
+    assert "not measured" in text and "optimistic" in text and "Held" not in text
+    assert "optimistic" not in shown(result)
 
 
 def test_many_classes_fit_the_terminal(shown, twelve_classes):
@@ -65,7 +69,7 @@ def test_always_answering_negative_shows_high_accuracy_no_precision_and_the_warn
     answers = Predictions(classes, truth, np.zeros(100, int), np.full(100, -1.0))
     print_metrics(answers, measure(answers, ClassScoring.resolve("accuracy", classes, 1)), stream := io.StringIO())
     words = " ".join(stream.getvalue().split())
-    for part in ("Accuracy 95.0%", "Precision 0.0%", "does not beat always guessing", "TP 0 FN 5", "FP 0 TN 95"):
+    for part in ("95.0% accuracy", "Precision 0.0%", "does not beat always guessing", "TP 0 FN 5", "FP 0 TN 95"):
         assert part in words
 
 
@@ -78,4 +82,4 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped_and_a_long_table_is_c
 
 def test_a_score_that_is_the_auc_is_not_given_twice(shown):
     words = " ".join(shown(evaluate(quick(scoring="roc_auc"), *planted(), cv=2)).split())
-    assert "AUC on held-out rows" in words and words.count("AUC is") == words.count("accuracy is") == 1
+    assert "AUC on held-out rows" in words and " AUC 0." not in words

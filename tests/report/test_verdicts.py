@@ -56,7 +56,7 @@ def test_a_balanced_model_is_of_use_though_the_largest_class_has_more_accuracy()
     truth, decision = [1] * 30 + [0] * 370, [1] * 24 + [-1] * 6 + [1] * 74 + [-1] * 296
     balanced, plain = measured(truth, decision, "balanced_accuracy"), measured(truth, decision)
     assert plain.accuracy < plain.baseline.accuracy
-    assert balanced.warning is None and view_of(balanced).claim(vars(balanced).get) == "80.0% balanced accuracy"
+    assert balanced.warning is None and view_of(balanced).headline("them").startswith("80.0% balanced accuracy")
     assert not plain.verdicts and "does tell the classes apart" in plain.warning
 
 
@@ -97,7 +97,7 @@ def test_probabilities_that_are_too_sure_are_named_and_true_ones_draw_no_note():
     assert sure.verdicts == ["probabilities worse than the base rate"]
     true, shifted = (of_answers(calibrated(truth, decision, expit(decision + shift))) for shift in (0.2, 2))
     assert true.calibration.contradicted and not true.verdicts
-    assert ["likeliest" in view_of(each).probability_blocks()[0].text for each in (true, shifted)] == [False, True]
+    assert ["likeliest" in next(view_of(each).probability_blocks()).text for each in (true, shifted)] == [False, True]
 
 
 def test_digits_below_the_solvers_tolerance_rank_only_another_models_rows():
