@@ -1,34 +1,28 @@
 """From a table to the matrix that the SVM sees, in the same way for training and for prediction."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.features.kinds import (
-    KINDS,
-    NUMBER_KINDS,
-    Feature,
-    finite_numbers,
-    fit_features,
-    left_out_notices,
-    stray_notice,
-)
+from gasvm_gpu.features.kinds import KINDS, NUMBER_KINDS, Feature, Profile, fit_features, left_out_notices, numbers_at
 from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing
-from gasvm_gpu.features.profiles import Profile
 from gasvm_gpu.features.spectra import preprocessed, spectrum_columns, with_values
 from gasvm_gpu.features.table import Table
-from gasvm_gpu.files.cells import TRUTH, Words, loose, read_numerals, words_of
+from gasvm_gpu.files.cells import loose, read_numerals, words_of
 from gasvm_gpu.files.columns import NAMESAKES, refuse_reordered
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.wording import listed, quoted, suggestion
 
 # Every RBF kernel value is 0 long before this, and its square still fits in a float32.
 FARTHEST = 1e15
+_DAMAGED = "the stored description of the columns is damaged"
+_STORED_TYPES = {name: type(value) for name, value in vars(Feature("", "")).items()} | {"categories": list}
 
 
 @dataclass(frozen=True)
@@ -50,19 +44,13 @@ class Encoding:
         check_shape(table.n_rows, int(starts[-1]), "the encoded table")
         matrix = np.zeros((table.n_rows, starts[-1]))
         is_number = np.array([feature.kind in NUMBER_KINDS for feature in features], dtype=bool)
-        plain = is_number & table.is_numeric[positions]
-        for block in table.blocks(np.flatnonzero(plain)):
-            columns = starts[block]
+        for block in table.blocks(np.flatnonzero(is_number)):
+            columns, some = starts[block], [features[index] for index in block]
             adjacent = columns[-1] - columns[0] + 1 == len(columns)  # a slice is copied much faster
-            scaled = _scaled(table.numbers(positions[block]), [features[index] for index in block])
+            scaled = _scaled(numbers_at(table, positions[block], notices or Notices(), some), some)
             matrix[:, slice(columns[0], columns[-1] + 1) if adjacent else columns] = scaled
-        for index in np.flatnonzero(~plain):
-            feature, out = features[index], matrix[:, starts[index] : starts[index + 1]]
-            if is_number[index]:
-                numbers = _numbers_from_words(table, positions[index], feature, notices or Notices())
-                out[:] = _scaled(numbers[:, None], [feature])
-            else:
-                _write_categories(words_of(table.column(positions[index]), feature.categories), feature, out)
+        for index in np.flatnonzero(~is_number):
+            _write_categories(table.column(positions[index]), features[index], matrix[:, starts[index] :])
         return matrix
 
     def positions(self, table: Table, selected: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
@@ -87,18 +75,15 @@ class Encoding:
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Encoding":
-        keys = isinstance(stored, dict) and set(stored) - {"preprocessing", "profiles"}
-        _require(keys == {"features", "notices", "named"}, "it has the wrong keys")
-        _require(isinstance(stored["named"], bool) and _is_text_list(stored["notices"]), "a value has the wrong type")
-        _require(isinstance(stored["features"], list) and bool(stored["features"]), "it has no columns")
-        features = tuple(_feature_from_dict(feature) for feature in stored["features"])
-        _require(len({feature.name for feature in features}) == len(features), "two columns have the same name")
-        preprocessing = Preprocessing.from_dict(stored.get("preprocessing", NO_PREPROCESSING.to_dict()), len(features))
-        _require(preprocessing is not None, "the preprocessing has an impossible value")
-        profiles = stored.get("profiles", {})
-        _require(isinstance(profiles, dict) and all(map(_is_profile, profiles.values())), "a profile is impossible")
-        profiles = {name: Profile(*numbers) for name, numbers in profiles.items()} or None
-        return cls(features, tuple(stored["notices"]), stored["named"], preprocessing or NO_PREPROCESSING, profiles)
+        match stored:
+            case {"features": [_, *_] as columns, "notices": [*notices], "named": bool(named)}:
+                features, profiles = tuple(map(_stored_feature, columns)), stored.get("profiles", {})
+                steps = Preprocessing.from_dict(stored.get("preprocessing", NO_PREPROCESSING.to_dict()), len(features))
+                are_distinct = len({feature.name for feature in features}) == len(features)
+                if steps and are_distinct and _are(str, notices) and all(map(_is_profile, profiles.values())):
+                    profiles = {name: Profile(*numbers) for name, numbers in profiles.items()}
+                    return cls(features, tuple(notices), named, steps, profiles or None)
+        raise InputError(_DAMAGED)
 
     def _inputs(self, indices: list[int]) -> NDArray[np.intp]:
         columns = np.array(self.preprocessing.columns, np.intp)
@@ -121,9 +106,7 @@ class Encoding:
         return with_values(selected, np.searchsorted(indices, columns[wanted]), values), np.arange(len(indices))
 
     def _indices(self, selected: NDArray[np.bool_] | None) -> list[int]:
-        if selected is None:
-            return list(range(len(self.features)))
-        return np.arange(len(self.features))[np.asarray(selected, dtype=bool)].tolist()
+        return np.arange(len(self.features))[slice(None) if selected is None else np.asarray(selected, bool)].tolist()
 
     def _locate(self, table: Table, indices: list[int]) -> NDArray[np.intp]:
         if table.names is not None:
@@ -191,16 +174,6 @@ def category_codes(words: Sequence[str], categories: Sequence[str]) -> NDArray[n
     return codes
 
 
-def number_blocks(table: Table, encoding: Encoding) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
-    """The features that are numbers, some at a time: their positions and values. `encoding` was fitted on `table`."""
-    used = np.array([feature.kind in NUMBER_KINDS for feature in encoding.features])
-    for block in table.blocks(np.flatnonzero(used & table.is_numeric)):
-        yield block, table.numbers(block)
-    for position in np.flatnonzero(used & ~table.is_numeric).tolist():
-        words = words_of(table.column(position))
-        yield np.array([position]), words.per_row(numbers_of(words, encoding.features[position]), np.nan)[:, None]
-
-
 def _scaled(numbers: NDArray[np.float64], features: list[Feature]) -> NDArray[np.float64]:
     """Works in place on `numbers`, (rows, features)."""
     low, high, fill = np.array([(feature.low, feature.high, feature.fill) for feature in features]).T
@@ -213,26 +186,9 @@ def _scaled(numbers: NDArray[np.float64], features: list[Feature]) -> NDArray[np
     return np.clip(numbers, -FARTHEST, FARTHEST, out=numbers)
 
 
-def numbers_of(words: Words, feature: Feature) -> NDArray[np.float64]:
-    """(distinct words,): yes and no are numbers too, where the feature ran from 0 to 1."""
-    numbers = words.numbers()
-    if (feature.low, feature.high) == (0, 1) and not feature.strays:
-        for code in np.flatnonzero(np.isnan(numbers)):
-            numbers[code] = TRUTH.get(words.distinct[code].casefold(), np.nan)
-    return numbers
-
-
-def _numbers_from_words(table: Table, position: int, feature: Feature, notices: Notices) -> NDArray[np.float64]:
-    words = words_of(table.column(position))
-    column = finite_numbers(table, position, words, numbers_of(words, feature))
-    strays = np.flatnonzero(np.isnan(column) & (words.codes >= 0))
-    if len(strays) and not feature.strays:  # otherwise the training notices have said so already
-        notices.add(stray_notice(table, position, words, strays))
-    return column
-
-
-def _write_categories(words: Words, feature: Feature, out: NDArray[np.float64]) -> None:
+def _write_categories(column: pd.Series, feature: Feature, out: NDArray[np.float64]) -> None:
     """A gap or an unseen category is equally far from every known category."""
+    words = words_of(column, feature.categories)
     codes = words.per_row(category_codes(words.distinct, feature.categories), -1)
     if len(feature.categories) == 2:
         out[:, 0] = np.where(codes < 0, 0.5, codes)
@@ -241,37 +197,20 @@ def _write_categories(words: Words, feature: Feature, out: NDArray[np.float64]) 
         out[rows, codes[rows]] = 1.0
 
 
-_FEATURE_KEYS = {each.name for each in fields(Feature)}
+def _stored_feature(stored: dict[str, Any]) -> Feature:
+    if {name: type(value) for name, value in stored.items()} == _STORED_TYPES and _are(str, stored["categories"]):
+        feature = Feature(**stored | {"categories": (words := tuple(stored["categories"]))})
+        has_scale = -math.inf < feature.low <= feature.fill <= feature.high < math.inf and feature.low < feature.high
+        has_words = len(set(words)) == len(words) and bool(words) == (feature.kind == "categorical")
+        if feature.kind in KINDS and has_scale and has_words and min(feature.missing, feature.strays) >= 0:
+            return feature
+    raise InputError(f"{_DAMAGED}: column {quoted(stored.get('name'))} has an impossible value")
 
 
-def _feature_from_dict(stored: Any) -> Feature:
-    _require(isinstance(stored, dict) and set(stored) == _FEATURE_KEYS, "a column has the wrong keys")
-    counts, scale = (stored["missing"], stored["strays"]), (stored["low"], stored["fill"], stored["high"])
-    categories = stored["categories"]
-    valid = (
-        isinstance(stored["name"], str)
-        and stored["kind"] in KINDS
-        and all(type(count) is int and count >= 0 for count in counts)
-        and all(type(value) is float and math.isfinite(value) for value in scale)
-        and scale[0] <= scale[1] <= scale[2]
-        and scale[0] < scale[2]
-        and _is_text_list(categories)
-        and len(set(categories)) == len(categories)
-        and bool(categories) == (stored["kind"] == "categorical")
-    )
-    _require(valid, f"column {quoted(stored['name'])} has an impossible value")
-    return Feature(**stored | {"categories": tuple(categories)})
+def _is_profile(numbers: list[float]) -> bool:
+    is_complete = len(numbers) == len(Profile._fields) and _are(float, numbers) and all(map(math.isfinite, numbers))
+    return is_complete and min(numbers[3:]) >= 0 and max(numbers[3:5]) <= 1
 
 
-def _is_profile(value: Any) -> bool:
-    numbers = isinstance(value, list) and all(type(each) is float and math.isfinite(each) for each in value)
-    return numbers and len(value) == len(Profile._fields) and min(value[3:]) >= 0 and max(value[3:5]) <= 1
-
-
-def _is_text_list(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-
-def _require(condition: bool, cause: str) -> None:
-    if not condition:
-        raise InputError(f"the stored description of the columns is damaged: {cause}")
+def _are(kind: type, values: list[Any]) -> bool:
+    return all(isinstance(value, kind) for value in values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.table import Table, infinity_error
-from gasvm_gpu.files.cells import CURRENCY, DATE, ZERO_PADDED, Words, bare, folded, words_of
+from gasvm_gpu.files.cells import CURRENCY, DATE, TRUTH, ZERO_PADDED, Words, bare, folded, words_of
 from gasvm_gpu.wording import counted, listed, quoted
 
 MAX_CATEGORIES = 64
@@ -23,7 +24,7 @@ LEFT_OUT = {
 }
 KINDS = (*NUMBER_KINDS, "categorical", *LEFT_OUT)
 
-_MANY_VALUES = 20
+_MANY_VALUES, _FEW_LETTERS = 20, 8
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,19 @@ class Feature:
         return len(self.categories) if len(self.categories) > 2 else 1
 
 
+class Profile(NamedTuple):
+    """Of a column as it comes, before any preprocessing. Categories count by their codes."""
+
+    low: float
+    median: float
+    high: float
+    gaps: float  # a share of the rows
+    commonest: float  # the share of the commonest value
+    small: float = 0.0  # the first, fifth and ninth deciles of the absolute values other than 0, if known
+    usual: float = 0.0
+    large: float = 0.0
+
+
 def fit_features(table: Table, categorical: Sequence[int]) -> tuple[list[Feature], list[str]]:
     """A feature for each column, and the notices for the user."""
     declared = np.zeros(table.n_columns, dtype=bool)
@@ -65,19 +79,43 @@ def fit_features(table: Table, categorical: Sequence[int]) -> tuple[list[Feature
     return ordered, [*left_out_notices(ordered), *map(str, notices)]
 
 
-def stray_notice(table: Table, position: int, words: Words, rows: NDArray[np.intp]) -> str:
-    examples = ", ".join(f"{quoted(words.distinct[words.codes[row]])} at {table.row_name(row)}" for row in rows[:3])
-    return (
-        f"column {quoted(table.name(position))} is numeric but has {counted(len(rows), 'other value')}, "
-        f"read as missing: {examples}{', ...' if len(rows) > 3 else ''}"
-    )
+def numbers_at(
+    table: Table, positions: NDArray[np.intp], notices: Notices, features: Sequence[Feature] = ()
+) -> NDArray[np.float64]:
+    """(rows, positions): a copy, however the columns are stored. `features` are those that they were in training."""
+    if (plain := table.is_numeric[positions]).all():
+        return table.numbers(positions)
+    values = np.empty((table.n_rows, len(positions)))
+    values[:, plain] = table.numbers(positions[plain])
+    for place in np.flatnonzero(~plain):
+        values[:, place] = _numbers_among_words(table, positions[place], notices, features[place] if features else None)
+    return values
 
 
-def finite_numbers(table: Table, position: int, words: Words, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """(rows,): `numbers` has one value for each distinct word."""
+def number_blocks(table: Table, features: Sequence[Feature]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
+    """The positions and values of the columns that are numbers, some at a time. `features` were fitted on `table`."""
+    for block in table.blocks(np.flatnonzero([feature.kind in NUMBER_KINDS for feature in features])):
+        yield block, numbers_at(table, block, Notices.silent(), [features[place] for place in block.tolist()])
+
+
+def _numbers_among_words(
+    table: Table, position: int, notices: Notices, feature: Feature | None = None
+) -> NDArray[np.float64]:
+    """A word is a gap, but yes and no are numbers where the feature ran from 0 to 1."""
+    words, is_known = words_of(table.column(position)), feature and feature.strays  # training has reported such words
+    numbers = words.numbers()
+    if feature and (feature.low, feature.high) == (0, 1) and not is_known:
+        for code in np.flatnonzero(np.isnan(numbers)):
+            numbers[code] = TRUTH.get(words.distinct[code].casefold(), np.nan)
     column = words.per_row(numbers, np.nan)
     if np.isinf(numbers).any():
         raise infinity_error(table, int(np.isinf(column).argmax()), position)
+    if len(rows := np.flatnonzero(np.isnan(column) & (words.codes >= 0))) and not is_known:
+        examples = ", ".join(f"{quoted(words.distinct[words.codes[row]])} at {table.row_name(row)}" for row in rows[:3])
+        notices.add(
+            f"column {quoted(table.name(position))} is numeric but has {counted(len(rows), 'other value')}, "
+            f"read as missing: {examples}{', ...' if len(rows) > 3 else ''}"
+        )
     return column
 
 
@@ -108,16 +146,11 @@ def _word_feature(table: Table, position: int, declared: bool, notices: Notices)
     if not words.distinct:
         return Feature(name, "empty", missing)
     if not declared and not isinstance(column.dtype, pd.CategoricalDtype):
-        if all(word.casefold() in ("true", "false") for word in words.distinct) and len(words.distinct) > 1:
-            truth = np.array([word.casefold() == "true" for word in words.distinct], dtype=np.float64)
-            return next(_number_features([name], ["boolean"], words.per_row(truth, np.nan)[:, None]))
-        numbers = words.numbers()
-        if _mostly_numbers(words, ~np.isnan(numbers)):
-            values = finite_numbers(table, position, words, numbers)
-            strays = np.flatnonzero(np.isnan(values) & (words.codes >= 0))
-            if len(strays):
-                notices.add(stray_notice(table, position, words, strays))
-            return replace(next(_number_features([name], ["numeric"], values[:, None])), strays=len(strays))
+        is_boolean = len(words.distinct) > 1 and all(word.casefold() in ("true", "false") for word in words.distinct)
+        if is_boolean or _mostly_numbers(words):
+            values = _numbers_among_words(table, position, notices, Feature(name, "boolean") if is_boolean else None)
+            (feature,) = _number_features([name], ["boolean" if is_boolean else "numeric"], values[:, None])
+            return replace(feature, strays=feature.missing - missing)
     kind = "categorical" if declared else _word_kind(words)
     if not declared and kind != "date" and len(words.distinct) > _MANY_VALUES / 2 and _are_amounts(words):
         notices.add(
@@ -145,11 +178,11 @@ def _word_feature(table: Table, position: int, declared: bool, notices: Notices)
     return Feature(name, kind, missing, categories=tuple(sorted(by_frequency[:MAX_CATEGORIES])))
 
 
-def _mostly_numbers(words: Words, is_number: NDArray[np.bool_]) -> bool:
+def _mostly_numbers(words: Words) -> bool:
     """Measurements with stray words, as against codes such as 007 or categories such as 2, 3, 4, "5more"."""
+    counts, is_number = words.counts, ~np.isnan(words.numbers())
     if words.matching(ZERO_PADDED).any() and words.matching(r"^\d+$")[is_number].all():
         return False
-    counts = words.counts
     number_rows, word_rows = counts[is_number].sum(), counts[~is_number].sum()
     if word_rows < number_rows and word_rows <= max(2, counts.sum() / 10):
         return True
@@ -186,9 +219,6 @@ def left_out_notices(features: list[Feature]) -> Iterator[str]:
         if names:
             subject = f"column {listed(names)} is" if len(names) == 1 else f"columns {listed(names)} are"
             yield f"{subject} left out: {reason}"
-
-
-_FEW_LETTERS = 8
 
 
 def usual_spellings(words: Words, notices: Notices, column: str) -> list[str]:

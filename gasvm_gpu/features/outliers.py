@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.features.encoding import Encoding, number_blocks
+from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.kinds import number_blocks
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.wording import listed, quoted
 
@@ -29,7 +30,7 @@ def outliers(table: Table, encoding: Encoding) -> list[Outlier]:
     """The farthest cell of each column that has any, the farthest first. `encoding` was fitted on `table`."""
     found = [
         outlier
-        for positions, numbers in number_blocks(table, encoding)
+        for positions, numbers in number_blocks(table, encoding.features)
         if table.n_rows >= _FEWEST_ROWS
         for column in _stretched(numbers)
         if (outlier := _outlier(int(positions[column]), numbers[:, column]))

@@ -9,10 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.features.kinds import Feature, finite_numbers, stray_notice
+from gasvm_gpu.features.kinds import Feature, numbers_at
 from gasvm_gpu.features.preprocessing import PREPROCESS, Floats, Preprocessing
 from gasvm_gpu.features.table import Table
-from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.wording import counted, listed, quoted
 
@@ -67,12 +66,7 @@ def preprocessed(
 ) -> Floats:
     """(rows, wanted). `positions` are where the table has the columns that `wanted` needs."""
     check_shape(table.n_rows, len(positions), "X")
-    plain = table.is_numeric[positions]
-    values = table.numbers(positions) if plain.all() else np.empty((table.n_rows, len(positions)))
-    if not plain.all():
-        values[:, plain] = table.numbers(positions[plain])
-        for place in np.flatnonzero(~plain):
-            values[:, place] = _numbers_among_words(table, int(positions[place]), notices)
+    values = numbers_at(table, positions, notices)
     if "log2" in preprocessing.steps and (negative := values < 0).any():
         row, place = np.unravel_index(negative.argmax(), negative.shape)
         raise InputError(
@@ -97,11 +91,3 @@ def with_values(table: Table, positions: NDArray[np.intp], values: Floats) -> Ta
     parts = [pd.DataFrame(values, copy=False), table.values.iloc[:, others].reset_index(drop=True)]
     frame = pd.concat(parts, axis=1).iloc[:, np.argsort(np.concatenate([positions, others]))]
     return Table(frame.set_axis(table.values.columns, axis=1).set_axis(table.values.index), table.names, kinds)
-
-
-def _numbers_among_words(table: Table, position: int, notices: Notices) -> Floats:
-    words = words_of(table.column(position))
-    numbers = finite_numbers(table, position, words, words.numbers())
-    if len(strays := np.flatnonzero(np.isnan(numbers) & (words.codes >= 0))):
-        notices.add(stray_notice(table, position, words, strays))
-    return numbers

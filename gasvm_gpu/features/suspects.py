@@ -1,7 +1,7 @@
 """Columns that are usable but would make the reported accuracy too good to hold on new data, or mean nothing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import Message
-from gasvm_gpu.features.encoding import Encoding, number_blocks
+from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.kinds import number_blocks
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.files.columns import LABEL_NAMES, column_number
@@ -42,38 +44,24 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> l
         return [f"the target has {n_classes:,} classes in {len(labels):,} rows, as an id has; choose another target"]
     if table.n_rows < _FEWEST_ROWS:
         return []
-    ids: list[int] = []
-    leaks: list[int] = []
-    days: list[int] = []
-    for block, numbers in number_blocks(table, encoding):
-        days += block[_are_serial_days(numbers) | _are_compact_dates(numbers)].tolist()
-        ids += [block[i] for i in _distinct_integers(numbers) if _is_id(numbers[:, i], table, block[i])]
-        leaks += block[_separates_classes(numbers, labels)].tolist()
-    for position, feature in enumerate(encoding.features):
-        if feature.kind == "categorical" and _names_classes(words_of(table.column(position)).codes + 1, labels):
-            leaks.append(position)
-    if not _beyond_chance(labels, table.n_columns):
-        leaks = []
-    findings = (
-        (days, "looks like dates saved as numbers", "unless it is a measurement"),
-        (
-            [position for position in ids if position not in days],
-            "looks like an id: whole numbers that hardly repeat",
-            "unless it is a measurement",
-        ),
-        (
-            sorted(leaks),
-            "gives the target away: alone, it puts the rows in order"
-            if measured
-            else "gives the label away: alone, it tells the classes apart",
-            "if new rows will not have it",
-        ),
+    ids, days, leaks = np.zeros((3, table.n_columns), bool)
+    for block, numbers in number_blocks(table, encoding.features):
+        ids[block] = _are_ids(numbers, [table.name(place) for place in block.tolist()], block == 0)
+        days[block], leaks[block] = _are_days(numbers), _separates_classes(numbers, labels)
+    for place, feature in enumerate(encoding.features):
+        leaks[place] |= bool(feature.categories) and _names_classes(words_of(table.column(place)).codes + 1, labels)
+    leak = (
+        "target away: alone, it puts the rows in order" if measured else "label away: alone, it tells the classes apart"
     )
+    findings = {
+        "looks like dates saved as numbers; leave it out unless it is a measurement": days,
+        "looks like an id: whole numbers that hardly repeat; leave it out unless it is a measurement": ids & ~days,
+        f"gives the {leak}; leave it out if new rows will not have it": leaks & _beyond_chance(labels, table.n_columns),
+    }
     return [
-        f"{'column' if len(found) == 1 else 'each of the columns'} {listed([table.name(i) for i in found])} {finding}; "
-        f"leave it out {condition}"
-        for found, finding, condition in findings
-        if found
+        f"{'column' if len(names) == 1 else 'each of the columns'} {listed(names)} {finding}"
+        for finding, found in findings.items()
+        if (names := [table.name(place) for place in np.flatnonzero(found).tolist()])
     ]
 
 
@@ -84,86 +72,71 @@ def likelier_target(target: str, features: Iterable[str]) -> str | None:
 
 def doubt_of_target(X: pd.DataFrame, y: pd.Series, n_rows: int, measured: bool = False) -> str | None:
     """Why the last column may not be the label. `n_rows` counts those without one too."""
-    name, n_classes = str(y.name), y.nunique()
+    name, n_values = str(y.name), y.nunique()
     if likelier := likelier_target(name, X.columns):
         return f"there is a column {quoted(likelier)}"
     if len(y) < n_rows / 2:
         return "most of it is empty"
-    if measured:
-        return _doubt_of_measurement(X, y)
-    is_named = any(word in name.casefold() for word in LABEL_NAMES) and not name[-1].isdigit()
-    if not is_named and (alike := _columns_like(X.iloc[:, -_COMPARED_COLUMNS:], y)):
-        n_named = sum(re.sub(r"[\W\d_]", "", other) == re.sub(r"[\W\d_]", "", name) for other in alike)
-        if len(alike) >= 50 or (n_named >= 3 and column_number(name) is None):
-            return Message(f"it is like {len(alike)} of the columns before it, such as {quoted(alike[-1])}", _TURN)
-    is_measured = y.dtype.kind == "i" and n_classes > _MANY_CATEGORIES and not is_named
-    if n_classes > max(10, len(y) / 2) or (is_measured and y.value_counts().min() == 1):
-        return Message(f"it has {n_classes:,} values in {len(y):,} rows", _TURN if is_measured else "")
-    return None
-
-
-def _doubt_of_measurement(X: pd.DataFrame, y: pd.Series) -> str | None:
-    name, values = str(y.name), y.to_numpy()
-    if len(_distinct_integers(values[:, None])) and (_ID_NAME.search(name) or (np.diff(values) == 1).all()):
+    if measured and _are_ids(y.to_numpy()[:, None], [name], np.array([False])).any():
         return "it looks like an id"
-    alike = [other for other in X.columns if re.sub(r"[\W\d_]", "", other) == re.sub(r"[\W\d_]", "", name)]
-    if len(alike) >= 3 and column_number(name) is None:
-        return Message(f"it is named like {len(alike)} of the columns before it, such as {quoted(alike[-1])}", _TURN)
-    others = X.iloc[:: max(1, len(y) // 500), -_COMPARED_COLUMNS:].select_dtypes("number").astype(np.float64)
-    own, theirs = y.quantile([0.1, 0.5, 0.9]).to_numpy(), others.quantile([0.1, 0.5, 0.9]).to_numpy()
-    n_alike = int((np.abs(theirs.T - own) < np.ptp(own) / 5).all(axis=1).sum())
-    if X.dtypes.iloc[0].kind not in "biuf" and n_alike >= max(8, 0.7 * others.shape[1]):
-        return Message(f"its values are spread like those of {n_alike} of the columns before it", _TURN)
+    is_named = any(word in name.casefold() for word in LABEL_NAMES) and not name[-1].isdigit()
+    if not is_named:  # in a table with genes in rows, it is the last of the samples
+        alike = _columns_like(before := X.iloc[:, -_COMPARED_COLUMNS:], y, measured)
+        series = [other for other in (before if measured else alike) if _stem(other) == _stem(name)]
+        many = max(8, 0.7 * (before.shape[1] - 1)) if X.dtypes.iloc[0].kind not in "biuf" else np.inf
+        if len(alike) >= (many if measured else 50) or (len(series) >= 3 and column_number(name) is None):
+            alike = max(alike, series, key=len)
+            return Message(f"it is like {len(alike)} of the columns before it, such as {quoted(alike[-1])}", _TURN)
+    are_counts = y.dtype.kind == "i" and n_values > _MANY_CATEGORIES and not is_named
+    if not measured and (n_values > max(10, len(y) / 2) or (are_counts and y.value_counts().min() == 1)):
+        return Message(f"it has {n_values:,} values in {len(y):,} rows", _TURN if are_counts else "")
     return None
 
 
-def _columns_like(X: pd.DataFrame, y: pd.Series) -> list[str]:
-    """Those that hold the same values, about as often."""
-    step = max(1, len(y) // 500)
-    codes, classes = pd.factorize(y.to_numpy(object)[::step])
-    cells = X.iloc[::step].to_numpy(object)
-    found = pd.Index(classes, dtype=object).get_indexer(pd.Index(cells.ravel(), dtype=object)).reshape(cells.shape)
+def _stem(name: str) -> str:
+    return re.sub(r"[\W\d_]", "", name)
+
+
+def _columns_like(X: pd.DataFrame, y: pd.Series, measured: bool) -> list[str]:
+    """Those that are spread as `y` is, or that hold its classes about as often."""
+    X, y = (each.iloc[:: max(1, len(y) // 500)] for each in (X, y))
+    if measured:
+        own, theirs = (each.astype(float).quantile([0.1, 0.5, 0.9]) for each in (y, X.select_dtypes("number")))
+        return theirs.columns[(theirs.sub(own, axis=0).abs() < np.ptp(own) / 5).all()].tolist()
+    codes, classes = pd.factorize(y.to_numpy(object))
+    cells = pd.Index(X.to_numpy(object).ravel(), dtype=object)
+    found = pd.Index(classes, dtype=object).get_indexer(cells).reshape(X.shape)
     shared = sum(np.minimum((found == code).sum(axis=0), count) for code, count in enumerate(np.bincount(codes)))
     return X.columns[(shared >= 0.75 * len(codes)) & ((found >= 0).mean(axis=0) >= 0.95)].tolist()
 
 
-def _are_serial_days(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """(columns,): whole numbers, not round sums of money, that are all days from 2000 to 2039."""
-    narrow = (np.fmin.reduce(numbers) >= 36526) & (np.fmax.reduce(numbers) <= 51135)
-    filled = np.nan_to_num(numbers[:, narrow], nan=1)
-    narrow[narrow] = (filled % 1 == 0).all(axis=0) & ((filled % 50 == 0).mean(axis=0) < 0.5)
-    return narrow
+def _are_days(numbers: Floats) -> NDArray[np.bool_]:
+    """(columns,): such as 20241231, or a spreadsheet's days from 2000 to 2039, unless they are round sums of money."""
+    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
+    serial, compact = (low >= 36526) & (high <= 51135), (low >= 1900_01_01) & (high <= 2099_12_31)
+    days = np.nan_to_num(numbers[:, serial], nan=1)
+    serial[serial] = (days % 1 == 0).all(axis=0) & ((days % 50 == 0).mean(axis=0) < 0.5)
+    month, day = np.divmod(np.nan_to_num(numbers[:, compact], nan=101) % 10_000, 100)
+    compact[compact] = (np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))).all(axis=0)
+    return serial | compact
 
 
-def _are_compact_dates(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """(columns,): such as 20241231."""
-    narrow = (np.fmin.reduce(numbers) >= 1900_01_01) & (np.fmax.reduce(numbers) <= 2099_12_31)
-    month, day = np.divmod(np.nan_to_num(numbers[:, narrow], nan=101) % 10_000, 100)
-    narrow[narrow] = (np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))).all(axis=0)
-    return narrow
+def _are_ids(numbers: Floats, names: Sequence[str], is_first: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """(columns,): whole numbers that hardly repeat. So do prices, so a name, an order or a size has to speak too."""
+    found = ((numbers == np.floor(numbers)) & (numbers >= 0)).all(axis=0)
+    ordered = np.sort(numbers := numbers[:, found], axis=0)
+    distinct = 1 - (np.diff(ordered, axis=0) == 0).sum(axis=0) / len(ordered)
+    least, low, middle, high, most = ordered[np.linspace(0, len(ordered) - 1, 5).round().astype(np.intp)]
+    named = np.array([bool(_ID_NAME.search(names[place])) for place in np.flatnonzero(found)], bool)
+    counts_rows = (most - least < 1.5 * len(ordered)) & ((distinct == 1) | (len(ordered) >= _FEWEST_ROWS_FOR_RANGES))
+    leading = is_first[found] & ((np.diff(numbers, axis=0) > 0).all(axis=0) | (least >= 10_000) & (middle >= 500_000))
+    huddled = (middle >= 200_000) & (high - low < 0.02 * middle)
+    many_digits = (distinct == 1) & (least >= np.maximum(1e8, most / 10))
+    found[found] = (distinct >= 0.85) & (named | counts_rows | leading | huddled | many_digits)
+    return found
 
 
-def _distinct_integers(numbers: NDArray[np.float64]) -> NDArray[np.intp]:
-    whole = np.flatnonzero(((numbers == np.floor(numbers)) & (numbers >= 0)).all(axis=0))
-    steps = np.diff(np.sort(numbers[:, whole], axis=0), axis=0)
-    return whole[(steps > 0).mean(axis=0) >= 0.85]
-
-
-def _is_id(values: NDArray[np.float64], table: Table, position: int) -> bool:
-    """Prices and counts hardly repeat either, so a name, an order or a place has to speak for it too."""
-    if _ID_NAME.search(table.name(position)):
-        return True
-    never_repeats = len(np.unique(values)) == len(values)
-    counts_rows = np.ptp(values) < 1.5 * len(values) and (never_repeats or len(values) >= _FEWEST_ROWS_FOR_RANGES)
-    rises = position == 0 and (np.diff(values) > 0).all()
-    long_and_first = position == 0 and values.min() >= 10_000 and np.median(values) >= 500_000
-    low, middle, high = np.percentile(values, [25, 50, 75])
-    huddled = middle >= 200_000 and high - low < 0.02 * middle
-    many_digits = never_repeats and values.min() >= max(1e8, values.max() / 10)
-    return bool(counts_rows or huddled or long_and_first or rises or many_digits)
-
-
-def _separates_classes(numbers: NDArray[np.float64], labels: NDArray[np.int32]) -> NDArray[np.bool_]:
+def _separates_classes(numbers: Floats, labels: NDArray[np.int32]) -> NDArray[np.bool_]:
     """(columns,): each class keeps to a range of its own. A class may instead own the gaps."""
     lows, highs = [], []
     for label in np.unique(labels):

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from gasvm_gpu.errors import SearchWarning
-from gasvm_gpu.features.drift import Drift, profiled
+from gasvm_gpu.features.drift import Drift, profiled, profiles_of
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.profiles import profiles_of
 from gasvm_gpu.features.table import as_table
 from tests.tables import quick, quick_regressor
 
