@@ -95,13 +95,10 @@ def blended_classes(table: Table, labels: NDArray[np.int32]) -> list[int]:
     members = {label: np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) >= _PROBES)}
     if len(members) < 2 or not len(numeric := np.flatnonzero(table.is_numeric)[:_BLEND_COLUMNS]):
         return []
-    columns = table.select(numeric, [table.name(place) for place in numeric])
-    shares = {
-        int(label): _share_of_blends(
-            columns.take(rows[:: -(-len(rows) // _BLEND_ROWS)]).numbers(np.arange(len(numeric)))
-        )
-        for label, rows in members.items()
-    }
+    columns, shares = table.select(numeric), {}
+    for label, rows in members.items():
+        some = columns.take(rows[:: -(-len(rows) // _BLEND_ROWS)])
+        shares[int(label)] = _share_of_blends(some.numbers(np.arange(len(numeric))))
     return [label for label, share in shares.items() if share >= _MANY_BLENDS > 4 * min(shares.values())]
 
 
@@ -115,10 +112,11 @@ def _share_of_blends(rows: NDArray[np.float64]) -> float:
         steps = rows - probe
         lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
         nearest = np.flatnonzero(lengths)[np.argsort(lengths[lengths > 0])[:_NEIGHBOURS]]
-        choices = np.log1p(2 * np.abs(steps[nearest]) / grid)
-        n_columns = np.count_nonzero(choices > 2, axis=1)
-        telling = (n_columns >= 3) & (choices.sum(axis=1) - choices.max(axis=1) > np.log(_DIRECTIONS))
         directions = steps[nearest] / lengths[nearest, None]
-        straight = np.where(n_columns >= 6, _NEARLY_STRAIGHT, _STRAIGHT)[telling]
-        blends += bool((directions @ directions[telling].T + 1 < straight).any())
+        bends = (directions @ directions.T).min(axis=0, initial=0) + 1
+        if (bends < _NEARLY_STRAIGHT).any():
+            choices = np.log1p(2 * np.abs(steps[nearest]) / grid)
+            n_columns = np.count_nonzero(choices > 2, axis=1)
+            telling = (n_columns >= 3) & (choices.sum(axis=1) - choices.max(axis=1) > np.log(_DIRECTIONS))
+            blends += bool((telling & (bends < np.where(n_columns >= 6, _NEARLY_STRAIGHT, _STRAIGHT))).any())
     return blends / _PROBES

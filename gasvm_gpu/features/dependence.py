@@ -38,6 +38,7 @@ _PROBES, _MOST_NEIGHBOURS, _MOST_CLUSTERED = 400, 64, 50_000
 _STANDARD_ERRORS = 4
 _RECALLED = 0.4  # the persistence of the target times that of the columns; with less, a neighbour tells little
 _SERIES = 0.8  # columns that persist like this are a series, however the classes are ordered
+_UNRELATED = 0.8  # a mean discord that is near enough to chance
 _GAP = 1.45  # a ratio of distances. On a lattice, such as one of answers yes and no, they grow by up to the root of 2
 _SUBJECT_NAME = re.compile(
     r"(?i)(patient|subject|subj|participant|person|respondent|speaker|donor|pid|mrn"
@@ -117,7 +118,7 @@ def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> 
     n_spread = min(_MOST_COLUMNS, _MOST_CELLS // len(rows), len(places))
     spread = np.linspace(0, places[-1], n_spread).astype(np.intp)
     places = np.union1d(_end_columns(table), spread)
-    part = table.select(places, [table.name(place) for place in places.tolist()]).take(rows)
+    part = table.select(places).take(rows)
     encoding = fit_encoding(part)
     widths = np.array([feature.width for feature in encoding.features])
     used = (widths > 0) & (widths <= _FEWEST_GROUPS)
@@ -146,32 +147,40 @@ def _clearly_below(discords: Floats, others: Floats, share: float) -> bool:
     return bool(discords.mean() < min(share * others.mean(), others.mean() - max(0.1, _STANDARD_ERRORS * error)))
 
 
+def _possible_ids(table: Table, sample: _Sample) -> Iterator[tuple[int, Codes, bool]]:
+    """End columns with many values that repeat: the place, the ranks (-1 for a gap), and whether all are whole."""
+    places = np.array([place for place in _end_columns(table) if sample.features[place].kind != "date"], np.intp)
+    ends = table.select(places).take(sample.rows)
+    numbers = dict(zip(numeric := np.flatnonzero(ends.is_numeric), ends.numbers(numeric).T, strict=True))
+    for end, place in enumerate(places.tolist()):
+        codes = pd.factorize(numbers[end], sort=True)[0] if end in numbers else words_of(ends.column(end)).codes
+        sizes = np.bincount(codes[codes >= 0])
+        if 5 <= len(sizes) < 0.9 * sizes.sum() and sizes.max() <= len(codes) / 3:
+            yield place, codes, end not in numbers or not (numbers[end] % 1 > 0).any()
+
+
 def _by_id(table: Table, sample: _Sample) -> Dependence | None:
     """A column that is named as a subject's id, or else the one that best acts as one."""
-    discord, place = min((_discord_within(table, sample, place), place) for place in _end_columns(table))
-    if discord == np.inf:
-        return None
+    discords = ((_discord_within(table, sample, *each), each[0], each[2]) for each in _possible_ids(table, sample))
+    discord, place, is_whole = min(discords, default=(np.inf, 0, False))
+    # A measurement that is taken once for each subject, such as a height, marks them too, and is still of use.
+    return None if discord == np.inf else _grouped_by(table, place, is_id=is_whole)
+
+
+def _grouped_by(table: Table, place: int, is_id: bool) -> Dependence:
     name, column = table.name(place), table.column(place)
     codes = pd.factorize(column)[0] if table.is_numeric[place] else words_of(column).codes
     groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
-    # A measurement that is taken once for each subject, such as a height, marks them too, and is still of use.
-    is_id = discord < 0 or not table.is_numeric[place] or not (column.dropna().to_numpy(float) % 1).any()
     notice = (
         f"column {quoted(name)} marks {groups.max() + 1:,} subjects with several rows each, so a subject's rows are "
-        f"kept on one side of every split{', and the column is no feature' * bool(is_id)}"
+        f"kept on one side of every split{', and the column is no feature' * is_id}"
     )
     return Dependence(Message(notice, OVERRULE), groups, id_column=name if is_id else None)
 
 
-def _discord_within(table: Table, sample: _Sample, place: int) -> float:
+def _discord_within(table: Table, sample: _Sample, place: int, codes: Codes, is_code: bool) -> float:
     """Of rows that share a value, if the column acts as an id, and else infinite. An id's name puts it below 0."""
-    feature, column = sample.features[place], table.column(place).iloc[sample.rows]
-    is_number = bool(table.is_numeric[place])
-    codes = pd.factorize(column, sort=True)[0] if is_number else words_of(column).codes
-    sizes = np.bincount(codes[codes >= 0])
-    if feature.kind == "date" or not 5 <= len(sizes) < 0.9 * sizes.sum() or sizes.max() > len(codes) / 3:
-        return np.inf
-    is_code = not (is_number and (column.dropna().to_numpy(float) % 1).any())
+    feature, sizes = sample.features[place], np.bincount(codes[codes >= 0])
     if is_code and _SUBJECT_NAME.fullmatch(feature.name):
         return -np.inf
     is_named = is_code and bool(_ID_SUFFIX.search(feature.name))
@@ -182,7 +191,7 @@ def _discord_within(table: Table, sample: _Sample, place: int) -> float:
     pairs = (np.diff(codes[order]) == 0) & (sizes[codes[order[1:]]] < 5 * sizes.mean())  # not a floor or a default
     first, second = order[:-1][pairs], order[1:][pairs]
     strangers = random.choice(order, len(first))
-    if is_number and not is_named:  # a measurement predicts as well from the next value as from the same one
+    if table.is_numeric[place] and not is_named:  # a measurement predicts as well from the next value as from this
         beside = np.where(codes[first] == len(sizes) - 1, -1, 1) + codes[first]
         strangers = order[sizes.cumsum()[beside] - 1 - random.integers(sizes[beside])]
     within, share = sample.discord(first, second), 0.6 if is_named else 0.35
@@ -206,7 +215,7 @@ class _Neighbours:
         self.distances, self.rows = (each[:, 1:] for each in search.kneighbors(sample.matrix[self.probes]))
         self.discords = discords = sample.discord(self.probes[:, None], self.rows)
         self.nearest, self.far = discords[:, 0], discords[:, largest:].ravel()
-        self._middle = discords[:, max(2, largest // 4) : largest // 2 + 1].mean()
+        self.middle = discords[:, max(2, largest // 4) : largest // 2 + 1].mean()
         # Among rows that are spread evenly over D dimensions, `growth` is exponential with mean 1 / D.
         steps = np.diff(np.log(self.distances.clip(1e-6)), axis=1)
         growth = steps * np.arange(1, 2 * largest)
@@ -235,7 +244,7 @@ class _Neighbours:
         if not (1 - far < little and self._dimensions >= dimensions and _clearly_below(self.nearest, self.far, 0.75)):
             return False
         clumping = self._clumping / self._by_chance._clumping
-        return clumping > 1.5 or (clumping > 1.12 and far - self._middle < little)
+        return clumping > 1.5 or (clumping > 1.12 and far - self.middle < little)
 
     def agree_across(self, times: Codes) -> bool:
         """Whether rows that are alike agree about as well when they are far apart in time: the columns do explain."""
@@ -249,6 +258,8 @@ def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence
     cause = "the rows come in small clusters that share their target, as repeated measurements of one subject do"
     way_on = Message("; name each row's subject with ", _GROUPS, OVERRULE)
     if table.n_rows > _MOST_CLUSTERED:
+        if by_column := _by_shared_code(table, sample, near):
+            return by_column
         raise InputError(f"{cause}, and there are too many to find them all", way_on)
     order, unrelated = np.argsort(near.distances, axis=None), (near.nearest.mean() + 3 * near.far.mean()) / 4
     width = near.distances.ravel()[order][np.cumsum(near.discords.ravel()[order] - unrelated).argmin()]
@@ -258,9 +269,21 @@ def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence
     outside = (groups[near.rows] != groups[near.probes, None]).argmax(axis=1)
     still_agree = _clearly_below(near.discords[np.arange(len(outside)), outside], near.far, 0.75)
     if still_agree and near.only_nearest_agree(dimensions=3.5):
-        raise InputError(f"{cause}, and they overlap, so no split can keep them apart", way_on)
+        if by_column := _by_shared_code(table, sample, near):
+            return by_column
+        if near.middle > _UNRELATED:  # otherwise rows agree well beyond a cluster, which is a true pattern
+            raise InputError(f"{cause}, and they overlap, so no split can keep them apart", way_on)
     notice = f"{cause}, so each of the {groups.max() + 1:,} clusters is kept on one side of every split"
     return Dependence(Message(notice, OVERRULE), groups[sample.original])
+
+
+def _by_shared_code(table: Table, sample: _Sample, near: _Neighbours) -> Dependence | None:
+    """Where the clusters cannot be found, a column of codes may still hold each of them whole."""
+    for place, codes, is_whole in _possible_ids(table, sample):
+        is_shared = np.mean(codes[near.probes] == codes[near.rows[:, 0]]) >= 0.95
+        if is_whole and codes.max() >= 9 and is_shared and sample.can_hold_out(codes):
+            return _grouped_by(table, place, is_id=True)
+    return None
 
 
 def _clusters(matrix: Floats, width: float) -> Codes:
@@ -287,12 +310,13 @@ def _by_time(table: Table, sample: _Sample, near: _Neighbours, least: float) -> 
         target, matrix = (pd.DataFrame(x).groupby(moments).mean().to_numpy() for x in (sample.target, sample.matrix))
         if len(target) < _FEWEST_ROWS or (target.shape[1] == 1 and _is_sorted(target).all()):
             continue
-        telling, erratic = _persistence_of_columns(matrix, target), matrix[:, _persistence(matrix) < 0.3]
-        target = _unexplained(target, erratic) if 5 * erratic.shape[1] < len(target) else target
-        lasting = np.average(_persistence(target), weights=target.var(axis=0) + 1e-12)
-        if lasting < _STANDARD_ERRORS / len(target) ** 0.5 or lasting * (1 if name else telling) < least:
+        erratic = matrix[:, _persistence(matrix) < 0.3]
+        rest = _unexplained(target, erratic) if 5 * erratic.shape[1] < len(target) else target
+        lasting = np.average(_persistence(rest), weights=rest.var(axis=0) + 1e-12)
+        if lasting < max(least, _STANDARD_ERRORS / len(target) ** 0.5):
             continue
-        if not name and near.agree_across(moments):
+        telling = _persistence_of_columns(matrix, target)
+        if not name and (lasting * telling < least or near.agree_across(moments)):
             continue
         order = f"in the order of column {quoted(name)}" if name else "as they stand"
         cause = f"{order}, the rows are a series in which each resembles the one before"
@@ -335,10 +359,12 @@ def _persistence(series: Floats) -> Floats:
 def _orders(table: Table, sample: _Sample) -> Iterator[tuple[str, Codes]]:
     """Each column of dates or of row numbers with its ranks, and last the rows' own order, which has no name."""
     for place, feature in sorted(sample.features.items(), key=lambda item: item[1].kind != "date"):
-        column, is_date = table.column(place), feature.kind == "date"
-        counts_rows = feature.high - feature.low == table.n_rows - 1 and column.is_unique
+        is_date = feature.kind == "date"
+        counts_rows = feature.high - feature.low == table.n_rows - 1 and table.column(place).is_unique
         is_time = is_date or (feature.kind == "numeric" and (counts_rows or _TIME_NAME.fullmatch(feature.name)))
-        if is_time and not _BIRTH_NAME.search(feature.name) and not _TIME_OF_DAY.match(str(column.iloc[0])):
+        if not is_time or _BIRTH_NAME.search(feature.name):
+            continue
+        if not _TIME_OF_DAY.match(str((column := table.column(place)).iloc[0])):
             with suppress(InputError):  # gaps, or days that could be months
                 values: Any = read_dates(column, "") if is_date and column.dtype.kind == "O" else column
                 if (times := pd.factorize(values, sort=True)[0]).min() == 0:

@@ -75,9 +75,9 @@ class Table:
         starts = np.linspace(0, self.n_rows - _RUN_ROWS, _RUNS, dtype=np.intp)
         return (starts[:, None] + np.arange(_RUN_ROWS)).ravel()
 
-    def select(self, positions: NDArray[np.intp], names: Sequence[str]) -> "Table":
+    def select(self, positions: NDArray[np.intp], names: Sequence[str] = ()) -> "Table":
         values = self.values.iloc[:, positions] if isinstance(self.values, pd.DataFrame) else self.values[:, positions]
-        return Table(values, tuple(names), self.dtype_kinds[positions])
+        return Table(values, tuple(names or map(self.name, positions.tolist())), self.dtype_kinds[positions])
 
     def column(self, position: int) -> pd.Series:
         if isinstance(self.values, pd.DataFrame):
@@ -125,6 +125,8 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     refuse_duplicates(names or (), "X")
     if any(dtype == np.dtype(object) for dtype in set(frame.dtypes)):
         frame = frame.infer_objects()
+    if len(columns) > len(frame):  # pandas may hold each column apart, which slows every slice; a copy joins them
+        frame = frame.copy()
     table = Table(frame, names, np.array([dtype.kind for dtype in frame.dtypes]))
     if "c" in table.dtype_kinds:
         name = table.name(int(np.argmax(table.dtype_kinds == "c")))

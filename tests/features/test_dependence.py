@@ -144,6 +144,14 @@ def test_of_the_public_tables_only_the_vowels_speakers_are_kept_together(data_di
     assert found == {"vowel.csv": "speaker"}
 
 
+@pytest.mark.parametrize("name", ["vowel", "sonar"])
+def test_a_public_table_is_not_refused_as_a_bare_array_or_in_part(data_dir, name):
+    table = pd.read_csv(data_dir / "paper" / f"{name}.csv")
+    for part in (table, *(table.sample(frac=0.8, random_state=seed) for seed in range(8))):
+        rows = rows_of(part.iloc[:, :-1].to_numpy(), part.iloc[:, -1].to_numpy())
+        assert rows.groups is not None or name == "sonar"
+
+
 def test_every_score_of_noise_is_at_chance_and_the_user_is_told():
     (X, y, _), model = visits(), quick(engine="cpu", independent_rows=False, **RECALLING)
     with pytest.warns(SearchWarning, match="small clusters"):
