@@ -213,7 +213,10 @@ class Driver:
         if self._checkpoint and any(search.share is None for search in computing):
             self._checkpoint.write()  # a final fit may be in C code when the process is ended
         work = [(step, self._clock_for(search)) for search, step in computing.items()]
-        for search, answer in zip(computing, computed(work, self._n_threads, self._poll), strict=True):
+        # CuPy compiles each operation at its first use, which a time limit could not leave out.
+        local = self._settings.scheduler is None and not self._settings.max_time
+        gpu = local and self._engine is not None and self._engine.name in ("cuda", "cuml")
+        for search, answer in zip(computing, computed(work, self._n_threads, self._poll, gpu), strict=True):
             self._advance(
                 search, Stopped(Stop.INTERRUPT) if isinstance(answer, Stopped) and self._interrupted else answer
             )

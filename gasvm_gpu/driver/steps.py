@@ -84,8 +84,9 @@ class Compute:
     It may run on a thread beside other searches' work, where warnings are lost: see `with_notices`.
     """
 
-    function: Callable[[Clock], Any]
+    function: Callable[..., Any]
     alone: bool = False  # as a user's own estimator must be, which may warn, or start threads
+    on_device: bool = False  # if the engine is this machine's GPU, the function is given CuPy after the clock
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ from tests.tables import planted
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
 
 
-def ranks(X, y, which=(filters.alone, filters.together), rows=None, **settings):
+def ranks(X, y, which=(filters.alone, filters.together), rows=None, given=None, **settings):
     """Each gene's best among the filters."""
     rows = np.ones(len(y), bool) if rows is None else rows
-    return filters.rank_genes(stage_of(X, y, **settings), which, rows[None], Clock()).min(axis=(0, 1))
+    return filters.rank_genes(stage_of(X, y, **settings), which, rows[None], Clock(), given=given).min(axis=(0, 1))
 
 
 def test_columns_that_shift_and_columns_that_matter_only_together_come_first():
@@ -34,7 +34,8 @@ def test_relief_sets_the_ten_nearest_misses_against_the_ten_nearest_hits(monkeyp
         for sign, same in ((-1, True), (1, False)):
             nearest = [other for other in others if (y[other] == y[row]) == same][:10]
             expected += sign * np.abs(levels[nearest] - levels[row]).sum(axis=0)
-    assert filters._relief(levels.astype(np.int8), y, Clock()).tolist() == expected.tolist()
+    table = filters.Table(np, Clock(), levels.astype(np.int8), None, y[None], None)
+    assert filters._relief(table, table.levels[None])[0].tolist() == expected.tolist()
 
 
 def test_rows_that_are_only_held_out_have_no_say():
@@ -75,3 +76,22 @@ def test_classes_take_turns_and_a_copy_of_a_column_waits():
 def test_the_first_column_is_the_one_with_the_highest_f_statistic():
     X, y = planted(90, 30, shift=1.0)
     assert ranks(X, y, [filters.alone]).argmin() == f_classif(X, y)[0].argmax()
+
+
+def test_an_order_depends_on_no_held_out_label_and_not_on_which_islands_are_ranked_together(monkeypatch):
+    X, y = planted(60, 70, n_classes=3)
+    islands, both = np.arange(60) % 4 != np.arange(4)[:, None], (filters.alone, filters.together)
+    expected = filters.rank_genes(stage_of(X, y), both, islands, Clock())
+    changed = filters.rank_genes(stage_of(X, np.where(islands[0], y, (y + 1) % 3)), both, islands, Clock())
+    assert (changed[:, 0] == expected[:, 0]).all() and (changed[:, 1] != expected[:, 1]).any()
+    monkeypatch.setattr(filters, "_DISTANCES_AT_ONCE", 1)
+    assert (filters.rank_genes(stage_of(X, y), both, islands, Clock()) == expected).all()
+
+
+def test_given_genes_come_first_and_what_they_explain_counts_for_nothing():
+    X = np.random.default_rng(0).normal(size=(300, 60))
+    y, given = X[:, 5] + 0.4 * X[:, 30] > 0, np.arange(60) == 5
+    X[:, 6], X[:, 7] = X[:, 5] + 0.3 * X[:, 6], 2 * X[:, 5]
+    assert set(ranks(X, y, [filters.alone]).argsort()[:3]) & {5, 7}
+    for which in (filters.alone, filters.together):
+        assert ranks(X, y, [which], given=given).argsort()[:2].tolist() == [5, 30]
