@@ -7,7 +7,7 @@ from gasvm_gpu.notebook import Shown
 
 if TYPE_CHECKING:
     from gasvm_gpu.batch import cross_validate_batch
-    from gasvm_gpu.estimator import GASVMClassifier, GASVMRegressor, load, save
+    from gasvm_gpu.estimator import GASVMClassifier, GASVMRegressor, GASVMSurvival, load, save
     from gasvm_gpu.evaluation.protocols import evaluate
     from gasvm_gpu.export import to_onnx
     from gasvm_gpu.features.reading import read_table
@@ -17,6 +17,7 @@ __version__ = "0.1.0"
 __all__ = [
     "GASVMClassifier",
     "GASVMRegressor",
+    "GASVMSurvival",
     "Strategy",
     "cross_validate_batch",
     "evaluate",
@@ -30,6 +31,7 @@ __all__ = [
 _HOMES = {
     "GASVMClassifier": "estimator",
     "GASVMRegressor": "estimator",
+    "GASVMSurvival": "estimator",
     "Strategy": "search.own_strategy",
     "cross_validate_batch": "batch",
     "evaluate": "evaluation.protocols",

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: the scikit-learn face of a search and of its `FittedModel`."""
+"""What the estimators share: the scikit-learn face of a search and of its `FittedModel`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -210,6 +210,10 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
             given = X if isinstance(X, pd.DataFrame) else table.values
             values = given.iloc[:, positions] if isinstance(given, pd.DataFrame) else given[:, positions]
         return values if isinstance(X, pd.DataFrame) or output != "default" else np.asarray(values)
+
+    def _decisions(self, X: Any) -> NDArray[np.float64]:
+        model = self._fitted()
+        return model.machine.decision_function(model.matrix(X))
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         return self._fitted().found.support

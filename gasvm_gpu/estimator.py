@@ -1,22 +1,23 @@
-"""The two estimators, and the file that keeps one."""
+"""The estimators, and the file that keeps one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from gasvm_gpu.base_estimator import FOUND, GASVM, documented, model_of
 from gasvm_gpu.core.folds import ClassWeight
-from gasvm_gpu.core.settings import CLASSIFICATION, PAPER, REGRESSION
+from gasvm_gpu.core.settings import CLASSIFICATION, PAPER, REGRESSION, SURVIVAL
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.file import read_model, write_model
 from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.targets.survival import Concordance, Survival
 
 
 @documented
@@ -58,12 +59,11 @@ class GASVMClassifier(ClassifierMixin, GASVM):
     def predict(self, X: Any) -> NDArray[Any]:
         """A DataFrame is matched by column name and needs only the selected columns. An array needs all."""
         model = replace(self._fitted(), threshold=self.threshold_)
-        return self.classes_[model.predicted(model.machine.decision_function(model.matrix(X)))]
+        return self.classes_[model.predicted(self._decisions(X))]
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Positive for `classes_[1]`; with more than two classes, a column for each, whose argmax is `predict`."""
-        model = self._fitted()
-        return model.machine.decision_function(model.matrix(X))
+        return self._decisions(X)
 
     @available_if(lambda model: model.probability)
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -102,8 +102,7 @@ class GASVMRegressor(RegressorMixin, GASVM):
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A DataFrame is matched by column name and needs only the selected columns. An array needs all."""
-        model = self._fitted()
-        return model.machine.decision_function(model.matrix(X))
+        return self._decisions(X)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> NDArray[np.float64]:
         """(rows, 2): a low and a high end, between which this share of new rows have their target.
@@ -111,6 +110,46 @@ class GASVMRegressor(RegressorMixin, GASVM):
         They are as wide as held-out errors were at that prediction, and hold for rows like the training rows.
         """
         return self._fitted().intervals(self.predict(X), coverage)
+
+
+@documented
+@dataclass(kw_only=True, repr=False, eq=False)
+class GASVMSurvival(GASVM):
+    """Support vector regression of censored times to an event, whose columns and parameters a genetic algorithm finds.
+
+    `y` is a structured array of the event, true if it was seen, and the time; or a DataFrame of those two columns.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    C_, gamma_ : float
+        On the scaled, selected columns and the standardised logarithm of time.
+    epsilon_ : float
+        In units of that logarithm.
+    {attributes}
+    """
+
+    scoring: str = "concordance"
+    epsilon_range: tuple[float, float] | str = "auto"
+
+    _task = SURVIVAL
+    _found_fields = FOUND | {"epsilon_": "epsilon"}
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """A risk, which is higher for an earlier event."""
+        return self._decisions(X)
+
+    def predict_survival(self, X: Any, horizon: ArrayLike) -> NDArray[np.float64]:
+        """The chance of being free of the event at this time, or a column of them for each of several times."""
+        return self._fitted().calibrated.event_free(self.predict(X), horizon)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Harrell's concordance: 0.5 for a guess and 1 for the right order. NaN if no two rows can be compared."""
+        risks, scoring = self.predict(X), Concordance()
+        return scoring.of(scoring.answers(Survival.of(y, len(risks), sample_weight), risks))
 
 
 def save(model: GASVM, path: PathLike) -> None:
@@ -122,10 +161,10 @@ def save(model: GASVM, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """The GASVMClassifier or GASVMRegressor that `save` or `gasvm search --out` wrote. Nothing in the file is run."""
+    """The estimator that `save` or `gasvm search --out` wrote. Nothing in the file is run."""
     return estimator_of(read_model(path))
 
 
 def estimator_of(model: FittedModel) -> Any:
-    (estimator,) = (each for each in (GASVMClassifier, GASVMRegressor) if each._task == model.settings.task)
+    estimator = {each._task: each for each in (GASVMClassifier, GASVMRegressor, GASVMSurvival)}[model.settings.task]
     return estimator(**model.settings.as_given().parameters())._adopt(model)

@@ -43,6 +43,7 @@ plot_roc = _plotter("roc", "Each method's ROC curve", f"held-out rows of two cla
 plot_calibration = _plotter("calibration", "Probabilities against outcomes", f"{_EVALUATED}, with probability=True")
 plot_predicted = _plotter("predicted", "Predicted against observed values", f"{_EVALUATED}, for a regression")
 plot_residuals = _plotter("residuals", "Errors against predictions", f"{_EVALUATED}, for a regression")
+plot_survival = _plotter("survival", "Kaplan-Meier curves of the risk groups", f"{_EVALUATED}, for survival")
 plot_folds = _plotter("folds", "Each method's score in each outer fold", f"{_EVALUATED}, with two folds or more")
 plot_spectrum = _plotter(
     "spectrum", "The mean spectrum, shaded where chosen", f"{_EVALUATED}, with bands or a spectrum"

@@ -31,6 +31,7 @@ from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.formats import printable
+from gasvm_gpu.targets import Survival
 from gasvm_gpu.targets.classes import known_labels
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -42,6 +43,12 @@ def check_task(model: FittedModel, task: str | None, foreign: Mapping[str, objec
         raise InputError(f"{flag} does not apply to this model, which is a {model.settings.task}; leave it out")
     if task not in (None, model.settings.task):
         raise InputError(f"--task {task} does not fit this model, which is a {model.settings.task}; search anew")
+
+
+def with_event(model: FittedModel, event: str | None) -> FittedModel:
+    """With the name that this file gives to the event column."""
+    check_task(model, None, {} if model.kind is Survival else {"--event": event})
+    return replace(model, origin=replace(model.origin, event=event or model.origin.event))
 
 
 def write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
@@ -93,6 +100,7 @@ def chunks_to_predict(
         model.found.support,
         target=origin.target,
         columns=origin.columns,
+        event=origin.event,
         non_samples=origin.non_samples,
         id_column=id_column,
         notices=notices,
@@ -194,6 +202,7 @@ def _file(
         model.classes,
         target=origin.target,
         columns=origin.columns,
+        event=origin.event,
         label_column=label_column,
         weights=weights,
         trained_weights=origin.weights,

@@ -28,6 +28,7 @@ from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.columns import find_column, find_columns
 from gasvm_gpu.files.label_files import is_cls
 from gasvm_gpu.files.source import ReadOptions, Source
+from gasvm_gpu.targets import Classes
 from gasvm_gpu.wording import quoted
 
 
@@ -63,6 +64,7 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
             target=dataset.target,
             columns=dataset.columns,
             trained_weights=dataset.weights_name,
+            event=dataset.event,
         )
         notices.extend(test.notices, f"{test.name}: ")
         name = dataset.groups_name if split.groups else rows.dependence and rows.dependence.id_column
@@ -78,12 +80,13 @@ def read_data(data: DataFlags, split: SplitFlags) -> Dataset:
     if data.file is not None:
         options, ignore = read_options(data.reading), data.ignore or []
         dataset = read_dataset(
-            data.file, options, data.target, ignore, split.groups, split.order_by, split.weights, data.task
+            data.file, options, data.target, ignore, split.groups, split.order_by, split.weights, data.task, data.event
         )
         return replace(dataset, notices=tuple(map(spelt, dataset.notices)))
-    if data.task == "regression":
-        raise InputError("each --example has classes, so --task regression needs a FILE")
-    if data.target or data.ignore or split.groups or split.order_by or split.weights or data.reading != ReadingFlags():
+    if data.task not in (None, Classes.task):
+        raise InputError(f"each --example has classes, so --task {data.task} needs a FILE")
+    columns = data.target, data.event, data.ignore, split.groups, split.order_by, split.weights
+    if any(columns) or data.reading != ReadingFlags():
         raise InputError("an --example is used as it is; the flags that choose columns or guide reading need a FILE")
     return example_dataset(str(data.example))
 

@@ -78,7 +78,7 @@ _data = partial(option, "Data (a COLUMN is a name, or a number from 1)")
 _output = partial(option, "Output")
 
 _FORMATS = "csv, xlsx, parquet, arff, keel, libsvm, spss, stata, sas, gct, geo or matlab."
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "survival"]
 
 _JSON_HELP = "Print the result as one JSON object."
 JsonFlag = Annotated[bool, typer.Option("--json", help=_JSON_HELP)]  # for a command with no other `OutputFlags`
@@ -103,7 +103,8 @@ class DataFlags:
     file: Path | None = argument("FILE", "A table: CSV, TSV, a workbook, or any other --format.")
     example: str | None = _data("--example", "NAME", "In place of FILE: breast_cancer, digits, iris or wine.")
     target: str | None = _data("--target", "COLUMN", "What to predict. By default, the last column.")
-    task: Task | None = _data("--task", "NAME", "classification or regression. By default, the target decides.")
+    event: str | None = _data("--event", "COLUMN", "For survival: 1 if the time, --target, ended in the event.")
+    task: Task | None = _data("--task", "NAME", "classification, regression or survival. By default, the data decides.")
     ignore: list[str] | None = _data("--ignore", "COLUMNS", "Columns to leave out, as in id,notes or FIRST:LAST.")
     reading: ReadingFlags = ReadingFlags()
 

@@ -15,7 +15,9 @@ from gasvm_gpu.cli.status import told
 
 _FOLDS_HELP = "As for search, for the folds behind probabilities, a threshold and intervals."
 _INTERVAL_HELP = "For a regression: add low and high, which hold this share of new rows, such as 0.9."
-TaskFlag = Annotated[Task | None, typer.Option("--task", metavar="NAME", help="Refuse a model of the other task.")]
+_HORIZON_HELP = "For survival: add the chance of being free of the event at T. May be repeated."
+EventFlag = Annotated[str | None, typer.Option(metavar="COLUMN", help="For survival, if not named as before.")]
+TaskFlag = Annotated[Task | None, typer.Option("--task", metavar="NAME", help="Refuse a model of another task.")]
 _REASONS_HELP = "Add the N columns that move each row's decision most, with their values and signed shares."
 _THRESHOLD_HELP = "Predict the positive class where its probability is at least P."
 
@@ -34,11 +36,13 @@ def predict(
     groups: Annotated[str | None, typer.Option(metavar="COLUMN", help="Rows that count once in intervals.")] = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The rows' weights in the metrics.")] = None,
     interval: Annotated[float | None, typer.Option(metavar="SHARE", help=_INTERVAL_HELP)] = None,
+    horizon: Annotated[list[float] | None, typer.Option(metavar="T", help=_HORIZON_HELP)] = None,
     reasons: Annotated[int | None, typer.Option(metavar="N", min=1, help=_REASONS_HELP)] = None,
+    event: EventFlag = None,
     task: TaskFlag = None,
     json: JsonFlag = False,
 ) -> None:
-    """Predict the class or the target of each row of a table, as CSV.
+    """Predict the class, the target or the risk of each row of a table, as CSV.
 
     Columns are matched by name, and only the selected ones are needed. A model searched with --probability gives each
     class's probability too. If the table has labels, the metrics go to standard error.
@@ -50,8 +54,9 @@ def predict(
     from gasvm_gpu.cli.tallies import TALLIES
     from gasvm_gpu.model.file import read_model
 
-    fitted, notices = read_model(model), told()
+    fitted, notices = answers.with_event(read_model(model), event), told()
     given = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label, "--interval": interval}
+    given["--horizon"] = horizon or None
     kind = TALLIES[fitted.settings.task]
     answers.check_task(fitted, task, {flag: value for flag, value in given.items() if flag not in kind.flags})
     if pos_label is not None:
@@ -90,6 +95,7 @@ def refit(
     order_by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Likewise; by default, the search's.")] = None,
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default, the search's column.")] = None,
     independent_rows: Annotated[bool, typer.Option("--independent-rows", help="As for search.")] = False,
+    event: EventFlag = None,
     task: TaskFlag = None,
     json: JsonFlag = False,
 ) -> None:
@@ -100,7 +106,7 @@ def refit(
     """
     check_outputs([model, file, reading.labels], {"--out": out})
 
-    from gasvm_gpu.cli.answers import check_task, rows_to_refit
+    from gasvm_gpu.cli.answers import check_task, rows_to_refit, with_event
     from gasvm_gpu.files.columns import find_columns
     from gasvm_gpu.model.file import read_model, write_model
     from gasvm_gpu.model.refit import for_refit, refit_model
@@ -108,7 +114,7 @@ def refit(
     from gasvm_gpu.report.terminal import print_result
     from gasvm_gpu.search.own_features import retuned
 
-    earlier, notices = read_model(model), told()
+    earlier, notices = with_event(read_model(model), event), told()
     check_task(earlier, task, {})
     names = earlier.origin.columns or [feature.name for feature in earlier.encoding.features]
     places = chain.from_iterable(find_columns(features or (), names, "--features", str(model)))

@@ -61,7 +61,7 @@ def search(
     groups = split.groups or (inputs.rows.dependence.id_column if inputs.rows.dependence else None)
     roles = groups, split.order_by, dataset.weights_name
     groups, order, weights = (_name_of(column, dataset.columns) for column in roles)
-    origin = Origin(dataset.target, dataset.columns, groups, order, weights, dataset.non_samples)
+    origin = Origin(dataset.target, dataset.columns, groups, order, weights, dataset.non_samples, dataset.event)
     quiet = replace(result.model.settings, verbose=0)
     keep = partial(write_model, replace(result.model, settings=quiet, origin=origin), out) if out else None
     deliver(result, output, {"data": description}, keep)

@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.errors import InputError, Message, Notices
-from gasvm_gpu.features.matching import GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
-from gasvm_gpu.features.roles import match_labels, numbers_in, read_groups, read_weights
+from gasvm_gpu.features.matching import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
+from gasvm_gpu.features.roles import events_in, match_labels, numbers_in, read_groups, read_weights
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.classes import NOTABLE_LOSS, ClassView
 from gasvm_gpu.report.measurements import MeasurementView
@@ -22,6 +22,7 @@ from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
 from gasvm_gpu.targets.class_metrics import Metrics, Predictions, measure, shortfalls
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics, RegressionScoring
+from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted
 
@@ -47,7 +48,7 @@ class Tally(ABC):
         """The answers, whose truth is yet to be filled in, and those of their columns that were asked for."""
 
     @abstractmethod
-    def _truth(self, labels: pd.Series) -> tuple[NDArray[Any], Mask, Mask]:
+    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
         """Each row's truth, whether it has one, and whether its label is of no use."""
 
     @abstractmethod
@@ -55,7 +56,8 @@ class Tally(ABC):
 
     def answer(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """The output's columns for these rows."""
-        features = chunk.drop(columns=[ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN], errors="ignore")
+        roles = [ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN]
+        features = chunk.drop(columns=roles, errors="ignore")
         answers, columns = self._answers(self._model.matrix(features, self._notices))
         self._n_rows += len(chunk)
         if LABEL_COLUMN in chunk:
@@ -91,7 +93,7 @@ class Tally(ABC):
         return {"task": self._model.settings.task, **counts, "metrics": metrics and metrics.to_dict()}
 
     def _keep(self, answers: Any, chunk: pd.DataFrame) -> None:
-        truth, known, unknown = self._truth(chunk[LABEL_COLUMN])
+        truth, known, unknown = self._truth(chunk)
         if len(strays := chunk[LABEL_COLUMN][unknown]) and not self._n_unknown:
             self._first_unknown = f"{quoted(strays.iloc[0])} at {strays.index.name} {strays.index[0]}"
         self._n_unknown += len(strays)
@@ -131,8 +133,8 @@ class ClassTally(Tally):
         decisions = {key: columns.pop(key) for key in list(columns) if key.startswith("decision")}
         return answers, columns | decisions if self._given["--decision"] else columns
 
-    def _truth(self, labels: pd.Series) -> tuple[NDArray[Any], Mask, Mask]:
-        truth = match_labels(labels, self._model.classes)
+    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
+        truth = match_labels(chunk[LABEL_COLUMN], self._model.classes)
         return truth, truth >= 0, truth == _UNKNOWN
 
     def finish(self) -> tuple[Any, Any]:
@@ -184,8 +186,8 @@ class MeasurementTally(Tally):
         answers = Estimates(predicted, predicted, None, bounds)
         return answers, MeasurementView.answer_columns(answers)
 
-    def _truth(self, labels: pd.Series) -> tuple[Floats, Mask, Mask]:
-        truth, is_word = numbers_in(labels)
+    def _truth(self, chunk: pd.DataFrame) -> tuple[Floats, Mask, Mask]:
+        truth, is_word = numbers_in(chunk[LABEL_COLUMN])
         return truth, ~np.isnan(truth), is_word
 
     def _measure(self, answers: Estimates, groups: NDArray[Any] | None, unit: str) -> RegressionMetrics:
@@ -194,4 +196,25 @@ class MeasurementTally(Tally):
         return replace(rule, coverage=self._given["--interval"] or COVERAGE).measure(answers, groups, unit)
 
 
-TALLIES: dict[str, type[Tally]] = {CLASSIFICATION: ClassTally, REGRESSION: MeasurementTally}
+class SurvivalTally(Tally):
+    flags = ("--horizon",)
+    unusable = "time is no number from 0, or whose event is not yes or no"
+
+    def _answers(self, matrix: Floats) -> tuple[Risks, Columns]:
+        risks, horizons = self._model.machine.decision_function(matrix), self._given["--horizon"] or ()
+        chances = {f"event_free_at_{time:g}": self._model.calibrated.event_free(risks, time) for time in horizons}
+        return Risks(outcomes_of(False, risks), risks), {"risk": risks, **chances}
+
+    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
+        times, is_word = numbers_in(chunk[LABEL_COLUMN])
+        if EVENT_COLUMN not in chunk:
+            self._notices.add("the table has times but no event column, so there are no metrics; give --event")
+            return times, np.zeros_like(is_word), np.zeros_like(is_word)
+        known = (times >= 0) & ~np.isnan(events := events_in(chunk[EVENT_COLUMN]))
+        return outcomes_of(events == 1, times), known, is_word | (~known & ~np.isnan(times))
+
+    def _measure(self, answers: Risks, groups: NDArray[Any] | None, unit: str) -> Any:
+        return Concordance().measure(answers, groups, unit)
+
+
+TALLIES: dict[str, type[Tally]] = {CLASSIFICATION: ClassTally, REGRESSION: MeasurementTally, SURVIVAL: SurvivalTally}

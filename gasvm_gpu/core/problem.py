@@ -32,6 +32,11 @@ class Problem:
         return self.labels if self.targets is None else self.targets
 
     @property
+    def strata(self) -> NDArray[np.int32]:
+        """As `Target.strata`."""
+        return self.labels if self.censored is None else self.censored.astype(np.int32)
+
+    @property
     def n_pairs(self) -> int:
         return self.n_classes * (self.n_classes - 1) // 2 if self.targets is None else 1
 

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, Self
 
 ENGINE_NAMES = ("cuda", "cuml", "cpu", "sklearn")
-CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION, REGRESSION, SURVIVAL = "classification", "regression", "survival"
 AUTO_GENERATIONS, GENETIC_POPULATION = 25, 100
 UNCONSTRAINED: dict[str, Any] = dict.fromkeys(
     ("feature_costs", "keep_features", "covariates", "feature_groups", "max_features", "max_fdr", "bands")
@@ -273,5 +273,8 @@ def is_auto(value: object) -> bool:
 
 
 def declared_for(task: str) -> dict[str, Declaration]:
-    own = {name: each for name, each in DECLARED.items() if each.task in (None, task)}
-    return own | {"scoring": replace(own["scoring"], default="r2", paper="r2")} if task == REGRESSION else own
+    """Survival is fitted as a regression, and has its settings."""
+    tasks = None, REGRESSION if task == SURVIVAL else task
+    score = {REGRESSION: "r2", SURVIVAL: "concordance"}.get(task)
+    own = {name: each for name, each in DECLARED.items() if each.task in tasks}
+    return own | {"scoring": replace(own["scoring"], default=score, paper=score)} if score else own

@@ -18,7 +18,8 @@ from sklearn.model_selection import ParameterGrid
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.evaluation.pipelines import seeded
-from gasvm_gpu.targets import Classes, Measurements
+from gasvm_gpu.targets import Classes, Measurements, Survival
+from gasvm_gpu.targets.survival import Cox
 from gasvm_gpu.wording import quoted, suggestion
 
 Points = list[dict[str, Any]]
@@ -159,6 +160,9 @@ USUAL: dict[str, dict[str, Callable[[Floats, NDArray[Any]], Tuning]]] = {
         "forest": partial(_forest, make=ensemble.RandomForestRegressor, shares=[0.33, 1.0]),
         "boosting": partial(_boosting, make=ensemble.HistGradientBoostingRegressor),
     },
+    Survival.task: dict.fromkeys(
+        ("cox", "linear"), lambda X, y: _grid(Cox, alpha=[1e4, 1e3, 300.0, 100.0, 30.0, 10.0, 1.0, 0.1])
+    ),
 }
 
 
@@ -174,7 +178,7 @@ def named_baselines(given: Any) -> dict[str, Any]:
         if not isinstance(name, str) or name.casefold() in ("", "ga", "grid"):
             raise InputError(BASELINES, f" cannot call one {name!r}; give it a name other than 'ga' and 'grid'")
         if isinstance(baseline, str):
-            if baseline not in (usual := list(USUAL[Classes.task])):
+            if baseline not in (usual := [*USUAL[Classes.task], "cox"]):
                 raise InputError(BASELINES, f": no {quoted(baseline)}; {suggestion(baseline, usual, 'usual ones')}")
         elif isinstance(baseline, type) or not {"fit", "predict", "get_params"} <= set(dir(baseline)):
             raise InputError(BASELINES, f": {quoted(name)} is no estimator; give an instance with fit and predict")

@@ -57,7 +57,7 @@ def transformed(steps: Steps, train: Rows, test: Rows, seed: int) -> tuple[Rows,
             names = _names(step.get_feature_names_out(earlier))
     train = _with_table(train, X, names)
     if train.copies is None and any(hasattr(step, "fit_resample") for _, step in steps):  # a sampler may have made some
-        train = replace(train, copies=copied_rows(train.table, train.y))
+        train = replace(train, copies=copied_rows(train.table, train.target.keys))
     return train, _with_table(test, test_X, names)
 
 

@@ -16,13 +16,13 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.evaluation.baselines import USUAL, Fit, Linear, Points, one_by_one
+from gasvm_gpu.evaluation.baselines import BASELINES, USUAL, Fit, Linear, Points, one_by_one
 from gasvm_gpu.evaluation.fold import OuterFold
 from gasvm_gpu.evaluation.fold_results import BaselineFit
 from gasvm_gpu.evaluation.measuring import HeldOutScoring
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
 from gasvm_gpu.features.training import Training, training_rows
-from gasvm_gpu.wording import quoted
+from gasvm_gpu.wording import listed, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +79,14 @@ class Rivals:
         rows = self.fold.train
         check_inner_cv(rows, self.settings.cv)
         splits = inner_splits(rows, self.settings.cv, self.fold.seed)
-        return [(train, test) for train, test in splits if len(pd.unique(rows.y[train])) > 1] or splits
+        return [(train, test) for train, test in splits if len(pd.unique(rows.target.keys[train])) > 1] or splits
 
     def _tuned(self, name: str) -> BaselineFit:
         """With the search's score and weights."""
         (X, test_X), weights = self._encoded, self._training.target.fit_weights(self.settings)
-        fit, points = USUAL[self.settings.task][name](X, self.fold.train.y)
+        if name not in (usual := USUAL[self.settings.task]):
+            raise InputError(BASELINES, f": {quoted(name)} is not for {self.settings.task}; give {listed(list(usual))}")
+        fit, points = usual[name](X, self.fold.train.y)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.filterwarnings("ignore", "[yY] residual is constant")  # PLS has no more to fit
             scores = [self.measuring.scoring.score(each) for each in self._out_of_fold(fit, points, X, weights)]

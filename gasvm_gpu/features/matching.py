@@ -15,7 +15,7 @@ from gasvm_gpu.features.encoding import Encoding, category_codes, missing_column
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
 from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_role
 from gasvm_gpu.features.reading import Dataset, refuse_infinity
-from gasvm_gpu.features.roles import match_labels, read_targets, read_weights
+from gasvm_gpu.features.roles import match_labels, read_survival, read_targets, read_weights
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, joined
 from gasvm_gpu.files.cells import read_numerals, words_of
@@ -31,6 +31,7 @@ LABEL_COLUMN = "\x1flabel"
 GROUP_COLUMN = "\x1fgroup"
 ORDER_COLUMN = "\x1forder"
 WEIGHT_COLUMN = "\x1fweight"
+EVENT_COLUMN = "\x1fevent"
 
 _ID = Setting("id", "")
 _FLAGS = {ID_COLUMN: _ID, LABEL_COLUMN: TARGET, GROUP_COLUMN: GROUPS, ORDER_COLUMN: ORDER_BY, WEIGHT_COLUMN: WEIGHTS}
@@ -54,6 +55,7 @@ def read_chunks(
     weights: Column | None = None,
     trained_weights: str | None = None,
     measured: bool = False,
+    event: str | None = None,
     non_samples: Sequence[str] = (),
 ) -> Iterator[pd.DataFrame]:
     """The file's rows, a run at a time, indexed by line, with the selected features under their training names.
@@ -63,6 +65,7 @@ def read_chunks(
     has it, as LABEL_COLUMN: both as the text that they were. A chunk's `attrs["id_name"]` is the id's name in the file.
     `groups` and `order_by` come as GROUP_COLUMN and ORDER_COLUMN, and `weights`, else `trained_weights`, else any that
     the format declares, as WEIGHT_COLUMN. That and a `measured` target are read as features are, for `numbers_in`.
+    The column `event`, if the file has it, comes as EVENT_COLUMN.
     """
     source, notices = path if isinstance(path, Source) else Source(path, options, streaming=True), notices or Notices()
     selected = np.array([feature.width > 0 for feature in encoding.features]) if selected is None else selected
@@ -93,9 +96,15 @@ def read_chunks(
         refuse_reordered(names, set(contents.namesakes), source.features, source.needed, source.name)
     positions = [place for place in places if place is not None]
 
-    label_place, weight_place = (find_names([name], names)[0] if name else None for name in (target, trained_weights))
+    trained = target, trained_weights, event
+    label_place, weight_place, event_place = (find_names([name], names)[0] if name else None for name in trained)
     label_place = contents.target if label_place is None else label_place
-    kept = {ID_COLUMN: contents.samples, LABEL_COLUMN: label_place, WEIGHT_COLUMN: weight_place}
+    kept = {
+        ID_COLUMN: contents.samples,
+        LABEL_COLUMN: label_place,
+        WEIGHT_COLUMN: weight_place,
+        EVENT_COLUMN: event_place,
+    }
     for role, column in given.items():
         own = find_names([column], contents.header)[0] if isinstance(column, str) else None
         kept[role] = find_role(column, names, contents, source, _FLAGS[role]) if own is None else own
@@ -154,8 +163,13 @@ def read_test_set(
         row_weights = read_weights(X.pop(WEIGHT_COLUMN), Message(f"{source.name}: ", WEIGHTS))
     elif trained_weights := matching.get("trained_weights"):
         source.notices.add(f"there is no column {quoted(trained_weights)}, so these rows count alike")
+    y = pd.Series(labels, X.index, name=target)
+    if event := matching.get("event"):
+        if EVENT_COLUMN not in X:
+            raise source.error(f"has no event column {quoted(event)}; add it, as in training")
+        y = read_survival(y, X.pop(EVENT_COLUMN), source.name, event)
     X = X.reindex(columns=source.features) if selected is None else X
-    y, columns = pd.Series(labels, X.index, name=target), tuple(matching.get("columns") or X.columns)
+    columns = tuple(matching.get("columns") or X.columns)
     dataset = Dataset(source.name, X, y, label, columns, unlabelled=n_unlabelled, weights=row_weights)
     return replace(dataset, notices=tuple(source.notices), sha256=source.sha256())
 

@@ -16,7 +16,7 @@ from gasvm_gpu.files.columns import LABEL_NAMES, TARGET, Column, find_column, fi
 from gasvm_gpu.files.source import LABELS, SEPARATOR, Source
 from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
-IGNORE, GROUPS, ORDER_BY = Setting("ignore", ""), Setting("groups", ""), Setting("order_by", "")
+IGNORE, GROUPS, ORDER_BY, EVENT = (Setting(name, "") for name in ("ignore", "groups", "order_by", "event"))
 _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R fill one in
 _INDEX_NAME = re.compile(r"X(\.\d+)?|index|level_0")  # likewise, but a measurement may have it
 

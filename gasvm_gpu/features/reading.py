@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_places
-from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, suspect_columns
+from gasvm_gpu.features.places import EVENT, GROUPS, ORDER_BY, find_places
+from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, other_half_of_survival, suspect_columns
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import joined
 from gasvm_gpu.files.columns import NAMESAKES, TARGET, Column
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import DECIMAL, LABELS, TRANSPOSE, ReadOptions, Source
-from gasvm_gpu.targets import target_of
+from gasvm_gpu.targets import KINDS, target_of
+from gasvm_gpu.targets.survival import checked_outcomes
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
@@ -31,7 +32,7 @@ _CHOOSES_ANOTHER = Message(TARGET, " chooses another")
 class Dataset:
     name: str  # the file or the example, for messages
     X: pd.DataFrame  # (rows, features), indexed by the line or row of the file, from 1
-    y: pd.Series  # (rows,), with the same index
+    y: Any  # a Series with the same index, or for survival a DataFrame of "event" and "time"
     target: str
     columns: tuple[str, ...]  # all of the file's, in order: how a later file without a header is laid out
     groups: NDArray[Any] | None = None  # (rows,)
@@ -43,6 +44,7 @@ class Dataset:
     weights: NDArray[np.float64] | None = None  # (rows,)
     weights_name: str | None = None  # their column, unless the format itself gives them
     groups_name: str | None = None
+    event: str | None = None  # the column that says whether the target, a time, ended in the event
     non_samples: tuple[str, ...] = ()  # columns of numbers that were left out when the table was turned
 
     @property
@@ -54,6 +56,7 @@ def read_table(
     path: PathLike,
     target: Column | None = None,
     *,
+    event: Column | None = None,
     ignore: Column | Sequence[Column] = (),
     format: str | None = None,
     separator: str | None = None,
@@ -76,6 +79,8 @@ def read_table(
     path : str or path
     target : str or int, optional
         The label column: a name, or a number from 1. By default the last column.
+    event : str or int, optional
+        For survival: the column that says whether the event was seen. `target` is then the time.
     ignore : str, int or a list of them
         Columns to leave out. "FIRST:LAST" is a range.
     format : {"csv", "xlsx", "parquet", "arff", "keel", "libsvm", "spss", "stata", "sas", "gct", "geo", "matlab"}
@@ -102,17 +107,20 @@ def read_table(
     Returns
     -------
     X : DataFrame
-    y : Series
+    y : Series, or with `event` a structured array
     """
     options = ReadOptions(format, separator, decimal, header, skip_rows, encoding, sheet, transpose, labels)
-    if task not in (None, "classification", "regression"):
-        raise InputError(f"task is {task!r}; give 'classification' or 'regression'")
+    if task not in (None, *KINDS):
+        raise InputError(f"task is {task!r}; give one of {listed(list(KINDS))}")
     ignore = [ignore] if isinstance(ignore, str | int) else ignore
-    dataset = _read(Source(path, options), target, ignore, {}, task or "classification")
+    dataset = _read(
+        Source(path, options), target, ignore, {EVENT: event}, task or ("classification" if event is None else None)
+    )
     Notices().extend(dataset.notices, f"{dataset.name}: ")
     if dataset.weights is not None and not return_weights:
         Notices().add(f"{dataset.name} declares row weights; return_weights=True gives them, for sample_weight")
-    return dataset.X.reset_index(drop=True), dataset.y.reset_index(drop=True), *[dataset.weights] * return_weights
+    y = dataset.y.reset_index(drop=True) if event is None else checked_outcomes(dataset.y, len(dataset.y))
+    return dataset.X.reset_index(drop=True), y, *[dataset.weights] * return_weights
 
 
 def read_dataset(
@@ -124,12 +132,14 @@ def read_dataset(
     order_by: Column | None = None,
     weights: Column | None = None,
     task: str | None = "classification",
+    event: Column | None = None,
 ) -> Dataset:
     """A file to train on. The columns of `groups`, `order_by` and `weights` are not features.
 
     Without a `task`, the target decides it.
     """
-    dataset = _read(Source(path, options), target, ignore, {GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights}, task)
+    given = {GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights, EVENT: event}
+    dataset = _read(Source(path, options), target, ignore, given, task)
     try:
         target_of(dataset.y, len(dataset.X), None, dataset.task)
     except InputError as error:
@@ -149,7 +159,16 @@ def read_dataset(
 def _read(
     source: Source, target: Column | None, ignore: Sequence[Column], given: Mapping[Setting, Any], task: str | None
 ) -> Dataset:
-    """`given` has the columns of the groups, the order and the weights."""
+    """`given` has the columns of the groups, the order, the weights and the event."""
+    if (timed := given[EVENT] is not None) != (task == "survival") and task:
+        raise InputError(
+            "survival takes the time as ",
+            TARGET,
+            " and whether it ended in the event as ",
+            EVENT,
+            ", and no other task takes that",
+        )
+    task = "regression" if timed else task  # a time is read as any measurement is
     source.target, source.measured = target, task == "regression"
     file, notices, contents = source.name, source.notices, read_with_labels(source)
     block, names, decimal = joined(contents.blocks), contents.names, contents.decimal_mark(source)
@@ -188,6 +207,10 @@ def _read(
     elif places.is_guessed and (doubt := doubt_of_target(X, y, len(labelled), measured)):
         taken = f"the last column, {quoted(label)}, is taken as the target, although "
         notices.add(taken, doubt, "; ", _CHOOSES_ANOTHER)
+    if not timed and (pair := other_half_of_survival(X, y)):
+        both = "columns {} and {} look like a time and whether it ended in an event".format(*map(quoted, pair))
+        flags = Setting("target", quoted(pair[0])), " and ", Setting("event", quoted(pair[1]))
+        notices.add(f"{both}. If so, a score for predicting one from the other means nothing; give ", *flags)
     if decimal.columns_with_commas and not decimal.given:
         with_commas = listed([names[place] for place in sorted(decimal.columns_with_commas)], 3)
         notices.add(f"commas are read as decimal marks in {with_commas}; ", DECIMAL, " overrides that")
@@ -201,6 +224,11 @@ def _read(
         what, text = Message(f"{file}: ", flag, f" column {quoted(names[place])}"), block.text(place)[labelled]
         if flag == GROUPS:
             found |= {"groups": roles.read_groups(text, what), "groups_name": names[place]}
+        elif flag == EVENT:
+            y = roles.read_survival(y, text, file, names[place])
+            found |= {"event": names[place], "task": "survival"}
+            if "cens" in names[place].casefold():
+                notices.add(f"column {quoted(names[place])} is read as 1 for an event, and 0 for a censored row")
         elif flag == WEIGHTS:
             found |= {"weights": roles.read_weights(numbers(place)[labelled], what), "weights_name": names[place]}
         else:
@@ -238,19 +266,16 @@ def example_dataset(name: str) -> Dataset:
 def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
     """What `gasvm inspect` shows, in JSON's types. `encoding` was fitted on the dataset's columns."""
     rows = target_of(dataset.y, len(dataset.X), dataset.weights, dataset.task)
-    measured = not rows.has_classes
-    counts = dict(zip(map(str, rows.classes.tolist()), np.bincount(rows.labels).tolist(), strict=True))
     return {
         "rows": len(dataset.X),
         "target": dataset.target,
         "task": dataset.task,
-        "classes": None if measured else counts,
-        "values": dataset.y.agg(["min", "max", "mean", "std"]).to_dict() if measured else None,
+        **dict.fromkeys(("classes", "values")) | rows.described(),
         "weights": None if dataset.weights is None else dataset.weights_name or "those that the file declares",
         "columns": [{"name": each.name, "kind": each.kind, "missing": each.missing} for each in encoding.features],
         "unlabelled_rows": dataset.unlabelled,
         "notices": [*dataset.notices, *encoding.notices],
-        "warnings": suspect_columns(as_table(dataset.X), encoding, rows.y if measured else rows.labels),
+        "warnings": suspect_columns(as_table(dataset.X), encoding, rows.labels if rows.values is None else rows.values),
     }
 
 

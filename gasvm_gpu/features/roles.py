@@ -18,6 +18,8 @@ from gasvm_gpu.wording import counted, quoted
 Floats = NDArray[np.float64]
 
 CLASSIFY, REGRESS = (Setting("task", repr(task), f"--task {task}") for task in ("classification", "regression"))
+_EVENTS = dict.fromkeys(("1", "true", "t", "yes", "y", "event", "dead", "died", "deceased"), 1.0)
+_EVENTS |= dict.fromkeys(("0", "false", "f", "no", "n", "censored", "alive", "living"), 0.0)
 _MANY_VALUES = 20
 _FEWEST_NUMBERS = 0.9  # of the filled cells, in a measurement with some stray words
 _WHOLE_WITH_POINT = re.compile(r"^(-?(?:0|[1-9]\d*))\.0+$")
@@ -155,6 +157,22 @@ def read_targets(cells: pd.Series, what: str) -> tuple[Floats, NDArray[np.bool_]
         cause = f"{what} holds text in {_first_of(strays, cells)}, and a regression needs numbers"
         raise InputError(f"{cause}; correct or empty those cells, or give ", CLASSIFY)
     return numbers[~np.isnan(numbers)], ~np.isnan(numbers)
+
+
+def events_in(text: pd.Series) -> Floats:
+    """1 where the event was seen, 0 where the row is censored, and NaN for any other cell."""
+    words = words_of(text)
+    return words.per_row(np.array([_EVENTS.get(_label_in(word).casefold(), np.nan) for word in words.distinct]), np.nan)
+
+
+def read_survival(times: pd.Series, text: pd.Series, file: str, name: str) -> pd.DataFrame:
+    """The events in column `name`, beside their times."""
+    if (strays := np.isnan(events := events_in(text))).any():
+        cause = f"{file}: the event column {quoted(name)} is not yes or no in {_first_of(strays, text)}"
+        raise InputError(f"{cause}; write 1 where the event was seen, and 0 where the row is censored")
+    if (negative := times.to_numpy() < 0).any():
+        raise InputError(f"{file}: the time is negative in {_first_of(negative, times)}; correct or delete those rows")
+    return pd.DataFrame({"event": events == 1, "time": times})
 
 
 def read_weights(cells: pd.Series, what: str) -> Floats:

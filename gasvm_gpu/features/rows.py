@@ -84,7 +84,8 @@ class Rows:
             cells = [values.data, values.indices.astype(np.int64), values.indptr.astype(np.int64)]
         else:
             cells = [values]
-        words = [pd.util.hash_array(np.array(part, dtype=object)) for part in (self.y.astype(str), self.feature_names)]
+        parts = self.target.keys.astype(str), self.feature_names
+        words = [pd.util.hash_array(np.array(part, dtype=object)) for part in parts]
         return digest(*cells, *words, *[self.target.weights] * self.target.weighted)
 
 
@@ -107,7 +108,7 @@ def labelled_rows(
     rows = _rows(table, target, groups, times)
     if settings.independent_rows:
         return rows
-    rows, blends = replace(rows, copies=copied_rows(table, rows.y)), _blends_notice(rows)
+    rows, blends = replace(rows, copies=copied_rows(table, target.keys)), _blends_notice(rows)
     if groups is not None or times is not None or not isinstance(settings.cv, Integral | None):
         found = None if groups is None else column_of_groups(table, groups)
         return replace(rows, dependence=found or (Dependence(blends) if blends else None))
@@ -150,8 +151,8 @@ def users_test_rows(
     training: Rows, X: Any, y: Any, groups: ArrayLike | None = None, weights: ArrayLike | None = None
 ) -> Rows:
     """Rows that are only ever predicted, so they may all have one class."""
-    table, y = as_table(X), np.ravel(y)
-    if len(y) != table.n_rows or pd.isna(y).any():
+    table = as_table(X)
+    if len(y) != table.n_rows or pd.DataFrame(y).isna().any(axis=None):
         raise InputError(f"the test data has {counted(table.n_rows, 'row')}, and each needs one label")
     target = training.target.of(y, len(y), weights)
     target.require_comparable(training.target)

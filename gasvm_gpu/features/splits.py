@@ -55,7 +55,8 @@ def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
 def unseen_test_rows(training: Training, test: Rows, notices: Notices) -> Rows:
     """Without the copies of training rows, and the rows of a subject that was found in training."""
     tables = (as_table(training.encoding.transform(rows.table, notices=Notices.silent())) for rows in (test, training))
-    seen, what = copies_among(next(tables), test.y, next(tables), training.y), "copies of training rows"
+    seen = copies_among(next(tables), test.target.keys, next(tables), training.target.keys)
+    what = "copies of training rows"
     if test.groups is not None and training.dependence and (name := training.dependence.id_column):
         subjects = words_of(training.table.column(training.feature_names.index(name))).distinct
         seen, what = seen | np.isin(test.groups, subjects), f"{what} or share a {quoted(name)} with one"
@@ -115,6 +116,7 @@ def schedule_folds(rows: Rows, settings: Settings, seed: int, notices: Notices) 
         first = folds_of(rows, int(cv), Key(seed, 0))
     else:
         first = given_splits(cv, rows.table.values, rows.y, rows.given_groups)
+    target.require_scorable(first)
     note_dependence(rows, first, notices)
     if not isinstance(cv, Integral) or rows.times is not None:
         return Schedule(weighted(first), deal)

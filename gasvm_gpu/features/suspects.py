@@ -28,6 +28,8 @@ _COMPARED_COLUMNS = 200
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])((id|uid|mrn|index|key|row|serial|unnamed)($|[^a-z])|(no|nr|number)\.?$))|[a-z](Id|ID|No)$"
 )
+_TIME_NAME = re.compile(r"(?i)time|surv|follow|lenfol|duration|days|weeks?$|months|years|^(t|fu|os|[dpr]fs)([\W_]|$)")
+_EVENT_NAME = re.compile(r"(?i)event|stat(us)?$|cens|dea(d|th)|died|alive|vital|relaps|recur|fail|outcome|churn|arrest")
 
 
 def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> list[str]:
@@ -68,6 +70,17 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> l
 def likelier_target(target: str, features: Iterable[str]) -> str | None:
     named = (name for name in (target, *features) if name.casefold() in LABEL_NAMES)
     return None if (first := next(named, target)) == target else first
+
+
+def other_half_of_survival(X: pd.DataFrame, y: pd.Series) -> tuple[str, str] | None:
+    """The names of a follow-up time and of an event, if the target looks like one and a feature like the other."""
+    for name in reversed(X.columns):
+        for time, event in (str(y.name), name), (name, str(y.name)):
+            if _TIME_NAME.search(time) and _EVENT_NAME.search(event):
+                times, events = (X[name] if each == name else y for each in (time, event))
+                if times.dtype.kind in "iuf" and times.min() >= 0 and 2 <= events.nunique() <= 3 < times.nunique():
+                    return time, event
+    return None
 
 
 def doubt_of_target(X: pd.DataFrame, y: pd.Series, n_rows: int, measured: bool = False) -> str | None:

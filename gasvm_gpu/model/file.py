@@ -27,6 +27,8 @@ from gasvm_gpu.targets import KINDS
 
 FORMAT = Format("model", 3)
 
+_ROLES = ("target", "groups", "order", "weights", "event")  # the columns that `Origin` names
+
 Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
 
@@ -67,11 +69,8 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         "kernel": vars(machine.kernel),
         "epsilon": found.epsilon,
         "encoding": model.encoding.to_dict(),
-        "target": model.origin.target,
+        **{name: getattr(model.origin, name) for name in _ROLES},
         "file_columns": model.origin.columns and list(model.origin.columns),
-        "groups": model.origin.groups,
-        "order": model.origin.order,
-        "weights": model.origin.weights,
         "threshold": model.threshold,
         "C": found.C,
         "gamma": machine.gamma,
@@ -123,12 +122,11 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     for name in kind.parameter_names:
         found = replace(found, **dict[str, Any]({name: (value := float(header[name]))}))
         _require(all(0 <= each < math.inf for each in (value, *found.front[name])), name)
-    target, columns = header["target"], header["file_columns"]
-    groups, order, weights, threshold = (header[name] for name in ("groups", "order", "weights", "threshold"))
-    _require(all(isinstance(name, str | None) for name in (target, groups, order, weights)), "a column's name")
+    roles, columns, threshold = {name: header[name] for name in _ROLES}, header["file_columns"], header["threshold"]
+    _require(all(isinstance(name, str | None) for name in roles.values()), "a column's name")
     _require(columns is None or (isinstance(columns, list) and _are_texts(columns)), "file_columns")
     _require(threshold is None or (len(classes) == 2 and math.isfinite(threshold)), "threshold")
-    origin = Origin(target, tuple(columns) if columns else None, groups, order, weights, tuple(header["non_samples"]))
+    origin = Origin(columns=tuple(columns) if columns else None, non_samples=tuple(header["non_samples"]), **roles)
     _require(_are_texts(origin.non_samples), "non_samples")
     settings = settings.meaning(**header["auto"])
     stored = () if found.scaling == "minmax" else (arrays["scaling/columns"], arrays["scaling/parameters"])

@@ -118,7 +118,7 @@ class _Subset:
         found, target, scale = self.found, self.training.target, self.training.target.scale
         rows = rows[target.weights[rows] > 0]
         examples = self.examples if np.array_equal(rows, np.arange(len(self.examples))) else self.examples[rows]
-        epsilon = (found.epsilon or 0.0) / scale.spread
+        epsilon = (found.epsilon or 0.0) / abs(scale.spread)
         parameters = Parameters(kernel_of(self.settings, found.kernel), found.C, found.gamma, epsilon)
         machine = fit_winner(examples, parameters, self.settings, clock, notices, title)
         return machine.rescaled(scale.centre, scale.spread, target.lowest)

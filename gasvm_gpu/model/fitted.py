@@ -70,6 +70,7 @@ class Origin:
     order: str | None = None  # the column that put them in time order
     weights: str | None = None  # the column that weighed them
     non_samples: tuple[str, ...] = ()  # columns of a turned table that its label file did not list, such as Length
+    event: str | None = None  # the column that said whether the target, a time, ended in the event
 
     def unmet(self, grouped: bool, ordered: bool) -> list[str]:
         """Warnings for a refit whose folds would lack what those of the search had."""

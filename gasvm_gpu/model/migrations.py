@@ -41,7 +41,7 @@ _LATER_ENTRIES: dict[str, Any] = {
     "validated": [None, None],
     "auto": {},
     "non_samples": [],
-    **dict.fromkeys(("epsilon", "groups", "order", "weights", "threshold", "lowest")),
+    **dict.fromkeys(("epsilon", "groups", "order", "weights", "event", "threshold", "lowest")),
 }
 _OF_A_FOLD = "random_state", "data", "folds"
 _ADVICE = Message(

@@ -29,7 +29,7 @@ _STEPS = {
     "derivative": "the derivative of a quadratic over {} points (Savitzky and Golay, 1964)",
 }
 _USUAL = {"forest": "a random forest (Breiman, 2001)", "boosting": "gradient-boosted trees"}
-_USUAL |= {"lasso": "the lasso", "pls": "partial least squares"}
+_USUAL |= {"lasso": "the lasso", "pls": "partial least squares", "cox": "ridge Cox regression"}
 # The sentences tell these, or they change no result. Any other that is not at its default is listed.
 _TOLD = {
     *("strategy", "scaling", "scoring", "cv", "class_weight", "probability", "min_sensitivity", "min_specificity"),

@@ -8,10 +8,15 @@ from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.classes import ClassView
 from gasvm_gpu.report.formats import name
 from gasvm_gpu.report.measurements import MeasurementView
+from gasvm_gpu.report.survival import SurvivalView
 from gasvm_gpu.report.target_view import TargetView
-from gasvm_gpu.targets import Classes, Measurements
+from gasvm_gpu.targets import Classes, Measurements, Survival
 
-VIEWS: dict[str, type[TargetView]] = {Classes.task: ClassView, Measurements.task: MeasurementView}
+VIEWS: dict[str, type[TargetView]] = {
+    Classes.task: ClassView,
+    Measurements.task: MeasurementView,
+    Survival.task: SurvivalView,
+}
 
 
 def view_of(metrics: Any) -> TargetView:

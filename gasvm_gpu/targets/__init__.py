@@ -5,9 +5,10 @@ from typing import Any
 from gasvm_gpu.core.settings import CLASSIFICATION
 from gasvm_gpu.targets.classes import Classes
 from gasvm_gpu.targets.measurements import Measurements
+from gasvm_gpu.targets.survival import Survival
 from gasvm_gpu.targets.target import Target
 
-KINDS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Measurements)}
+KINDS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Measurements, Survival)}
 
 
 def target_of(y: Any, n_rows: int, sample_weight: Any = None, task: str = CLASSIFICATION) -> Target:

@@ -67,6 +67,9 @@ class Classes(Target):
         counts = np.bincount(self.labels[self.weights > 0])
         return int(min(counts.sum(), 2 * (counts.sum() - counts.max())))
 
+    def described(self) -> dict[str, Any]:
+        return {"classes": dict(zip(map(str, self.classes.tolist()), np.bincount(self.labels).tolist(), strict=True))}
+
     def settled(self, settings: Settings) -> Settings:
         """Under plain accuracy and equal weights, never predicting a rare class is hard to beat."""
         totals = np.bincount(self.labels, self.weights)

@@ -148,6 +148,9 @@ class Measurements(Target):
     def contrasts(self) -> Floats:
         return self.values[:, None]
 
+    def described(self) -> dict[str, Any]:
+        return {"values": pd.Series(self.given).agg(["min", "max", "mean", "std"]).to_dict()}
+
     def warnings(self, row_name: Callable[[int], str]) -> list[str]:
         if not (rows := np.flatnonzero(self.wild).tolist()):
             return []
@@ -158,7 +161,7 @@ class Measurements(Target):
         ]
 
     def parameters(self, settings: Settings) -> tuple[Parameter, ...]:
-        spread, given = self.scale.spread, settings.epsilon_range
+        spread, given = abs(self.scale.spread), settings.epsilon_range
         bounds = tuple(bound * spread for bound in _EPSILON_RANGE) if isinstance(given, str) else given
         return (Parameter("epsilon", bounds, _EPSILON * spread, spread),)
 

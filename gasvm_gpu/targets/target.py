@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
@@ -89,6 +90,9 @@ class Target(ABC):
     def require_variety(self) -> None:
         """Refuse outcomes from which nothing can be learnt."""
 
+    def require_scorable(self, splits: Sequence[Split]) -> None:  # noqa: B027
+        """Refuse a search's folds if their held-out rows can give no score."""
+
     def screened(self) -> Self:
         """With weight 0 for outcomes that cannot be right. `warnings` names them."""
         return self
@@ -109,6 +113,11 @@ class Target(ABC):
     @abstractmethod
     def y(self) -> NDArray[Any]:
         """In the user's terms."""
+
+    @property
+    def keys(self) -> NDArray[Any]:
+        """(rows,): a label or a number, which only equal outcomes share."""
+        return self.y
 
     @property
     def values(self) -> Floats | None:
@@ -143,6 +152,10 @@ class Target(ABC):
     def n_informative(self) -> int:
         """How many rows' worth of evidence there is."""
         return int(np.count_nonzero(self.weights))
+
+    @abstractmethod
+    def described(self) -> dict[str, Any]:
+        """For `gasvm inspect`, in JSON's types."""
 
     def warnings(self, row_name: Callable[[int], str]) -> list[str]:
         """About the outcomes themselves. `row_name` names a row from its position."""

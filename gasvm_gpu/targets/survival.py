@@ -1,0 +1,353 @@
+"""Outcomes that are times to an event, of which some are censored: the row was last seen without it.
+
+One machine is fitted to the logarithm of time, and a censored row can only push its prediction up (Shivaswamy, Chu and
+Jansche, 2007). Its decision value is a risk: minus the predicted log time.
+
+Concordance, Kaplan-Meier and Cox are written out here because each must take row weights, which those of SciPy,
+scikit-survival and statsmodels do not.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator
+
+from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats
+from gasvm_gpu.core.folds import Split
+from gasvm_gpu.core.settings import SURVIVAL, Settings
+from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.targets.class_metrics import wilson_interval
+from gasvm_gpu.targets.measurements import Measurements
+from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Scoring, Trial, Z
+from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
+from gasvm_gpu.wording import counted, quoted
+
+Outcomes = NDArray[np.void]  # (rows,), with the fields "event" and "time", as scikit-survival has them
+
+FEWEST_EVENTS = 5  # one for each of the usual folds
+_WIDEST_LOG_HAZARD = 300.0  # its exponential, and sums of that, stay finite
+
+
+def outcomes_of(events: Any, times: Any) -> Outcomes:
+    outcomes = np.empty(len(times), [("event", np.bool_), ("time", np.float64)])
+    outcomes["event"], outcomes["time"] = events, times
+    return outcomes
+
+
+def checked_outcomes(y: Any, n_rows: int) -> Outcomes:
+    """From two fields or columns. The event is the first, unless only the second is yes or no."""
+    table = pd.DataFrame(y) if np.ndim(y) in (1, 2) else pd.DataFrame()
+    if table.shape[1] != 2:
+        raise InputError("y must have an event and a time for each row: a structured array, or a table of two columns")
+    given = [as_vector(column, n_rows) for _, column in table.items()]
+    given.sort(key=lambda column: (column.dtype != bool, not pd.Series(column).isin([0, 1]).all()))
+    events, times = (np.asarray(pd.to_numeric(column, errors="coerce"), np.float64) for column in given)
+    for row in np.flatnonzero(~np.isin(events, (0, 1))):
+        raise InputError(f"the event is {quoted(given[0][row])} at position {row}; give True, or False if censored")
+    for row in np.flatnonzero(~((times >= 0) & (times < np.inf))):
+        raise InputError(f"the time is {quoted(given[1][row])} at position {row}; give a number of 0 or more")
+    return outcomes_of(events, times)
+
+
+def risk_sets(y: Outcomes, weights: Floats, factors: Any = 1.0) -> tuple[Floats, NDArray[np.intp], Floats]:
+    """The distinct times, each row's place among them, and the hazard at each: its events over the rows still at risk.
+
+    A row at risk counts `factors` times, which makes this Breslow's estimate, and without them Nelson and Aalen's.
+    """
+    times, place = np.unique(y["time"], return_inverse=True)
+    at_risk = np.bincount(place, weights * factors)[::-1].cumsum()[::-1]
+    return times, place, np.bincount(place, weights * y["event"]) / at_risk.clip(1e-300)
+
+
+def kaplan_meier(y: Outcomes, weights: Floats) -> tuple[Floats, Floats]:
+    """The distinct times, and the share that is free of the event just after each."""
+    times, _, hazards = risk_sets(y, weights)
+    return times, np.cumprod(1 - hazards)
+
+
+class Cox(BaseEstimator):
+    """Proportional hazards with Breslow's rule for ties, and the penalty `alpha` |coefficients|² / 2."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def fit(self, X: Floats, y: Any, sample_weight: Any = None) -> Self:
+        y, weights = checked_outcomes(y, len(X)), row_weights(sample_weight, len(X))
+
+        def loss(coefficients: Floats) -> tuple[float, Floats]:
+            factors = np.exp(np.clip(X @ coefficients, -_WIDEST_LOG_HAZARD, _WIDEST_LOG_HAZARD))
+            _, place, hazards = risk_sets(y, weights, factors)
+            likelihood = (weights * y["event"]) @ np.log((factors * hazards[place]).clip(1e-300))
+            residuals = weights * (y["event"] - factors * hazards.cumsum()[place])
+            return self.alpha * coefficients @ coefficients / 2 - likelihood, self.alpha * coefficients - residuals @ X
+
+        self.coef_ = minimize(loss, np.zeros(X.shape[1]), jac=True, method="L-BFGS-B").x
+        return self
+
+    def predict(self, X: Floats) -> Floats:
+        return X @ self.coef_
+
+
+@dataclass(frozen=True, eq=False)
+class Hazard:
+    """Cox's model of held-out risks: a row's hazard is the baseline's times exp(slope * (risk - centre))."""
+
+    times: Floats  # (times,), rising to the end of follow-up
+    cumulative: Floats  # (times,): of the baseline
+    slope: Floats  # (1,), never negative: risks that say nothing give every row the same curve
+    centre: Floats  # (1,)
+
+    STORED = (("hazard", "times", "cumulative"), ("hazard/risk", "slope", "centre"))
+
+    def is_sound(self, n_pairs: int) -> bool:
+        rising = all((np.diff(each, prepend=0) >= 0).all() for each in (self.times, self.cumulative, self.slope))
+        return rising and len(self.times) > 0 and len(self.slope) == 1
+
+    @classmethod
+    def fit(cls, risks: Floats, y: Outcomes, weights: Floats) -> Self:
+        scale, weights = TargetScale.of(risks, weights), weights / weights.mean()
+        slope = Cox().fit(scale.standardised(risks)[:, None], y, weights).coef_.clip(0) / scale.spread
+        unfinished = cls(risks[:0], risks[:0], slope, np.array([scale.centre]))
+        times, _, hazards = risk_sets(y, weights, unfinished._factors(risks))
+        return replace(unfinished, times=times, cumulative=hazards.cumsum())
+
+    def _factors(self, risks: Floats) -> Floats:
+        return np.exp(np.clip(self.slope * (risks - self.centre), -_WIDEST_LOG_HAZARD, _WIDEST_LOG_HAZARD))
+
+    def event_free(self, risks: Floats, horizon: Any) -> Floats:
+        """(rows,) for one horizon, or (rows, horizons) for several."""
+        horizons = np.asarray(horizon, np.float64)
+        for late in horizons[~((horizons >= 0) & (horizons <= self.times[-1]))]:
+            cause = f" is outside the training rows' follow-up; give a time from 0 to {self.times[-1]:g}"
+            raise InputError(Setting("horizon", f"{late:g}", f"--horizon {late:g}"), cause)
+        baseline = np.r_[0, self.cumulative][np.searchsorted(self.times, horizons, "right")]
+        return np.exp(-np.multiply.outer(self._factors(risks), baseline))
+
+
+@dataclass(frozen=True, eq=False)
+class Risks(Answers):
+    truth: Outcomes
+    predicted: Floats  # (rows,): higher for an earlier event
+    weights: Floats = None  # type: ignore[assignment]  # (rows,); if left out, ones
+
+    def concordance(self, factors: Any = 1.0) -> tuple[float, Floats]:
+        """Harrell's, NaN without a comparable pair, and each row's influence on it.
+
+        A pair weighs the product of its rows' weights, and the `factors` of the row that had the event.
+        """
+        order = 2 * np.unique(self.truth["time"], return_inverse=True)[1] + ~self.truth["event"]
+        ranks = np.unique(self.predicted, return_inverse=True)[1]
+        of_events = self.weights * self.truth["event"] * factors
+        as_first = of_events * _later_rows(order, ranks, self.weights)
+        as_second = self.weights * _later_rows(order.max() - order, ranks.max() - ranks, of_events)
+        concordant, comparable = as_first.sum(axis=1)
+        if not comparable > 0:
+            return np.nan, np.zeros(len(order))
+        value = min(float(concordant / comparable), 1.0)
+        return value, np.array([1, -value]) @ (as_first + as_second) / comparable
+
+    def censoring_factors(self) -> Floats:
+        """Uno's: an event stands for the like pairs that censoring has hidden by its time."""
+        times, followed = kaplan_meier(outcomes_of(~self.truth["event"], self.truth["time"]), self.weights)
+        return np.r_[1, followed][np.searchsorted(times, self.truth["time"])].clip(1e-12) ** -2
+
+
+def _later_rows(order: NDArray[np.intp], ranks: NDArray[np.intp], weights: Floats) -> Floats:
+    """(2, rows): the weight of the rows that are later in `order` and lower in rank, ties by half; and of all later.
+
+    Two orders first differ at some bit, so the later rows are a few runs of equal leading bits, each sorted by rank.
+    """
+    sums, span = np.zeros((2, len(order))), ranks.max() + 1
+    for bit in range(int(order.max()).bit_length()):
+        runs = order >> bit
+        keys, own = runs * span + ranks, np.flatnonzero(runs % 2 == 0)
+        by_key, start = np.argsort(keys), (runs[own] + 1) * span
+        ends = np.searchsorted(keys[by_key], [start, start + ranks[own], start + ranks[own] + 1, start + span])
+        before, lower, not_higher, whole = np.r_[0, weights[by_key].cumsum()][ends]
+        sums[:, own] += (lower + not_higher) / 2 - before, whole - before
+    return sums
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SurvivalMetrics(BaseMetrics):
+    task = SURVIVAL
+    FIGURES = ("concordance", "uno_concordance")
+
+    concordance: float | None
+    uno_concordance: float | None
+    n_events: int
+
+    @property
+    def flaws(self) -> list[Flaw]:
+        if self.beats_baseline is False:
+            return [Flaw(NO_BETTER, f"the model does not beat guessing: concordance is {self.score:.3f} against 0.5")]
+        if (ends := self.intervals.get("concordance")) and ends[0] <= 0.5:
+            reason = "the model's lead over guessing may be luck: concordance is from {:.3f} to {:.3f}".format(*ends)
+            return [Flaw(NOT_CLEARLY_BETTER, reason)]
+        return []
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"events": self.n_events}
+
+
+class Concordance(Scoring):
+    name = "concordance"
+
+    def metric(self, truth: Any) -> ErrorMetric:
+        return ErrorMetric(ErrorMeasure.CONCORDANCE)
+
+    def trial(self, truth: Any) -> Trial:
+        return Trial(0.5)
+
+    def answers(self, rows: Any, predicted: Floats, kept: Any = None) -> Risks:
+        return Risks(rows.y, predicted, rows.weights)
+
+    def of(self, answers: Risks) -> float:
+        return answers.concordance()[0]
+
+    def measure(self, answers: Risks, units: NDArray[Any] | None = None, unit: str = "rows") -> SurvivalMetrics:
+        """An interval is on the logit scale, from the rows' influences summed within units, as DeLong's is."""
+        codes = np.arange(len(answers.truth)) if units is None else pd.factorize(units)[0]
+        events = answers.truth["event"] & (answers.weights > 0)
+        figures, intervals, count = dict.fromkeys(SurvivalMetrics.FIGURES), {}, len(np.unique(codes[events]))
+        for name, factors in zip(figures, (1.0, answers.censoring_factors()), strict=True):
+            value, influences = answers.concordance(factors)
+            if not np.isnan(value):
+                figures[name], intervals[name] = value, wilson_interval(value, count)
+            if count > 1 and 0 < value < 1 and (error := np.linalg.norm(np.bincount(codes, influences))) > 1e-12:
+                half = Z * error * np.sqrt(count / (count - 1)) / (value * (1 - value))
+                intervals[name] = tuple(expit(logit(value) + np.array([-half, half])).tolist())
+        return SurvivalMetrics(
+            n_rows=len(codes),
+            weighted=answers.weighted,
+            scoring=self.name,
+            score=figures["concordance"],
+            baseline=_GUESS,
+            intervals=intervals | ({"score": intervals["concordance"]} if intervals else {}),
+            interval_count=int(codes.max()) + 1,
+            interval_unit=unit,
+            n_events=int(events.sum()),
+            **figures,
+        )
+
+
+@dataclass(frozen=True)
+class _SameRisk:
+    """Giving every row the same risk."""
+
+    concordance: float = 0.5
+    uno_concordance: float = 0.5
+    score: float = 0.5
+
+
+_GUESS = _SameRisk()
+
+
+@dataclass(frozen=True, eq=False)
+class Survival(Measurements):
+    """`given` is minus the log time."""
+
+    outcomes: Outcomes
+
+    task = SURVIVAL
+    calibration = Hazard
+    lowest = -np.inf
+
+    @classmethod
+    def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
+        outcomes = checked_outcomes(y, n_rows)
+        times = outcomes["time"]
+        times = np.where(times > 0, times, min(times[times > 0], default=1.0) / 2)
+        return cls(**vars(Measurements.of(-np.log(times), n_rows, sample_weight)), outcomes=outcomes)
+
+    def require_variety(self) -> None:
+        if (count := self._n_events) < FEWEST_EVENTS:
+            found = f"{counted(count, 'event')} among {counted(len(self.outcomes), 'row')} to train on"
+            raise InputError(f"there are too few events: {found}, and a search needs {FEWEST_EVENTS}; add rows")
+        if not np.ptp(self.given[self.weights > 0]):
+            raise InputError("every row has the same time, so there is no order to learn; classify the event")
+
+    def require_scorable(self, splits: Sequence[Split]) -> None:
+        if not any(Risks(self.y[test], test, self.weights[test]).concordance()[0] >= 0 for _, test in splits):
+            cause = " holds out no event together with a later row, so there is no concordance; give fewer folds"
+            raise InputError(Setting("cv"), cause)
+
+    def screened(self) -> Self:
+        return self
+
+    def __getitem__(self, rows: NDArray[np.integer]) -> Self:
+        return replace(super().__getitem__(rows), outcomes=self.outcomes[rows])
+
+    @property
+    def y(self) -> Any:
+        return self.outcomes
+
+    @property
+    def keys(self) -> Floats:
+        return np.where(self.censored, -1 - self.outcomes["time"], self.outcomes["time"])
+
+    @property
+    def censored(self) -> NDArray[np.bool_]:
+        return ~self.outcomes["event"]
+
+    @cached_property
+    def scale(self) -> TargetScale:  # type: ignore[override]
+        """Its spread is negative: solvers see time running upwards, and the user a risk."""
+        rising = TargetScale.of(self.values, self.weights)
+        return TargetScale(rising.centre, -rising.spread)
+
+    @property
+    def strata(self) -> NDArray[np.int32]:
+        return self.censored.astype(np.int32)
+
+    @property
+    def contrasts(self) -> Floats:
+        """Martingale residuals: the event, less the events to be expected of any row that is followed so long."""
+        _, place, hazards = risk_sets(self.outcomes, self.weights)
+        return (self.outcomes["event"] - hazards.cumsum()[place])[:, None]
+
+    @property
+    def _n_events(self) -> int:
+        return int(np.count_nonzero(self.weights[self.outcomes["event"]]))
+
+    @property
+    def n_informative(self) -> int:
+        """As with classes, more censored rows than events add little."""
+        return min(super().n_informative, 2 * self._n_events)
+
+    def described(self) -> dict[str, Any]:
+        return Measurements.of(self.y["time"], len(self.y)).described() | {"events": self._n_events}
+
+    def warnings(self, row_name: Callable[[int], str]) -> list[str]:
+        if not len(rows := np.flatnonzero(self.outcomes["time"] == 0)):
+            return []
+        return [
+            f"the time is 0 in {counted(len(rows), 'row')}, the first at {row_name(rows[0])}; 0 has no logarithm, so "
+            f"fits take it as {np.exp(-self.given[rows[0]]):.3g}, half the least other time"
+        ]
+
+    def settled(self, settings: Settings) -> Settings:
+        settings = settings.meaning(scoring=Concordance.name, class_weight=None)
+        if settings.scoring != Concordance.name:
+            raise InputError(Setting("scoring", repr(settings.scoring)), " is not for survival; give 'concordance'")
+        return settings
+
+    def scoring(self, settings: Settings, *others: Target) -> Concordance:
+        return Concordance()
+
+    def score_of_guessing(self, settings: Settings) -> float:
+        return _GUESS.score
+
+    def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
+        return super().losses(decisions, rows) * ~(self.censored[rows] & (decisions[:, 0] < self.values[rows]))
+
+    def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
+        rows = held_out.rows
+        return {"calibration": Hazard.fit(held_out.values[:, 0], self.outcomes[rows], self.weights[rows])}
