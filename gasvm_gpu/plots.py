@@ -41,6 +41,7 @@ plot_front = _plotter("front", "The score against the features' number or cost",
 plot_features = _plotter("features", "How often each was chosen", f"{_EVALUATED}, or a model with strategy='auto'")
 plot_roc = _plotter("roc", "Each method's ROC curve", f"held-out rows of two classes or more: give {_EVALUATED}")
 plot_calibration = _plotter("calibration", "Probabilities against outcomes", f"{_EVALUATED}, with probability=True")
+plot_decision_curve = _plotter("decision_curve", "Net benefit", f"{_EVALUATED}, with probabilities of two classes")
 plot_predicted = _plotter("predicted", "Predicted against observed values", f"{_EVALUATED}, for a regression")
 plot_residuals = _plotter("residuals", "Errors against predictions", f"{_EVALUATED}, for a regression")
 plot_survival = _plotter("survival", "Kaplan-Meier curves of the risk groups", f"{_EVALUATED}, for survival")

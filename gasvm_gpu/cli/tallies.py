@@ -19,9 +19,10 @@ from gasvm_gpu.report.classes import NOTABLE_LOSS, ClassView
 from gasvm_gpu.report.measurements import MeasurementView
 from gasvm_gpu.report.target_view import Columns
 from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
-from gasvm_gpu.targets.class_metrics import Metrics, Predictions, measure, shortfalls
+from gasvm_gpu.targets.class_metrics import Metrics, Predictions, measure
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics, RegressionScoring
+from gasvm_gpu.targets.reliability import shortfalls
 from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted

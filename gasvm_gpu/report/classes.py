@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
 from itertools import cycle, repeat
 from typing import Any, ClassVar
 
 import numpy as np
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json
 from gasvm_gpu.model.fitted import FittedModel
@@ -22,9 +24,10 @@ from gasvm_gpu.report.content import (
     Series,
     csv_only,
 )
-from gasvm_gpu.report.formats import decimal, name, percent, whole
-from gasvm_gpu.report.target_view import OWN_COLUMNS, Columns, Measure, TargetView
+from gasvm_gpu.report.formats import MISSING, between, decimal, name, percent, whole
+from gasvm_gpu.report.target_view import INTERVAL, OWN_COLUMNS, Columns, Measure, TargetView
 from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions, Roc
+from gasvm_gpu.targets.reliability import THRESHOLDS
 from gasvm_gpu.wording import counted, listed, quoted
 
 NOTABLE_LOSS = 0.02  # of accuracy; any SVM and its probabilities disagree on a few rows near the boundary
@@ -146,19 +149,50 @@ class ClassView(TargetView):
     def probability_blocks(self) -> Iterator[Block]:
         if not (found := self.metrics.calibration):
             return
-        positive = self.metrics.positive_class
-        text = f"The Brier score is {decimal(found.brier)}, against {decimal(found.baseline_brier)} for the base rate."
         if found.accuracy_lost > NOTABLE_LOSS:
-            text += f" In {counted(found.contradicted, 'row')} the prediction is not the likeliest class."
-        yield Paragraph(text)
-        x, y = [each.predicted for each in found.bins], [each.observed for each in found.bins]
-        series = [Series((0, 1), (0, 1), "Perfect", "grey", "dashed"), Series(x, y, "Model", "blue", "joined")]
-        axes = Axis("Mean probability", "unit"), Axis("Share that came true", "unit")
-        note = (
-            f"Rows are grouped by the probability of {quoted(positive.label) if positive else 'the likeliest class'}."
+            yield Paragraph(f"In {counted(found.contradicted, 'row')} the prediction is not the likeliest class.")
+        lines = [
+            ("Brier score", found.brier, None, f"Lower is better; the base rate gets {decimal(found.baseline_brier)}"),
+            ("Slope", found.slope, found.slope_interval, "1 is right; below it, they are too extreme"),
+            ("Intercept", found.intercept, found.intercept_interval, "0 is right; below it, they are too high"),
+        ]
+        rows = [dict(zip(("label", "value", "ends", "meaning"), line, strict=True)) for line in lines]
+        columns = [Column.text("Calibration", "label"), Column.number("Result", "value", decimal)]
+        columns.append(Column.number(INTERVAL, "ends", lambda ends: between(*ends, decimal) if ends else ""))
+        note = f"{MISSING}: the probabilities part these rows fully, so no slope fits." * (found.slope is None)
+        yield RecordTable(rows, [*columns, Column.text("Meaning", "meaning")], note=note)
+        _, x, y, low, high = zip(*map(astuple, found.bins), strict=True)
+        series = [Series((0, 1), (0, 1), "Perfect", "grey", "dashed"), Series(x, high, INTERVAL, "blue", "band", low)]
+        axes, positive = (
+            (Axis("Mean probability", "unit"), Axis("Share that came true", "unit")),
+            self.metrics.positive_class,
         )
-        yield Plot("Calibration", *axes, series, note, "calibration", half=True)
+        note = (
+            f"Rows are grouped by the probability of {quoted(positive.label) if positive else 'their likeliest class'}."
+        )
+        yield Plot(
+            "Calibration", *axes, [*series, Series(x, y, "Model", style="joined")], note, "calibration", half=True
+        )
         yield csv_only("calibration", map(vars, found.bins))
+        if positive:
+            yield from _decision_curve(*found.net_benefit)
+
+
+def _decision_curve(ours: Floats, of_all: Floats) -> list[Block]:
+    floor = -0.25 * max(
+        ours.max(), of_all.max(), 0.01
+    )  # acting on all loses without bound, which would flatten the rest
+    series = [Series((0, 1), (0, 0), "Act on none", "grey", "dashed")]
+    series.append(Series(THRESHOLDS, np.where(of_all < floor, np.nan, of_all), "Act on all", "orange", "faint"))
+    series.append(Series(THRESHOLDS, np.where(ours < floor, np.nan, ours), "Model"))
+    axes = Axis("Probability from which to act", "unit"), Axis("Net benefit")
+    note = "The model is of use at the thresholds where it lies above both other lines."
+    lines = zip(THRESHOLDS, ours, of_all, strict=True)
+    records = ({"threshold": cut, "net_benefit": own, "net_benefit_of_all": others} for cut, own, others in lines)
+    return [
+        Plot("Decision curve", *axes, series, note, "decision_curve", half=True),
+        csv_only("decision_curve", records),
+    ]
 
 
 def _matrix(metrics: Metrics, note: str) -> RecordTable:

@@ -15,13 +15,13 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.core.settings import CLASSIFICATION
 from gasvm_gpu.targets.class_calibration import OperatingPoint
+from gasvm_gpu.targets.reliability import Reliability, rate_interval, reliability, wilson_interval
 from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Interval, Scoring, Z
 
 Labels = NDArray[np.integer]  # positions in the sorted classes
 Members = NDArray[np.bool_]  # (classes, rows): the rows that each class's part of an average is taken over
 Label = str | int | float | bool
 OUTCOMES = ("tp", "tn", "fp", "fn")
-_BIN_ROWS, _MOST_BINS = 15, 10
 _RESOLUTION = 1e-4  # of a decision value: the solver stops within 1e-3, so differences far below that are noise
 _NEARLY_ALL = 0.95
 
@@ -107,26 +107,6 @@ class Baseline:
     label: Label
     accuracy: float
     score: float | None
-
-
-@dataclass(frozen=True)
-class ProbabilityBin:
-    """Rows that were given about the same probability."""
-
-    rows: int
-    predicted: float  # their mean probability
-    observed: float  # the share of them for which it came true
-
-
-@dataclass(frozen=True)
-class Reliability:
-    """How well probabilities match outcomes: the positive class's, or with more classes each row's largest."""
-
-    brier: float  # the mean squared error; with more than two classes, summed over them
-    baseline_brier: float  # of giving every row the classes' shares
-    bins: list[ProbabilityBin]  # of about equal size
-    contradicted: int  # rows whose predicted class is not their likeliest
-    accuracy_lost: float  # by that, as the probabilities themselves expect
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -272,7 +252,7 @@ def measure(
         auc_by_delong=by_delong,
         roc=_mean_curve([roc for index in places if (roc := per_class[index].roc)]),
         per_class=per_class,
-        calibration=_reliability(predictions, positive),
+        calibration=None if predictions.probabilities is None else reliability(predictions, positive, codes),
         operating_point=operating_point,
     )
 
@@ -290,11 +270,6 @@ def _rate_intervals(
             members = (predictions.truth == np.array([*known])[:, None]) == (rate == "sensitivity")
             intervals[name] = rate_interval(float(np.mean([*known.values()])), members * predictions.counts, units)
     return intervals
-
-
-def shortfalls(predicted: Labels, probabilities: Floats) -> Floats:
-    """(rows,): how far the predicted class's probability is below the largest."""
-    return probabilities.max(axis=1) - probabilities[np.arange(len(predicted)), predicted]
 
 
 def _against_the_rest(predictions: Predictions, index: int, ranking: Floats) -> ClassMetrics:
@@ -332,43 +307,6 @@ def _mean_curve(curves: list[Roc]) -> Roc | None:
         x, y = curve.false_positive_rate, curve.true_positive_rate
         heights += np.column_stack([np.interp(-rates, -x[::-1], y[::-1]), np.interp(rates, x, y)])
     return Roc(np.repeat(rates, 2), heights.ravel() / len(curves))
-
-
-def _reliability(predictions: Predictions, positive: int) -> Reliability | None:
-    if (given := predictions.probabilities) is None:
-        return None
-    n_rows, n_classes = given.shape
-    outcomes = np.eye(n_classes)[predictions.truth]
-    counts = predictions.counts
-    terms = counts.sum() * (2 if n_classes == 2 else 1)  # two classes have the same error twice
-    shares = np.average(outcomes, axis=0, weights=counts)
-    brier, baseline = (float((np.square(each - outcomes) * counts[:, None]).sum() / terms) for each in (given, shares))
-    judged = np.full(n_rows, positive) if n_classes == 2 else given.argmax(axis=1)
-    chance, came_true = given[np.arange(n_rows), judged], predictions.truth == judged
-    n_bins = int(np.clip(n_rows // _BIN_ROWS, 2, _MOST_BINS))
-    place = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
-    bins = [
-        ProbabilityBin(
-            int(rows.sum()), *(float(np.average(x[rows], weights=counts[rows])) for x in (chance, came_true))
-        )
-        for rows in (place == index for index in np.unique(place[counts > 0]))
-    ]
-    lost = shortfalls(predictions.predicted, given)
-    return Reliability(brier, baseline, bins, int(np.count_nonzero(lost)), float(lost.mean()))
-
-
-def wilson_interval(rate: float, count: float) -> Interval:
-    """SciPy's takes only a whole number of successes, which a rate over rows is not when groups are counted."""
-    spread = Z**2 / count
-    half_width = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4)
-    low, high = ((rate + spread / 2 + side * half_width) / (1 + spread) for side in (-1, 1))
-    return min(max(low, 0.0), rate), max(min(high, 1.0), rate)
-
-
-def rate_interval(rate: float, members: Members | Floats, units: NDArray[np.intp]) -> Interval:
-    """Wilson's, with Kish's effective number of units. It holds even if a unit's rows are all right or all wrong."""
-    weights = sum(np.bincount(units, rows) / rows.sum() for rows in members) / len(members)
-    return wilson_interval(rate, 1 / float(np.square(weights).sum()))
 
 
 def auc_interval(area: float, members: Members, values: Floats, units: NDArray[np.intp]) -> tuple[Interval, bool]:

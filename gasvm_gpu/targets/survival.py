@@ -23,8 +23,8 @@ from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.settings import SURVIVAL, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.targets.class_metrics import wilson_interval
 from gasvm_gpu.targets.measurements import Measurements
+from gasvm_gpu.targets.reliability import wilson_interval
 from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Scoring, Trial, Z
 from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
 from gasvm_gpu.wording import counted, quoted

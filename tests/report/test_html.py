@@ -25,14 +25,14 @@ def test_the_answer_comes_first_and_the_provenance_last(page, searched):
 
 def test_the_auc_stands_once_and_only_changed_settings_are_listed(page, searched):
     assert " ".join(page.pieces).count(f"{searched.result.holdout.metrics.auc:.3f}") == 1
-    assert "population_size" in page.pieces and not {"crossover", "class_weight", "verbose"} & {*page.pieces}
+    assert "population_size" in page.pieces and not {"crossover", "n_elites", "verbose"} & {*page.pieces}
     assert [piece for piece in page.pieces if "optimistic" in piece] == ["Fitness (optimistic)"]
 
 
 def test_it_needs_no_other_file_and_runs_nothing(page):
     assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe", "object", "a"}
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
-    assert len(sources) == 5
+    assert len(sources) == 6
     for source in sources:
         kind, _, content = source.partition(",")
         assert kind == "data:image/svg+xml;base64"

@@ -97,7 +97,8 @@ def test_probabilities_that_are_too_sure_are_named_and_true_ones_draw_no_note():
     assert sure.verdicts == ["probabilities worse than the base rate"]
     true, shifted = (of_answers(calibrated(truth, decision, expit(decision + shift))) for shift in (0.2, 2))
     assert true.calibration.contradicted and not true.verdicts
-    assert ["likeliest" in next(view_of(each).probability_blocks()).text for each in (true, shifted)] == [False, True]
+    first = [next(view_of(each).probability_blocks()) for each in (true, shifted)]
+    assert ["likeliest" in getattr(block, "text", "") for block in first] == [False, True]
 
 
 def test_digits_below_the_solvers_tolerance_rank_only_another_models_rows():

@@ -9,8 +9,9 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from gasvm_gpu.targets import Classes
-from gasvm_gpu.targets.class_metrics import Predictions, measure, wilson_interval
+from gasvm_gpu.targets.class_metrics import Predictions, measure
 from gasvm_gpu.targets.class_scoring import ClassScoring
+from gasvm_gpu.targets.reliability import wilson_interval
 
 
 def measured(truth, decision, scoring="accuracy", positive=1, **counting):
