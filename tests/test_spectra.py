@@ -12,7 +12,7 @@ from scipy.stats import zscore
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from gasvm_gpu import GASVMClassifier, evaluate, load
+from gasvm_gpu import GASVMClassifier, evaluate, load, save
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.plots import plot_spectrum
 from tests.cli.conftest import TINY, gasvm  # noqa: F401
@@ -100,3 +100,22 @@ def test_the_commands_keep_the_preprocessing(gasvm):  # noqa: F811
     np.testing.assert_allclose(load("r.gasvm").decision_function(later), result.json["output"]["decision"], atol=1e-6)
     later[NAMES[20:30]].to_csv("band.csv", index=False)
     assert "is missing the columns '870'" in gasvm("predict", "m.gasvm", "band.csv").refusal
+
+
+def test_msc_corrects_each_row_by_its_line_on_the_training_mean(gasvm, monkeypatch):  # noqa: F811
+    (X, y), (later, later_y) = spectra(), spectra(20, seed=1)
+    model = GASVMClassifier(bands=4, preprocess="msc", **SMALL).fit(X, y)
+    later.iloc[0, 3], later.iloc[1], expected = np.nan, 5.0, later.copy()
+    for number, row in later.iterrows():
+        slope, offset = np.polyfit(X.mean()[row.notna()], row.dropna(), 1)
+        expected.loc[number] = np.nan if number == 1 else (row - offset) / slope
+    np.testing.assert_allclose(model.transform(later), expected.loc[:, model.support_])
+    assert model.score(later[2:], later_y[2:]) > 0.9
+    save(model, "m")
+    later.to_csv("later.csv", index=False)
+    monkeypatch.setattr("gasvm_gpu.files.blocks.BLOCK_CELLS", 200)
+    chunked = gasvm("predict", "m", "later.csv", "--decision", "--json").json["output"]["decision"]
+    np.testing.assert_allclose(chunked, model.decision_function(later), atol=1e-9)
+    np.testing.assert_array_equal(load("m").refit(later, later_y).transform(later), model.transform(later))
+    with pytest.raises(InputError, match="give msc once"):
+        model.set_params(preprocess="msc,msc").fit(X, y)

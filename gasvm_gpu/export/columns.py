@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from gasvm_gpu.export.graph import ML, Graph, Value, beside
+from gasvm_gpu.export.graph import ML, Graph, Operand, Value, beside
 from gasvm_gpu.features.encoding import FARTHEST, Encoding, category_codes
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.preprocessing import FLAT, Preprocessing
@@ -49,8 +49,8 @@ def _preprocessed(values: Value, preprocessing: Preprocessing, wanted: np.ndarra
     for step, given, kept in zip(preprocessing.steps, places, places[1:], strict=False):
         if step == "log2":  # a graph cannot refuse a value below zero, so that is a gap
             values = (values < 0).where(np.nan, (values + 1).then("Log") / np.log(2))
-        elif step == "snv":
-            values = _standardised(values).take(kept)
+        elif step in ("snv", "msc"):
+            values = _without_scatter(values, preprocessing.reference if step == "msc" else ()).take(kept)
         else:
             columns, weights = preprocessing.windows(kept)
             columns = np.searchsorted(given, columns)
@@ -59,13 +59,21 @@ def _preprocessed(values: Value, preprocessing: Preprocessing, wanted: np.ndarra
     return values
 
 
-def _standardised(values: Value) -> Value:
+def _without_scatter(values: Value, reference: tuple[float, ...]) -> Value:
     known = values.known()
     counts = known.cast(float).sum()
-    means = known.where(values, 0.0).sum() / counts
-    centred = values - means
-    deviations = (known.where(centred * centred, 0.0).sum() / (counts - 1)).then("Sqrt")
-    return centred / (means.then("Abs") * FLAT < deviations).where(deviations, np.nan)
+
+    def mean(terms: Operand, freedom: int = 0) -> Value:
+        return known.where(terms, 0.0).sum() / (counts - freedom)
+
+    centred = values - (means := mean(values))
+    deviations = mean(centred * centred, 1).then("Sqrt")
+    varies = means.then("Abs") * FLAT < deviations
+    if not reference:
+        return centred / varies.where(deviations, np.nan)
+    shape = reference - (level := mean(reference))
+    slopes = varies.where(mean(centred * shape) / mean(shape * shape), np.nan)
+    return level + centred / slopes.then("Equal", 0.0).where(np.nan, slopes)
 
 
 def _unsorting(comes_last: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -145,6 +145,10 @@ def with_spectrum(encoding: Encoding, table: Table, steps: Any, given: list[int]
     notices.extend(notice for notice in encoding.notices if notice not in outdated)
     columns = spectrum_columns(table, features, given, notices)
     preprocessing = Preprocessing.of(steps, columns)
+    if "msc" in preprocessing.steps:
+        before = replace(preprocessing, steps=preprocessing.steps[: preprocessing.steps.index("msc")])
+        values = preprocessed(table, np.array(columns), before, np.arange(len(columns)), notices)
+        preprocessing = replace(preprocessing, reference=tuple(np.ma.masked_invalid(values).mean(0).filled(0).tolist()))
     if preprocessing.steps:
         values = preprocessed(table, np.array(columns), preprocessing, np.arange(len(columns)), notices)
         renewed = Table(values, tuple(features[place].name for place in columns), np.full(len(columns), "f"))

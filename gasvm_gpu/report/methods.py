@@ -25,6 +25,7 @@ _SCALINGS = {
 _KERNELS = {"rbf": "RBF", "linear": "linear", "poly": "polynomial", "laplace": "Laplace"}
 _STEPS = {
     "log2": "log2(x + 1)",
+    "msc": "multiplicative scatter correction",
     "snv": "the standard normal variate (Barnes et al., 1989)",
     "derivative": "the derivative of a quadratic over {} points (Savitzky and Golay, 1964)",
 }
