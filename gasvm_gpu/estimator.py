@@ -37,7 +37,8 @@ class GASVMClassifier(ClassifierMixin, GASVM):
         What `SVC` takes on the scaled, selected columns.
     {attributes}
     threshold_ : float or None
-        With `min_sensitivity` or `min_specificity`: `predict` gives `classes_[1]` where `decision_function` reaches it.
+        From `min_sensitivity`, `min_specificity` or `threshold`: the decision value at which `predict` turns to
+        `classes_[1]`.
     classes_ : ndarray
     """
 
@@ -47,6 +48,7 @@ class GASVMClassifier(ClassifierMixin, GASVM):
     probability: bool = False
     min_sensitivity: float | None = None
     min_specificity: float | None = None
+    threshold: float | None = None
 
     _task = CLASSIFICATION
     _model_fields = ("classes", "threshold")
@@ -65,7 +67,7 @@ class GASVMClassifier(ClassifierMixin, GASVM):
         """Positive for `classes_[1]`; with more than two classes, a column for each, whose argmax is `predict`."""
         return self._decisions(X)
 
-    @available_if(lambda model: model.probability)
+    @available_if(lambda model: model.probability or model.threshold)
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """A column for each of `classes_`. As with `SVC`, the likeliest class need not be the one of `predict`."""
         model = self._fitted()

@@ -18,7 +18,8 @@ from gasvm_gpu.errors import InputError
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.features.scaling import SCALINGS
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
-from tests.tables import QUICK, planted, quick
+from tests.engines.test_large_c import spectra
+from tests.tables import QUICK, planted, quick, quick_regressor
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
@@ -92,7 +93,9 @@ def test_the_graph_answers_as_the_model_does(n_classes, kernel):
         assert_close(predicted, model.predict(new_rows()))
 
 
-@pytest.mark.parametrize("steps", ["log2", "snv", "derivative:5", "log2,derivative:3,snv"])
+@pytest.mark.parametrize(
+    "steps", ["log2", "snv", "derivative:5", "log2,derivative:3,snv", "msc", "log2,msc,derivative:3"]
+)
 def test_preprocessing_is_in_the_graph_which_takes_the_columns_that_it_needs(steps):
     (X, y), (new, _) = planted(40, 12), planted(200, 12, seed=1)
     new[np.random.default_rng(0).random(new.shape) < 0.02], new[0], new[1] = np.nan, 3, np.nan  # gaps, and a flat row
@@ -101,11 +104,14 @@ def test_preprocessing_is_in_the_graph_which_takes_the_columns_that_it_needs(ste
     model = quick(preprocess=steps, spectrum=spectrum, **small(keep_features=kept, max_features=5)).fit(X, y)
     check_classifier(model, new)
     n_inputs = len(to_onnx(model).graph.input)
-    assert n_inputs == 12 if "snv" in steps else (n_inputs == model.support_.sum()) == (steps == "log2")
+    assert (
+        n_inputs == 12 if "snv" in steps or "msc" in steps else (n_inputs == model.support_.sum()) == (steps == "log2")
+    )
 
 
-def test_the_threshold_is_in_the_graph():
-    model, X = quick(min_sensitivity=0.95, **small()).fit(*table(80, 2)), new_rows()
+@pytest.mark.parametrize("rule", [{"min_sensitivity": 0.95}, {"threshold": 0.3, "pos_label": 0, "probability": True}])
+def test_the_threshold_is_in_the_graph(rule):
+    model, X = quick(**small(**rule)).fit(*table(80, 2)), new_rows()
     assert ((model.decision_function(X) > 0) != model.predict(X)).any()
     check_classifier(model, X)
 
@@ -167,3 +173,13 @@ def test_skops_which_mlflow_saves_with_needs_to_trust_only_the_estimator(regress
     loaded = skops.loads(stored, trusted=[name])
     assert_array_equal(loaded.predict(X), model.predict(X))
     assert loaded.front_.equals(model.front_) and loaded.get_params() == model.get_params()
+
+
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+def test_the_huge_coefficients_of_a_huge_c_cancel_in_the_graph_as_in_the_model(kernel):
+    X, y = spectra(120)
+    X = pd.DataFrame(X).add_prefix("nm")
+    wide = {"keep_features": list(X), "C_range": (1e8, 2e8), "gamma_range": (1e-3, 2e-3), "coef0": 1.0}
+    model = quick_regressor(kernel=kernel, **small(**wide)).fit(X[:80], y[:80])
+    assert kernel == "laplace" or np.abs(model._model.machine.coefficients).max() > 1e7
+    assert_allclose(answers(to_onnx(model), X)[0], model.predict(X), atol=1e-4 * y.std())

@@ -96,6 +96,7 @@ def refit(
     weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default, the search's column.")] = None,
     independent_rows: Annotated[bool, typer.Option("--independent-rows", help="As for search.")] = False,
     event: EventFlag = None,
+    threshold: Annotated[float | None, typer.Option(metavar="P", help=_THRESHOLD_HELP)] = None,
     task: TaskFlag = None,
     json: JsonFlag = False,
 ) -> None:
@@ -107,6 +108,7 @@ def refit(
     check_outputs([model, file, reading.labels], {"--out": out})
 
     from gasvm_gpu.cli.answers import check_task, rows_to_refit, with_event
+    from gasvm_gpu.core.validation import checked
     from gasvm_gpu.files.columns import find_columns
     from gasvm_gpu.model.file import read_model, write_model
     from gasvm_gpu.model.refit import for_refit, refit_model
@@ -115,11 +117,14 @@ def refit(
     from gasvm_gpu.search.own_features import retuned
 
     earlier, notices = with_event(read_model(model), event), told()
-    check_task(earlier, task, {})
+    check_task(earlier, task, {} if earlier.kind.has_classes else {"--threshold": threshold})
     names = earlier.origin.columns or [feature.name for feature in earlier.encoding.features]
     places = chain.from_iterable(find_columns(features or (), names, "--features", str(model)))
     listed = [names[place] for place in places]
     stored = replace(earlier, found=earlier.findings_at(size, cost, listed if features else None))
+    if threshold is not None:  # in place of any earlier rule
+        asked = replace(stored.settings, threshold=threshold, min_sensitivity=None, min_specificity=None)
+        stored = replace(stored, settings=checked(asked))
     order_by = order_by or (stored.origin.order if features else None)
     given = replace(stored.settings, independent_rows=independent_rows or stored.settings.independent_rows)
     training = rows_to_refit(

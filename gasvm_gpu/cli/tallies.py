@@ -148,7 +148,8 @@ class ClassTally(Tally):
         classes, settings = self._model.classes, self._model.settings
         scoring = settings.scoring if isinstance(settings.scoring, str) else "accuracy"
         own_rule = self._model.threshold is not None and self._threshold is None
-        if point := OperatingPoint.of(settings, classes) if own_rule else None:  # --pos-label may swap its two rates
+        point = OperatingPoint.of(settings, classes) if own_rule else None
+        if point and point.measure != "probability":  # --pos-label may swap its two rates
             point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
         return measure(
             answers, ClassScoring.resolve(scoring, classes, self._positive), self._positive, groups, unit, point

@@ -189,7 +189,7 @@ class Settings:
     bands: int | None = _features(
         None, [_COUNT, None], "--bands N", "Cut the spectrum into N bands of neighbours, each selected whole.")
     preprocess: Any = _features(
-        None, _COLUMNS, "--preprocess STEPS", "Row by row, in order: log2, snv or derivative, as in snv,derivative.",
+        None, _COLUMNS, "--preprocess STEPS", "In order, of log2, snv, msc and derivative, as in snv,derivative.",
         "Or a list.", Syntax.WORDS)
     spectrum: Any = _features(
         None, _COLUMNS, "--spectrum COLUMNS", "What bands and preprocessing apply to. By default, the numbers.",
@@ -220,6 +220,9 @@ class Settings:
     min_specificity: float | None = _model(
         None, [_RATE, None], "--min-specificity RATE",
         "Set the threshold so that this share of negative rows is cleared.", steers=False, task=CLASSIFICATION)
+    threshold: float | None = _model(
+        None, [Span(0, 1, whole=False, open=True), None], "--threshold P",
+        "Calibrate, and predict the positive class from this probability up.", steers=False, task=CLASSIFICATION)
 
     engine: str = _running(
         "auto", [{"auto", *ENGINE_NAMES}], "--engine NAME", "auto, cuda, cuml, cpu or sklearn.", steers=False)

@@ -271,6 +271,7 @@ def _identity(
         "probability": bool(settings.probability),
         "min_sensitivity": settings.min_sensitivity,
         "min_specificity": settings.min_specificity,
+        "threshold": settings.threshold,
         "the pipeline": described_steps(design.steps),
         "protocol": design.protocol,
         "the number of outer folds": len(rounds[0]),

@@ -18,7 +18,7 @@ from gasvm_gpu.model.unseen import LackingColumnsError, UnseenSplit
 from gasvm_gpu.targets import KINDS
 
 _COMPARED_ROWS = 2000
-_CALIBRATED = ("probability", "min_sensitivity", "min_specificity")
+_CALIBRATED = ("probability", "min_sensitivity", "min_specificity", "threshold")
 _SAME_ROW = 1e-3  # of each scaled column, which allows for a file that was saved with fewer digits
 _HARDLY_ANY, _NEARLY_ALL = 0.05, 0.9  # of a model's vectors, that are found among some rows
 _SAME_ANSWERS = 0.25  # of their deviation

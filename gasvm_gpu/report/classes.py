@@ -82,13 +82,15 @@ class ClassView(TargetView):
         else:
             positive = settings["pos_label"]
             yield f"The positive class was {quoted(classes[1] if positive is None else positive)}."
-        if settings["probability"]:
+        if settings["probability"] or settings["threshold"]:
             coupled = ", and pairs of classes were joined by pairwise coupling (Wu et al., 2004)" * (len(classes) > 2)
             yield f"Probabilities came from a sigmoid fitted to out-of-fold decision values (Platt, 1999){coupled}."
         for rate in ("sensitivity", "specificity"):
             if (minimum := settings[f"min_{rate}"]) is not None:
                 yield f"The threshold was set for a {rate} of at least {100 * minimum:g}%, on out-of-fold values."
-        if any(settings[key] for key in ("probability", "min_sensitivity", "min_specificity")):
+        if settings["threshold"]:
+            yield f"A row was called positive from a probability of {settings['threshold']:g}."
+        if any(settings[key] for key in ("probability", "threshold", "min_sensitivity", "min_specificity")):
             yield OWN_COLUMNS
 
     def interval_sentence(self, pooled: str, counting: str) -> str:
@@ -127,6 +129,9 @@ class ClassView(TargetView):
     def guessing(self) -> tuple[float | None, str]:
         if not (point := self.metrics.operating_point):
             return super().guessing()
+        if point.measure == "probability":
+            found, rule = self.metrics.sensitivity, f"A row is positive from a probability of {100 * point.minimum:g}%"
+            return None if found is None else 1 - found, f"{rule}; the guess has the same sensitivity, at random."
         aim = f"a {point.measure} of at least {100 * point.minimum:g}%"
         return 1 - point.minimum, f"The threshold was set on training rows for {aim}; the guess meets that at random."
 

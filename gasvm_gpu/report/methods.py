@@ -34,7 +34,7 @@ _USUAL |= {"lasso": "the lasso", "pls": "partial least squares", "cox": "ridge C
 # The sentences tell these, or they change no result. Any other that is not at its default is listed.
 _TOLD = {
     *("strategy", "scaling", "scoring", "cv", "class_weight", "probability", "min_sensitivity", "min_specificity"),
-    *("bands", "preprocess"),
+    *("threshold", "bands", "preprocess"),
     *("feature_costs", "kernel", "pos_label", "engine", "n_jobs", "scheduler"),
 }
 

@@ -1,4 +1,4 @@
-"""What held-out decision values add to a classifier: probabilities, and a threshold for a required rate."""
+"""What held-out decision values add to a classifier: probabilities, and a threshold for a rate or a probability."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import class_position
@@ -19,6 +19,8 @@ from gasvm_gpu.wording import counted
 # and a threshold is set, by decision values that are rounded to a multiple of this.
 RESOLUTION = 2.0**-7
 SUREST = 1e-7  # a pair's probability is kept this far from 0 and 1, which keeps the coupling solvable
+_MEASURES = {"min_sensitivity": "sensitivity", "min_specificity": "specificity", "threshold": "probability"}
+_NEVER = 1e100  # a decision value
 
 
 def positive_class(classes: NDArray[Any], pos_label: object) -> int:
@@ -27,27 +29,24 @@ def positive_class(classes: NDArray[Any], pos_label: object) -> int:
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    measure: str  # "sensitivity" or "specificity"
+    measure: str  # "sensitivity", "specificity" or "probability"
     minimum: float
-    guarded: int  # the class whose rows must be got right that often: 0 or 1
+    guarded: int  # 0 or 1: the class whose rows must be got right that often, or that is predicted if that likely
 
     @classmethod
     def of(cls, settings: Settings, classes: NDArray[Any]) -> Self | None:
-        asked = {"sensitivity": settings.min_sensitivity, "specificity": settings.min_specificity}
-        given = [(measure, minimum) for measure, minimum in asked.items() if minimum is not None]
+        given = [name for name in _MEASURES if getattr(settings, name) is not None]
         if not given:
             return None
-        (measure, minimum), *others = given
+        first, *others = map(Setting, given)
         if others:
-            both = Setting("min_sensitivity"), " and ", Setting("min_specificity")
-            raise InputError(*both, " each set the one threshold; give one of them, and the report shows the other")
+            cause = " each set the one threshold; give one of them, and the report shows both rates"
+            raise InputError(first, " and ", others[0], cause)
         if len(classes) != 2:
-            raise InputError(
-                Setting(f"min_{measure}"),
-                f" sets a threshold between two classes, and there are {len(classes)}; merge classes, or leave it out",
-            )
-        positive = positive_class(classes, settings.pos_label)
-        return cls(measure, float(minimum), positive if measure == "sensitivity" else 1 - positive)
+            cause = f" sets a threshold between two classes, and there are {len(classes)}"
+            raise InputError(first, cause, "; merge classes, or leave it out")
+        measure, positive = _MEASURES[given[0]], positive_class(classes, settings.pos_label)
+        return cls(measure, float(getattr(settings, given[0])), 1 - positive if measure == "specificity" else positive)
 
     def threshold(
         self,
@@ -66,6 +65,12 @@ class OperatingPoint:
         margin, and the next fit would put them on either side. `caution` raises the minimum by so many standard errors.
         """
         sign, known = 2 * self.guarded - 1, ~np.isnan(values)
+        if self.measure == "probability":
+            curve = Calibration.fit(
+                values[:, None], labels, 2, np.ones(len(labels)) if weights is None else weights, repeats
+            )
+            rise = sign * logit(self.minimum) - curve.shifts[0]
+            return float(rise / curve.slopes[0] if curve.slopes[0] else np.copysign(_NEVER, rise or -sign))
         guarded = np.flatnonzero(known & (labels == self.guarded))
         guarded = guarded[np.argsort(sign * values[guarded])]
         own, others = sign * values[guarded], sign * values[known & (labels != self.guarded)]

@@ -100,13 +100,17 @@ class Classes(Target):
 
     @staticmethod
     def needs_held_out(settings: Settings) -> bool:
-        return bool(settings.probability) or (settings.min_sensitivity, settings.min_specificity) != (None, None)
+        return bool(settings.probability or settings.threshold) or (
+            settings.min_sensitivity,
+            settings.min_specificity,
+        ) != (None, None)
 
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
         """By the rows' own weights and not the classes', so that probabilities are at the classes' true shares."""
         values, labels, weights = held_out.values, self.labels[held_out.rows], self.weights[held_out.rows]
         repeats, point = len(labels) / len(np.unique(held_out.rows)), OperatingPoint.of(settings, self.classes)
-        sigmoids = settings.probability and Calibration.fit(values, labels, len(self.classes), weights, repeats)
+        wanted = settings.probability or settings.threshold
+        sigmoids = wanted and Calibration.fit(values, labels, len(self.classes), weights, repeats)
         threshold = point and point.threshold(
             values[:, 0], labels, notices, weights, repeats, _CAUTION * held_out.steered
         )

@@ -81,3 +81,14 @@ def test_a_search_in_time_order_is_calibrated_in_time_order_again(gasvm):
     assert load("again").threshold_ == load("m").threshold_
     loans_frame().to_csv("undated.csv", index=False)
     assert "--order-by" in gasvm("refit", "m", "undated.csv", "--out", "none").refusal
+
+
+def test_a_threshold_on_the_probability_replaces_the_earlier_rule_and_is_saved(gasvm, loans):
+    flags = ["--keep-features", "income", "--max-features", 1, "--pos-label", "bad"]
+    assert gasvm("search", loans, *TINY, *flags, "--min-sensitivity", 0.9, "--out", "m").status == 0
+    assert "--threshold" in gasvm("refit", "m", loans, "--threshold", 20, "--out", "wary").refusal
+    assert gasvm("refit", "m", loans, "--threshold", 0.2, "--out", "wary").status == 0
+    result = gasvm("predict", "wary", loans, "--json").json
+    output = pd.DataFrame(result["output"])
+    assert ((output["prediction"] == "bad") == (output["probability_bad"] >= 0.2)).all()
+    assert output["probability_bad"].between(0.2, 0.5).any() and result["metrics"]["min_probability"] == 0.2

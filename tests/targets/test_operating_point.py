@@ -61,6 +61,9 @@ def test_each_fold_of_an_evaluation_sets_its_own_and_a_checkpoint_keeps_it(tmp_p
     [
         (3, {"min_specificity": 0.9}, "min_specificity sets a threshold between two classes, and there are 3"),
         (2, {"min_specificity": 0.9, "min_sensitivity": 0.9}, "give one of them"),
+        (2, {"threshold": 0.2, "min_sensitivity": 0.9}, "min_sensitivity and threshold each set"),
+        (3, {"threshold": 0.2}, "between two classes"),
+        (2, {"threshold": 1}, "threshold.* in the range"),
         (2, {"min_sensitivity": 90}, "min_sensitivity.* in the range"),
     ],
 )
@@ -74,3 +77,21 @@ def test_a_threshold_stays_clear_of_values_that_differ_only_by_a_solvers_error()
     labels = np.r_[np.arange(180) % 6 == 0, np.ones(20)].astype(int)
     assert OperatingPoint("sensitivity", 0.9, 1).threshold(values, labels, Notices()) < -1.005
     assert -0.995 < OperatingPoint("specificity", 0.9, 0).threshold(values, labels, Notices()) < 0
+
+
+@pytest.mark.parametrize(("positive", "threshold"), [(1, 0.2), (0, 0.2), (0, 0.7)])
+def test_a_threshold_on_the_probability_decides_in_a_saved_model_and_in_an_evaluation(positive, threshold, tmp_path):
+    (X, y), model = planted(120, shift=0.8), quick(max_generations=1, threshold=threshold, pos_label=positive)
+    save(model.fit(X, y), tmp_path / "m")
+    model = load(tmp_path / "m")
+    flagged = model.predict(X) == positive
+    assert flagged.tolist() == (model.predict_proba(X)[:, positive] >= threshold).tolist()
+    assert (flagged != ((model.decision_function(X) > 0) == positive)).any()
+    held_out = evaluate(model, X, y, cv=2).folds[0].ga.held_out.predictions
+    assert ((held_out.predicted == positive) == (held_out.probabilities[:, positive] >= threshold)).all()
+
+
+@pytest.mark.parametrize(("minimum", "positive", "answer"), [(0.2, 1, 1), (0.4, 1, 0), (0.7, 0, 0), (0.8, 0, 1)])
+def test_values_that_say_nothing_decide_by_the_share_of_the_class(minimum, positive, answer):
+    threshold = OperatingPoint("probability", minimum, positive).threshold(np.zeros(40), np.arange(40) // 30, Notices())
+    assert (np.array([-9.0, 9.0]) >= threshold).tolist() == [answer] * 2
