@@ -11,6 +11,7 @@ from gasvm_gpu.evaluation.results import SearchResult, model_verdicts
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report import feature_blocks, run_blocks, score_blocks
 from gasvm_gpu.report.content import Block, Paragraph, Report
+from gasvm_gpu.report.effects import effects
 from gasvm_gpu.report.formats import score_format, score_name, spread
 from gasvm_gpu.report.target_view import with_verdicts
 from gasvm_gpu.report.targets import Run
@@ -20,6 +21,7 @@ SECTIONS: dict[str, list[Callable[[Run], Iterable[Block]]]] = {
     "Chosen columns": [feature_blocks.chosen, feature_blocks.spectrum, feature_blocks.weights],
     "How sure we are": [run_blocks.notices, score_blocks.measures],
     "Against other methods": [score_blocks.differences, score_blocks.repeats, score_blocks.folds],
+    "What the columns do": [effects],
     "Errors": [score_blocks.errors],
     "Probabilities": [lambda run: run.view.probability_blocks() if run.view else []],
     "Other subsets": [feature_blocks.front],

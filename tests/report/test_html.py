@@ -32,7 +32,7 @@ def test_the_auc_stands_once_and_only_changed_settings_are_listed(page, searched
 def test_it_needs_no_other_file_and_runs_nothing(page):
     assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe", "object", "a"}
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
-    assert len(sources) == 6
+    assert len(sources) == 10
     for source in sources:
         kind, _, content = source.partition(",")
         assert kind == "data:image/svg+xml;base64"
