@@ -39,7 +39,7 @@ class SurvivalView(TargetView):
     @staticmethod
     def fit_sentences(settings: Record, classes: Sequence[Any]) -> Iterator[str]:
         yield "Each fit was to the standardised logarithm of time, and a censored row counted only if predicted early."
-        yield f"Chances of being free of the event came from a Cox model of out-of-fold risks. {OWN_COLUMNS}"
+        yield f"Chances of being free of the event came from a Cox model of out-of-fold ranks. {OWN_COLUMNS}"
 
     def interval_sentence(self, pooled: str, counting: str) -> str:
         both = "Concordance (Harrell et al., 1982) and its form for heavy censoring (Uno et al., 2011)"

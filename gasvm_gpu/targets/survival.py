@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 from sklearn.base import BaseEstimator
 
 from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats
@@ -97,29 +97,27 @@ class Cox(BaseEstimator):
 
 @dataclass(frozen=True, eq=False)
 class Hazard:
-    """Cox's model of held-out risks: a row's hazard is the baseline's times exp(slope * (risk - centre))."""
+    """Cox's model of held-out risks. It takes their ranks as normal scores, so that outliers cannot flatten it."""
 
     times: Floats  # (times,), rising to the end of follow-up
-    cumulative: Floats  # (times,): of the baseline
-    slope: Floats  # (1,), never negative: risks that say nothing give every row the same curve
-    centre: Floats  # (1,)
+    cumulative: Floats  # (times,): the baseline's hazard
+    knots: Floats  # (knots,): rising risks
+    factors: Floats  # (knots,): on the baseline, never falling. Risks that say nothing give every row the same curve
 
-    STORED = (("hazard", "times", "cumulative"), ("hazard/risk", "slope", "centre"))
+    STORED = (("hazard", "times", "cumulative"), ("hazard/risk", "knots", "factors"))
 
     def is_sound(self, n_pairs: int) -> bool:
-        rising = all((np.diff(each, prepend=0) >= 0).all() for each in (self.times, self.cumulative, self.slope))
-        return rising and len(self.times) > 0 and len(self.slope) == 1
+        rising = all((np.diff(each) >= 0).all() for each in vars(self).values())
+        return rising and min(self.times[0], self.cumulative[0], self.factors[0]) >= 0
 
     @classmethod
     def fit(cls, risks: Floats, y: Outcomes, weights: Floats) -> Self:
-        scale, weights = TargetScale.of(risks, weights), weights / weights.mean()
-        slope = Cox().fit(scale.standardised(risks)[:, None], y, weights).coef_.clip(0) / scale.spread
-        unfinished = cls(risks[:0], risks[:0], slope, np.array([scale.centre]))
-        times, _, hazards = risk_sets(y, weights, unfinished._factors(risks))
-        return replace(unfinished, times=times, cumulative=hazards.cumsum())
-
-    def _factors(self, risks: Floats) -> Floats:
-        return np.exp(np.clip(self.slope * (risks - self.centre), -_WIDEST_LOG_HAZARD, _WIDEST_LOG_HAZARD))
+        (knots, place), weights = np.unique(risks, return_inverse=True), weights / weights.mean()
+        shares = np.bincount(place, weights) / weights.sum()
+        scores = ndtri(np.clip(shares.cumsum() - shares / 2, 1e-6, 1 - 1e-6))
+        factors = np.exp(Cox().fit(scores[place, None], y, weights).coef_.clip(0) * scores)
+        times, _, hazards = risk_sets(y, weights, factors[place])
+        return cls(times, hazards.cumsum(), knots, np.maximum.accumulate(factors))
 
     def event_free(self, risks: Floats, horizon: Any) -> Floats:
         """(rows,) for one horizon, or (rows, horizons) for several."""
@@ -128,7 +126,7 @@ class Hazard:
             cause = f" is outside the training rows' follow-up; give a time from 0 to {self.times[-1]:g}"
             raise InputError(Setting("horizon", f"{late:g}", f"--horizon {late:g}"), cause)
         baseline = np.r_[0, self.cumulative][np.searchsorted(self.times, horizons, "right")]
-        return np.exp(-np.multiply.outer(self._factors(risks), baseline))
+        return np.exp(-np.multiply.outer(np.interp(risks, self.knots, self.factors), baseline))
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,6 +195,15 @@ class SurvivalMetrics(BaseMetrics):
         return super().to_dict() | {"events": self.n_events}
 
 
+@dataclass(frozen=True)
+class SameRisk:
+    """The figures of giving every row the same risk."""
+
+    concordance: float = 0.5
+    uno_concordance: float = 0.5
+    score: float = 0.5
+
+
 class Concordance(Scoring):
     name = "concordance"
 
@@ -229,25 +236,13 @@ class Concordance(Scoring):
             weighted=answers.weighted,
             scoring=self.name,
             score=figures["concordance"],
-            baseline=_GUESS,
+            baseline=SameRisk(),
             intervals=intervals | ({"score": intervals["concordance"]} if intervals else {}),
             interval_count=int(codes.max()) + 1,
             interval_unit=unit,
             n_events=int(events.sum()),
             **figures,
         )
-
-
-@dataclass(frozen=True)
-class _SameRisk:
-    """Giving every row the same risk."""
-
-    concordance: float = 0.5
-    uno_concordance: float = 0.5
-    score: float = 0.5
-
-
-_GUESS = _SameRisk()
 
 
 @dataclass(frozen=True, eq=False)
@@ -343,7 +338,7 @@ class Survival(Measurements):
         return Concordance()
 
     def score_of_guessing(self, settings: Settings) -> float:
-        return _GUESS.score
+        return SameRisk.score
 
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
         return super().losses(decisions, rows) * ~(self.censored[rows] & (decisions[:, 0] < self.values[rows]))
