@@ -14,6 +14,7 @@ from typing import Any, Self
 
 ENGINE_NAMES = ("cuda", "cuml", "cpu", "sklearn")
 CLASSIFICATION, REGRESSION, SURVIVAL = "classification", "regression", "survival"
+KERNELS, _AUTO_KERNELS = ("rbf", "laplace", "poly", "linear"), ("rbf", "laplace", "linear")
 AUTO_GENERATIONS, GENETIC_POPULATION = 25, 100
 UNCONSTRAINED: dict[str, Any] = dict.fromkeys(
     ("feature_costs", "keep_features", "covariates", "feature_groups", "max_features", "max_fdr", "bands")
@@ -114,8 +115,9 @@ class Settings:
         "auto", [_RATE, _AUTO], "--initial-density RATE|auto",
         "The chance that a feature starts on. auto favours those that filters rank high.", paper=0.5)
 
-    C_range: tuple[float, float] = _chromosome(
-        (2.0**-2, 2.0**10), ["array-like"], "--C-range LOW,HIGH", "Such as 0.1,100 or 2^-5,2^15.",
+    C_range: tuple[float, float] | str = _chromosome(
+        "auto", ["array-like", _AUTO], "--C-range LOW,HIGH|auto",
+        "Such as 0.1,100 or 2^-5,2^15. auto is 2^-5 to 2^10, and higher where the columns are nearly equal.",
         syntax=Syntax.RANGE, paper=(2.0**-5, 2.0**15))
     gamma_range: tuple[float, float] | str = _chromosome(
         "auto", ["array-like", _AUTO], "--gamma-range LOW,HIGH|auto",
@@ -196,9 +198,13 @@ class Settings:
         syntax=Syntax.COLUMNS)
 
     kernel: Any = _model(
-        "rbf", [{"rbf", "linear", "poly", "laplace"}, list, tuple], "--kernel NAMES",
-        "rbf, linear, poly or laplace. Given several, each is searched and the best is kept.", syntax=Syntax.WORDS,
-        typed="rbf, linear or poly, or several with commas between")
+        "auto", [{"auto", *KERNELS}, list, tuple], "--kernel NAMES",
+        "rbf, laplace, poly or linear. Of several, the first in that order stays unless another validates clearly "
+        "better. auto is all but poly.", syntax=Syntax.WORDS, paper="rbf",
+        typed="auto, rbf, laplace, poly or linear, or several with commas between")
+    column_weights: str | None = _model(
+        "auto", [_AUTO, None], "--column-weights auto|none",
+        "auto weighs the columns by how much the model uses them, where that validates clearly better.", paper=None)
     degree: int = _model(
         3, [Span(1, 10)], "--degree N", "The poly kernel is (gamma x.z + coef0)^degree.")
     coef0: float = _model(
@@ -243,7 +249,9 @@ class Settings:
 
     @property
     def kernel_names(self) -> tuple[str, ...]:
-        return (self.kernel,) if isinstance(self.kernel, str) else tuple(dict.fromkeys(self.kernel))
+        """The most flexible first, since the columns are searched with it."""
+        given = _AUTO_KERNELS if is_auto(self.kernel) else [self.kernel] if isinstance(self.kernel, str) else self.kernel
+        return tuple(name for name in KERNELS if name in given)
 
     @property
     def generation_limit(self) -> int:

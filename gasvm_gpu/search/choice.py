@@ -52,7 +52,7 @@ class Rule:
 
     def merits(self, curve: Curve, error: float, is_default: bool = True) -> Floats:
         """(sizes, hyperparameters)"""
-        scores, objective = curve.scores.mean(axis=0), curve.stage.plan.objective
+        scores, objective = curve.steering.mean(axis=0), curve.stage.plan.objective
         scores = scores - _CAUTION * error * ((np.arange(scores.shape[1]) > 0) * 1 + (not is_default))
         if not self.by_doubling:
             return objective.fitness(scores, curve.prices[:, None])
@@ -62,14 +62,12 @@ class Rule:
 
     def error(self, curves: Sequence[Curve]) -> float:
         """The standard error at the highest point."""
-        scores = np.hstack([curve.scores.reshape(len(curve.scores), -1) for curve in curves])
+        scores = np.hstack([curve.steering.reshape(len(curve.steering), -1) for curve in curves])
         return float(self.islands.error(scores[:, scores.mean(axis=0).argmax()], curves[0].stage.is_rate))
 
-    def has_stalled(self, curves: Sequence[Curve], n_votes: int) -> bool:
-        """The last curves are the votes. Among many columns a gain may take longer to come, so two must bring none."""
-        if n_votes < (patience := 1 + self.by_doubling):
-            return False
-        return self.choose(curves).merit <= self.choose(curves[:-patience]).merit + _GAIN * self.error(curves)
+    def has_stalled(self, curves: Sequence[Curve]) -> bool:
+        """Whether the last curve, of the latest vote, brought no gain."""
+        return self.choose(curves).merit <= self.choose(curves[:-1]).merit + _GAIN * self.error(curves)
 
     def selection_bias(self, curves: Sequence[Curve]) -> float:
         """By how much the choice scores better than one that is made without the fold that then scores it."""
@@ -80,7 +78,7 @@ class Rule:
         if len(self.islands) == 1:
             return 0.0
         unseen = [
-            scores_at(self.choose([replace(curve, scores=curve.scores[others]) for curve in curves]))[island]
+            scores_at(self.choose([replace(curve, steering=curve.steering[others]) for curve in curves]))[island]
             for island, others in enumerate(self.islands.apart)
         ]
         return float(max(0.0, scores_at(self.choose(curves)).mean() - np.mean(unseen)))

@@ -1,7 +1,8 @@
 """The validated score against subset size, for an order of the genes on each island."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.driver.steps import Batch, Steps
-from gasvm_gpu.engines.protocols import Job
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.search.islands import Islands
-from gasvm_gpu.search.planning import NARROW
+from gasvm_gpu.search.planning import MANY_DECISIONS, NARROW
 from gasvm_gpu.search.pooling import side_by_side
-from gasvm_gpu.search.stage import USUAL, Stage
+from gasvm_gpu.search.stage import Hyperparameters, Stage
 
 Ranks = NDArray[np.int32]  # (islands, genes): 0 for the gene that an island would take first
 Sizes = NDArray[np.int64]  # rising, in features
@@ -28,7 +29,11 @@ _FRONT_SIZES = (*range(1, 21), 25, 30, 40, 50, 100, 200, 500, 1000, 2000, 5000, 
 class Order:
     stage: Stage
     ranks: Ranks
-    sizes: Sizes  # at which it is validated
+    sizes: Sizes  # it is validated at each,
+    choices: Sequence[Hyperparameters]  # with each of these
+    weights: Floats | None = None  # (islands, genes)
+    finders: NDArray[np.intp] | slice = field(default_factory=lambda: slice(None))  # islands whose folds had no part
+    tol: float = Task.tol
 
     @staticmethod
     def of(stage: Stage, ranks: Ranks, up_to_all: bool = False) -> "Order":
@@ -36,40 +41,56 @@ class Order:
         genes = stage.genes
         most = _ALL if up_to_all else min(NARROW, genes.sizes.sum() - 1)
         sizes = [size for size in _FEW_SIZES if min(size, genes.max_size) <= most]
-        return Order(stage, ranks, possible_sizes(genes, sizes or [1]))
+        return Order(stage, ranks, possible_sizes(genes, sizes or [1]), stage.usual)
+
+    def jobs(self, islands: Islands) -> list[Job]:
+        jobs = []
+        for island, task in enumerate(
+            self.stage.validating(len(self.sizes) * len(self.choices), islands.splits, self.tol)
+        ):
+            masks = leading(self.stage.genes, self.ranks[island], self.sizes)
+            view = self.stage if self.weights is None else self.stage.weighted(self.weights[island], masks.any(axis=0))
+            jobs.append(Job(view.problem, view.candidates(masks, self.choices), task))
+        return jobs
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Curve(Order):
     prices: Floats  # (sizes,): of the islands' subsets, on average
-    scores: Floats  # (islands, sizes, USUAL), as `Islands.scores` gives them
+    scores: Floats  # (islands, sizes, choices), as `Islands.scores` gives them
+    steering: Floats  # likewise
+
+    @property
+    def order(self) -> Order:
+        return Order(*(getattr(self, each.name) for each in fields(Order)))
 
 
 def validate(islands: Islands, orders: Sequence[Order]) -> Steps[list[Curve]]:
-    """Fit the first genes of each island's order on its rows, and score them on its fold. All go in one batch."""
-    masks = [[leading(order.stage.genes, ranks, order.sizes) for ranks in order.ranks] for order in orders]
-    jobs = [
-        Job(order.stage.problem, order.stage.candidates(own, USUAL), task)
-        for order, subsets in zip(orders, masks, strict=True)
-        for own, task in zip(subsets, order.stage.tasks(len(order.sizes) * len(USUAL), islands.splits), strict=True)
-    ]
-    answers, curves = (yield Batch(jobs)), []
-    for number, (order, subsets) in enumerate(zip(orders, masks, strict=True)):
-        own = side_by_side(answers[number * len(islands) : (number + 1) * len(islands)])
-        scores = islands.scores(order.stage, own).reshape(len(islands), -1, len(USUAL))
-        prices = np.mean([sum_selected(order.stage.genes.prices, each) for each in subsets], axis=0)
-        curves.append(Curve(order.stage, order.ranks, order.sizes, prices, scores))
+    """Fit the first genes of each island's order on its rows, and score them on its fold."""
+    if len(orders) > 1 and islands.folds.n_slots * orders[0].stage.problem.n_pairs > MANY_DECISIONS:
+        return (yield from validate(islands, orders[:1])) + (yield from validate(islands, orders[1:]))
+    jobs = [order.jobs(islands) for order in orders]
+    answers, curves = iter((yield Batch(list(chain(*jobs)))) if orders else ()), []
+    for order, own in zip(orders, jobs, strict=True):
+        both = islands.scores(order.stage, side_by_side(list(islice(answers, len(islands)))))
+        scores, steering = (each.reshape(len(islands), len(order.sizes), -1) for each in both)
+        masks = (job.candidates.masks[:: len(order.choices)] for job in own)
+        prices = np.mean([sum_selected(order.stage.genes.prices, each) for each in masks], axis=0)
+        curves.append(Curve(**vars(order), prices=prices, scores=scores, steering=steering))
     return curves
 
 
-def extended(islands: Islands, curve: Curve) -> Steps[Curve]:
-    """To every size of the front."""
+def extended(islands: Islands, curve: Curve, kept: list[int]) -> Steps[Curve]:
+    """To every size of the front, with the `kept` of its choices."""
     if not len(missing := np.setdiff1d(front_sizes(curve.stage.genes), curve.sizes)):
         return curve
-    (more,) = yield from validate(islands, [Order(curve.stage, curve.ranks, missing)])
-    sizes, prices = np.r_[curve.sizes, more.sizes], np.r_[curve.prices, more.prices]
-    rising, scores = sizes.argsort(), np.hstack([curve.scores, more.scores])
-    return replace(curve, sizes=sizes[rising], prices=prices[rising], scores=scores[:, rising])
+    order = replace(curve.order, choices=[curve.choices[choice] for choice in kept])
+    (more,) = yield from validate(islands, [replace(order, sizes=missing)])
+    rising = np.r_[curve.sizes, missing].argsort()
+    arrays = {name: np.r_[getattr(curve, name), getattr(more, name)][rising] for name in ("sizes", "prices")}
+    for name in ("scores", "steering"):
+        arrays[name] = np.hstack([getattr(curve, name)[..., kept], getattr(more, name)])[:, rising]
+    return replace(more, **arrays)
 
 
 def possible_sizes(genes: Genes, sizes: Sequence[int]) -> Sizes:

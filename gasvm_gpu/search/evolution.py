@@ -13,8 +13,11 @@ from gasvm_gpu.search.populations import Populations
 from gasvm_gpu.search.preparation import Prepared
 
 KEY = "search"  # in the checkpoint
-# The generations after which the islands vote. They do not follow the limit, which a resumed search may raise.
-_CHECKS = (3, 6, 9, 13, 18)
+
+
+def _checks(populations: Populations) -> tuple[int, ...]:
+    """The generations after which the islands vote. They do not follow the limit, which a resumed search may raise."""
+    return (1, 2) * populations.explores + (3, 6, 9, 13, 18)
 
 
 class Evolution:
@@ -36,8 +39,8 @@ class Evolution:
         while len(history) < self._settings.generation_limit:
             if self._out_of_patience():
                 return Stop.PATIENCE
-            if gains_no_more and len(history) in _CHECKS:
-                self.votes = self.votes_now(populations)
+            if gains_no_more and len(history) in _checks(populations):
+                self.votes = yield from self.votes_now(populations)
                 if (yield from gains_no_more()):
                     return Stop.NO_GAIN
             summary, stage = (yield from populations.advance(len(history))), populations.stage
@@ -51,9 +54,10 @@ class Evolution:
                 return Stop.CALLBACK
         return Stop.GENERATIONS
 
-    def votes_now(self, populations: Populations) -> list[Ranks]:
+    def votes_now(self, populations: Populations) -> Steps[list[Ranks]]:
         """Those of the earlier checks, and that of the last generation."""
-        return [*self.votes[: sum(check < len(self.history) for check in _CHECKS)], populations.vote()]
+        n_earlier = sum(check < len(self.history) for check in _checks(populations))
+        return self.votes if len(self.votes) > n_earlier else [*self.votes, (yield from populations.vote())]
 
     def table(self) -> pd.DataFrame:
         """`history_`"""

@@ -18,7 +18,7 @@ from gasvm_gpu.search.curves import Curve, consensus, front_sizes, leading, poss
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.preparation import Prepared
-from gasvm_gpu.search.stage import USUAL, Stage
+from gasvm_gpu.search.stage import Stage
 
 _FEWEST_SIZES = 12  # without validation, the front goes at least this far, or half as far again as the winner
 # Among the lines around the winner, those that meet it again on more rows, which can make use of weaker columns.
@@ -39,12 +39,13 @@ class Front:
     def of_curves(cls, rule: Rule, curves: Sequence[Curve]) -> Self:
         """The islands' consensus on the chosen curve, each size with the hyperparameters that validate best there."""
         choice = rule.choose(curves)
-        curve, stage = curves[choice.curve], curves[choice.curve].stage
+        curve = curves[choice.curve]
+        stage = curve.stage.weighted(None if curve.weights is None else curve.weights.mean(axis=0))
         sizes, best = np.arange(len(curve.sizes)), rule.merits(curve, rule.error(curves)).argmax(axis=1)
-        lines = stage.candidates(leading(stage.genes, consensus(curve.ranks), curve.sizes), USUAL)
-        scores, unscored = curve.scores[:, sizes, best], np.full(len(sizes), np.nan)
+        lines = stage.candidates(leading(stage.genes, consensus(curve.ranks), curve.sizes), curve.choices)
+        scores, unscored = curve.scores[curve.finders][:, sizes, best], np.full(len(sizes), np.nan)
         validated = scores.mean(axis=0) - rule.selection_bias(curves), rule.islands.error(scores, stage.is_rate)
-        lines = lines[sizes * len(USUAL) + best]
+        lines = lines[sizes * len(curve.choices) + best]
         return cls(stage, lines, choice.size, unscored, unscored, curve, np.column_stack(validated))
 
     @classmethod
@@ -57,11 +58,10 @@ class Front:
         return cls(stage, lines, int(np.searchsorted(sizes, size)), *np.full((2, len(sizes)), np.nan))
 
     @classmethod
-    def untuned(cls, stage: Stage) -> Self:
-        """The first columns, where there was no time to rank them."""
-        ranks = np.arange(len(stage.genes))
-        winner = stage.candidates(leading(stage.genes, ranks, possible_sizes(stage.genes, [NARROW])), USUAL[:1])
-        return cls(stage, winner, 0, *np.full((2, 1), np.nan))
+    def of_one(cls, stage: Stage, winner: Candidates | None = None) -> Self:
+        """By default the first columns, where there was no time to rank them."""
+        first = leading(stage.genes, np.arange(len(stage.genes)), possible_sizes(stage.genes, [NARROW]))
+        return cls(stage, winner or stage.candidates(first, stage.usual[:1]), 0, *np.full((2, 1), np.nan))
 
     @property
     def finalists(self) -> Bits:
@@ -88,13 +88,14 @@ class Front:
         found = replace(found, front=table, validated=validated_at(table[table["winner"]].iloc[0]))
         if not self.curve:
             return found
-        size, positions = self.curve.sizes[[self.winner]], prepared.training.positions
-        masks = np.concatenate([leading(stage.genes, ranks, size) for ranks in self.curve.ranks])
-        own = () if len(positions) != stage.problem.n_rows else zip(islands.rows, islands.splits, masks, strict=True)
-        chosen = (
-            Island(positions[rows], positions[split.slot_row], gene_map.support(mask)) for rows, split, mask in own
-        )
-        return replace(found, frequency=gene_map.by_feature(masks.mean(axis=0)), islands=tuple(chosen))
+        curve, positions, chosen = self.curve, prepared.training.positions, []
+        masks = np.concatenate([leading(stage.genes, ranks, curve.sizes[[self.winner]]) for ranks in curve.ranks])
+        for island in np.arange(len(islands))[curve.finders] if len(positions) == stage.problem.n_rows else ():
+            rows = positions[islands.rows[island]], positions[islands.splits[island].slot_row]
+            weights = None if curve.weights is None else gene_map.of_features(curve.weights[island])
+            chosen.append(Island(*rows, gene_map.support(masks[island]), weights))
+        frequency = np.maximum(gene_map.of_features(masks[curve.finders].mean(axis=0)), gene_map.kept)
+        return replace(found, frequency=frequency, islands=tuple(chosen))
 
     def table(self, prepared: Prepared) -> pd.DataFrame:
         """`front_`, in the user's units: the smallest or cheapest first."""

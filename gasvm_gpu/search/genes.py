@@ -17,6 +17,7 @@ from gasvm_gpu.features.training import column_positions
 from gasvm_gpu.wording import listed
 
 NO_GENE = -1
+_KEPT = ("keep_features", "covariates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,14 @@ class GeneMap:
     genes: Genes
     feature_gene: NDArray[np.int32]  # (features,): NO_GENE for one that carries nothing or can never fit the cap
     kept: NDArray[np.bool_]  # (features,)
+    covariates: NDArray[np.bool_]  # (genes,)
 
     def support(self, mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return (mask[self.feature_gene] & (self.feature_gene != NO_GENE)) | self.kept
 
-    def by_feature(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.where(self.kept, 1.0, shares[self.feature_gene] * (self.feature_gene != NO_GENE))
+    def of_features(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """From one for each gene. A feature without a gene has 0."""
+        return values[self.feature_gene] * (self.feature_gene != NO_GENE)
 
 
 def map_genes(
@@ -37,7 +40,8 @@ def map_genes(
 ) -> GeneMap:
     """`variances` has an entry per feature, which is 0 for one that was left out of the matrix."""
     unit = _units(table, settings.feature_groups, bands)
-    kept = np.isin(unit, unit[column_positions(table, settings.keep_features, "keep_features")])
+    wanted, covariates = (np.isin(unit, unit[column_positions(table, getattr(settings, name), name)]) for name in _KEPT)
+    kept = wanted | covariates
     useful = np.bincount(unit, variances)[unit] > 0
     if not useful.any():
         raise InputError("no column can be used: each is constant, empty, or holds ids, dates or free text")
@@ -45,7 +49,7 @@ def map_genes(
     if kept.sum() > room:
         names = _names(table, kept)
         raise InputError(
-            Setting("keep_features"),
+            Setting(_KEPT[int(covariates.any())]),
             f" holds {kept.sum()} columns ({names}), more than ",
             Setting("max_features", room),
         )
@@ -64,7 +68,7 @@ def map_genes(
         variances=np.bincount(gene, variances[useful]).astype(np.float64),
         max_size=int(min(room - np.count_nonzero(kept & ~useful), useful.sum())),
     )
-    return GeneMap(genes, feature_gene, kept)
+    return GeneMap(genes, feature_gene, kept, np.bincount(gene, covariates[useful]) > 0)
 
 
 def _units(table: Table, groups: Any, bands: Sequence[Sequence[int]]) -> NDArray[np.intp]:

@@ -8,12 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.fitness import Floats, Measure
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.search.pooling import joined, scores_on, some_splits, within
 from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.svm.vote import class_pairs
 
 N_ISLANDS, MOST_ISLANDS = 5, 10
+_SLOPES = np.array([0.5, 1, 2, 4, 8], np.float32)
 _FIRST_DEAL = 1 << 31  # past any generation's
 _FEW_ROWS = 200  # with fewer, and more columns than rows, the luck of one deal would decide the size
 
@@ -35,8 +37,7 @@ class Islands:
             folds = schedule.deal(_FIRST_DEAL, n_folds)
             if folds.n_splits == N_ISLANDS and problem.n_rows < min(_FEW_ROWS, problem.matrix.shape[1]):
                 folds = joined([folds, schedule.deal(_FIRST_DEAL + 1, n_folds)])
-        searched = stage.target[stage.rows[stage.rows < len(stage.target.labels)]]
-        return cls(folds, min(len(np.unique(folds.slot_row)), searched.n_informative))
+        return cls(folds, min(len(np.unique(folds.slot_row)), stage.target[stage.rows].n_informative))
 
     def __len__(self) -> int:
         return self.folds.n_splits
@@ -73,29 +74,59 @@ class Islands:
             for rows, split in zip(self.rows, self.splits, strict=True)
         ]
 
-    def scores(self, stage: Stage, scores: Scores) -> Floats:
-        """(islands, candidates), from scores on `folds`: the jackknife's pseudo-values of the pooled score.
+    def scores(self, stage: Stage, scores: Scores) -> tuple[Floats, Floats]:
+        """From scores on `folds` to the user's score, and the one that steers; each (islands, candidates).
 
-        Their mean is that score and their spread gives its error, even where one fold has too few rows for an AUC.
+        They are the jackknife's pseudo-values of the pooled score: their mean is that score and their spread gives its
+        error, even where one fold has too few rows for an AUC.
         """
-        pooled = stage.score(scores, self.folds)
-        if len(self) == 1:
-            return pooled[None]
-        parts = zip(self._others, self._folds_without, strict=True)
-        without = np.array([stage.score(scores_on(scores, self.folds, others), folds) for others, folds in parts])
-        return pooled + (len(self) - 1) * (without.mean(axis=0) - without)
+        parts = zip(self._others, self._folds_without, strict=True) if len(self) > 1 else ()
+        without = [stage.score(scores_on(scores, self.folds, others), folds) for others, folds in parts]
+        own = _pseudo_values(stage.score(scores, self.folds), np.array(without))
+        if not stage.is_smoothed:
+            return own, own
+        losses, weights = brier_losses(stage, scores, self.folds)
+        pooled = (losses.sum(axis=0) / weights.sum()).min(axis=0)
+        rest = (losses.sum(axis=0) - losses) / (weights.sum() - weights).clip(1e-300)[:, None, None]
+        return own, 1 - 2 * _pseudo_values(pooled, rest.min(axis=1))
 
     def error(self, scores: Floats, is_rate: bool = False) -> Floats:
         """The standard error of the mean of `scores`, or of differences between them.
 
         A few islands can agree by luck, so a rate's is at least the binomial one.
         """
-        rate = (np.clip(scores.mean(axis=0), 0, 1) * self.n_evidence + 1) / (self.n_evidence + 2)
-        binomial = np.sqrt(rate * (1 - rate) / self.n_evidence)
-        if len(self) == 1:
+        n_rows = self.n_evidence * len(scores) / len(self)  # they may be of only some islands
+        rate = (np.clip(scores.mean(axis=0), 0, 1) * n_rows + 1) / (n_rows + 2)
+        binomial = np.sqrt(rate * (1 - rate) / n_rows)
+        if len(scores) == 1:
             return binomial
         n_deals = self.folds.n_slots / len(np.unique(self.folds.slot_row))  # a second one brings no new rows
-        return np.maximum(scores.std(axis=0, ddof=1) * np.sqrt(n_deals / len(self)), binomial * is_rate)
+        return np.maximum(scores.std(axis=0, ddof=1) * np.sqrt(n_deals / len(scores)), binomial * is_rate)
+
+
+def _pseudo_values(pooled: Floats, without_each: Floats) -> Floats:
+    if len(without_each) < 2:
+        return pooled[None]
+    return pooled + (len(without_each) - 1) * (without_each.mean(axis=0) - without_each)
+
+
+def brier_losses(stage: Stage, scores: Scores, folds: Folds) -> tuple[Floats, Floats]:
+    """Each split's summed Brier loss, (splits, slopes, candidates), and its summed weight.
+
+    A row's chance of being right is a sigmoid of its margin against the closest other class. Unlike accuracy, that sees
+    a row move without crossing the boundary. The caller takes the slope that does best, so no scale is favoured.
+    """
+    assert scores.decisions is not None
+    labels, weights, n_classes = stage.problem.labels[folds.slot_row], folds.score_weights, stage.problem.n_classes
+    if getattr(stage.plan.objective.metric, "measure", None) == Measure.BALANCED_ACCURACY:
+        weights = weights / np.bincount(labels, weights).clip(1e-300)[labels]
+    pairs = np.array(class_pairs(n_classes))
+    own = np.array([np.flatnonzero((pairs == label).any(axis=1)) for label in range(n_classes)])[labels]
+    signs = np.where(pairs[own, 1] == labels[:, None], 1, -1).astype(np.float32)
+    margins = (np.take_along_axis(scores.decisions, own[None], axis=2).astype(np.float32) * signs).min(axis=2)
+    losses = np.square(1 - np.tanh(_SLOPES[:, None, None] / 2 * margins)) * (weights / 4).astype(np.float32)
+    starts = folds.first_slot[:-1]
+    return np.add.reduceat(losses, starts, axis=2).astype(float).transpose(2, 0, 1), np.add.reduceat(weights, starts)
 
 
 def _from_given(folds: Folds) -> Folds:

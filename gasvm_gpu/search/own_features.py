@@ -13,7 +13,6 @@ from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.preparation import prepare
-from gasvm_gpu.search.stage import USUAL
 from gasvm_gpu.search.tuning import Tuner
 
 
@@ -24,7 +23,10 @@ def retuned(settings: Settings, found: Findings, training: Training, notices: No
     settings = replace(settings, random_state=found.seed, kernel=found.kernel, scaling=found.scaling, **UNCONSTRAINED)
     prepared = prepare(training, settings, notices)
     stage = prepared.stage()
-    tuner = Tuner(stage.candidates(np.ones((1, len(stage.genes)), np.bool_), USUAL[:1]))
+    tuner = Tuner(stage.candidates(np.ones((1, len(stage.genes)), np.bool_), stage.usual[:1]))
     drive(tuner.tune(stage, Islands.of(stage)), settings, Controls(notices))
     tuned = prepared.findings(stage, tuner.best, tuner.score, tuner.fitness)
-    return replace(found, **{name: getattr(tuned, name) for name in ("C", "gamma", "epsilon", "score", "fitness")})
+    return replace(
+        found,
+        **{name: getattr(tuned, name) for name in ("C", "gamma", "epsilon", "score", "fitness", "column_weights")},
+    )

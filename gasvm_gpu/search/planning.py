@@ -9,14 +9,20 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.core.chromosome import Field, Genes, Layout
-from gasvm_gpu.core.fitness import Metric, Objective
+from gasvm_gpu.core.fitness import Floats, Metric, Objective
 from gasvm_gpu.core.operators import Breeding
-from gasvm_gpu.core.settings import GENETIC_POPULATION, Settings
+from gasvm_gpu.core.settings import GENETIC_POPULATION, Settings, is_auto
 from gasvm_gpu.engines.protocols import Plan
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.targets.target import Target
 
 NARROW = 100  # features, at most. On a wider table each still costs a hundredth of feature_weight
+MANY_DECISIONS = 100_000  # held-out rows times pairs of classes: past this, a batch's decision values take much memory
+C_RANGE, _LARGEST_C = (2.0**-5, 2.0**10), 1e7
+# A table is collinear if less than this share of its variance lies beyond its first few principal components.
+_USUAL_REST, _COMPONENTS, _COMPONENT_ROWS = 0.05, 5, 100
+# A C that is large enough for such a table needs a solver whose time grows with the cube of the rows.
+_MOST_COLLINEARITY, _ROWS_FOR_LARGE_C, _MOST_WITHOUT = 1000.0, 700, 30.0
 RELATIVE_GAMMA_RANGE = (2.0**-6, 2.0**4)  # times 1 / the selected columns' summed variance
 UNGUIDED_GENES = 12  # on in a first mask, on average, unless that is more than half
 FEATURE_WEIGHT, PRICED_FEATURE_WEIGHT = 0.03, 0.12  # whoever gives costs wants to save on them
@@ -28,11 +34,24 @@ MAX_POPULATION_BITS = 1 << 31
 def settled(settings: Settings, genes: Genes, on_given_rows: bool) -> Settings:
     """With a strategy and a population's size. Rows that are given to supply the fitness leave none to validate on."""
     settings = settings.meaning(strategy="genetic") if on_given_rows else settings
+    settings = settings.meaning(kernel="rbf") if settings.strategy == "genetic" else settings
     size = max(ISLAND_POPULATION if len(genes) <= NARROW else WIDE_ISLAND_POPULATION, 2 * settings.n_elites)
     return settings.meaning(population_size=GENETIC_POPULATION if settings.strategy == "genetic" else size)
 
 
-def make_plan(settings: Settings, genes: Genes, metric: Metric, target: Target) -> Plan:
+def collinearity_of(matrix: Floats, settings: Settings) -> float:
+    """1 for most tables. The columns of a spectrum are nearly equal, and its signal is in their small differences."""
+    rows = matrix[:: len(matrix) // _COMPONENT_ROWS + 1]
+    if settings.strategy == "genetic" or min(rows.shape) < 4 * _COMPONENTS:
+        return 1.0
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0).clip(1e-12)
+    variances = np.linalg.eigvalsh(rows @ rows.T)
+    needed = _USUAL_REST * variances.sum() / max(variances[:-_COMPONENTS].sum(), 1e-12)
+    most = _MOST_COLLINEARITY if len(matrix) <= _ROWS_FOR_LARGE_C else _MOST_WITHOUT
+    return float(f"{np.clip(needed, 1, most):.1g}")
+
+
+def make_plan(settings: Settings, genes: Genes, metric: Metric, target: Target, collinearity: float = 1.0) -> Plan:
     weight = settings.feature_weight
     if weight == "auto" and settings.feature_costs is not None and settings.feature_penalty == "linear":
         # By its cost alone a cheap column of noise would ride along for free, and cost accuracy.
@@ -40,14 +59,17 @@ def make_plan(settings: Settings, genes: Genes, metric: Metric, target: Target) 
     elif weight == "auto":
         fine = settings.strategy != "genetic" and genes.sizes.sum() <= NARROW and len(target.classes) == 1
         weight = FINE_FEATURE_WEIGHT if fine else FEATURE_WEIGHT
-    layout = _layout(settings, genes, target)
+    layout = _layout(settings, genes, target, collinearity)
     objective = _objective(settings, genes, metric, float(weight))
     return Plan(layout, _breeding(settings, layout), objective, settings.random_state)
 
 
-def _layout(settings: Settings, genes: Genes, target: Target) -> Layout:
+def _layout(settings: Settings, genes: Genes, target: Target, collinearity: float) -> Layout:
     exponential, relative = settings.parameter_scale == "log", isinstance(settings.gamma_range, str)
-    C = _field("C_range", settings.C_range, exponential)
+    C_range = (
+        (C_RANGE[0], min(C_RANGE[1] * collinearity**2, _LARGEST_C)) if is_auto(settings.C_range) else settings.C_range
+    )
+    C = _field("C_range", C_range, exponential)
     gamma = _field("gamma_range", RELATIVE_GAMMA_RANGE if relative else settings.gamma_range, exponential)
     others = []
     for each in target.parameters(settings):

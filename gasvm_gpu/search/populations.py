@@ -7,17 +7,22 @@ import numpy as np
 
 from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.operators import ranking
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.driver.steps import Batch, State, Steps
 from gasvm_gpu.engines.protocols import Plan, Task
 from gasvm_gpu.engines.requests import Evolve, Evolved, Snapshot, Summary
 from gasvm_gpu.search.curves import Ranks
+from gasvm_gpu.search.exploring import trimmed_leads
+from gasvm_gpu.search.planning import WIDE_ISLAND_POPULATION
 from gasvm_gpu.search.stage import Stage
 
 _USUAL_C, _USUAL_RELATIVE_GAMMA = (1, 32), (0.18, 2.8)
 # How many columns matter is unknown, so the first masks take turns at favouring this many.
 _FAVOURED = (2, 4, 8, 16, 32)
 _FAVOURED_CHANCE = 0.75  # past the favoured genes it falls with the square of the rank
+_GUIDED_ONE_IN = 20
+_TRIMMING_DEAL = 1 << 30  # past any generation's
 _QUORUM = 0.15  # fewer votes are mutation's, and say less than the filters do
 
 InnerFolds = Callable[[int], Sequence[Folds]]  # for each island, from the generation
@@ -31,6 +36,8 @@ class Populations:
         self._density, self._tol = _first_density(stage, filters) if guided else None, tol
         in_turn = (filters * len(filters) + np.arange(len(filters))[:, None, None]).min(axis=0)
         self._filtered = in_turn.argsort(axis=1).argsort(axis=1)
+        breeding = stage.plan.breeding
+        self.explores = guided and breeding.population_size > 3 * breeding.n_guided
         self._latest: Evolved | Snapshot | None = None
         self._tasks: Sequence[Task] = ()
 
@@ -53,21 +60,24 @@ class Populations:
     def restore(self, state: State) -> None:
         self._latest, self.n_scored = Snapshot(state["population"], state["fitness"]), state["n_scored"]
 
-    def vote(self) -> Ranks:
-        """Each island's order: by each gene's share of the fitter half, then by the filters."""
-        last, layout = self.snapshot(), self.stage.plan.layout
-        voters = np.argsort(-last.fitness, axis=1, kind="stable")[:, : (last.fitness.shape[1] + 1) // 2]
-        votes = np.array(
-            [layout.masks(own[half]).mean(axis=0) for own, half in zip(last.population, voters, strict=True)]
-        )
+    def vote(self) -> Steps[Ranks]:
+        """Each island's order: its trimmed lead if it explores, the genes of its fittest masks, then the filters'."""
+        last, layout, breeding = self.snapshot(), self.stage.plan.layout, self.stage.plan.breeding
+        n_voters = (min(last.fitness.shape[1], breeding.n_guided) + 1) // 2
+        voters = (own[ranking(fitness)[:n_voters]] for own, fitness in zip(last.population, last.fitness, strict=True))
+        votes = np.array([layout.masks(own).mean(axis=0) for own in voters])
+        if self.explores:  # on folds of its own, on which a lead's luck is gone
+            votes += 2 * (yield from trimmed_leads(self.stage, last, self._folds(_TRIMMING_DEAL)))
         return np.lexsort((self._filtered, -votes * (votes > _QUORUM))).argsort(axis=1).astype(np.int32)
 
 
-def near_usual(plan: Plan) -> Plan:
-    """A small population would spend itself on finding C and gamma, so it keeps to the usual part of their ranges."""
-    layout = plan.layout
+def for_islands(plan: Plan, guided: bool) -> Plan:
+    """A small population would spend itself on finding C and gamma, so it keeps to the usual part of their ranges.
+    A large one would crowd round the filters' favourites, so most of it starts from small masks of any genes."""
+    layout, size = plan.layout, plan.breeding.population_size
     gamma = _within(layout.gamma, *_USUAL_RELATIVE_GAMMA) if layout.relative_gamma else layout.gamma
-    return replace(plan, layout=replace(layout, C=_within(layout.C, *_USUAL_C), gamma=gamma))
+    breeding = replace(plan.breeding, n_guided=max(WIDE_ISLAND_POPULATION, size // _GUIDED_ONE_IN) if guided else size)
+    return replace(plan, layout=replace(layout, C=_within(layout.C, *_USUAL_C), gamma=gamma), breeding=breeding)
 
 
 def _within(field: Field, low: float, high: float) -> Field:

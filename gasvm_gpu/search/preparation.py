@@ -1,20 +1,21 @@
 """From labelled rows and the settings to what a search works on. Bad input is refused here, before any fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.fitness import CountMetric, Floats
 from gasvm_gpu.core.folds import Schedule, weighted_folds
 from gasvm_gpu.core.identity import digest, steering
-from gasvm_gpu.core.problem import Candidates, Problem
+from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
+from gasvm_gpu.driver.steps import Compute, Steps
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import Rows
@@ -25,11 +26,13 @@ from gasvm_gpu.features.suspects import suspect_columns
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import require_room
 from gasvm_gpu.model.fitted import Findings
+from gasvm_gpu.search.filters import Filter, rank_genes
 from gasvm_gpu.search.genes import NO_GENE, GeneMap, map_genes
-from gasvm_gpu.search.planning import make_plan, settled
-from gasvm_gpu.search.sampling import Sample, samples_for
+from gasvm_gpu.search.planning import MANY_DECISIONS, collinearity_of, make_plan, settled
+from gasvm_gpu.search.sampling import AUTO_ROWS, Sample, samples_for
 from gasvm_gpu.search.stage import Stage
-from gasvm_gpu.targets.target import WEIGHTS, Scorer
+from gasvm_gpu.targets.scoring import Scoring
+from gasvm_gpu.targets.target import WEIGHTS, Target
 
 _LEAST_VARIANCE = 1e-6  # of a column that is constant within a sample
 
@@ -39,7 +42,7 @@ class Prepared:
     settings: Settings  # seeded, and settled
     training: Training
     gene_map: GeneMap
-    scoring: Scorer
+    scoring: Scoring
     encoded: Floats  # (rows, columns), min-max scaled. Float32 would lose what an outlier has squeezed
     used: NDArray[np.bool_]  # (columns,): those that have a gene
     whole: Stage  # its problem has no matrix
@@ -58,13 +61,15 @@ class Prepared:
         objective = replace(plan.objective, metric=self.scoring.metric(problem.truth))
         return replace(stage, problem=problem, plan=replace(plan, layout=layout, objective=objective), scaling=scaling)
 
-    def with_each_kernel(self, stage: Stage) -> list[Stage]:
-        return [stage.with_kernel(kernel_of(self.settings, name)) for name in self.settings.kernel_names]
+    def ranks(self, stage: Stage, filters: Sequence[Filter], islands: NDArray[np.bool_]) -> Steps[NDArray[np.int32]]:
+        """Each filter's order on each island's rows, conditional on the covariates."""
+        given = None if self.settings.covariates is None else self.gene_map.covariates
+        return (yield Compute(partial(rank_genes, stage, filters, islands, given=given), on_device=True))
 
     def finals(self, first: Stage) -> Iterator[Stage]:
         """Each is made when it is needed, since it has its own copy of the rows."""
         for level in range(1, len(self.samples)):
-            yield self.stage(first.scaling, level).with_kernel(first.problem.kernel)
+            yield self.stage(first.scaling, level).with_kernel(first.problem.kernel).weighted(first.weights)
 
     def parameters_of(self, candidates: Candidates) -> dict[str, Floats]:
         """In the user's units, and within the user's ranges, which 2 ** log2(bound) may just miss."""
@@ -88,6 +93,7 @@ class Prepared:
             seed=stage.plan.seed,
             scaling=stage.scaling,
             kernel=stage.problem.kernel.name,
+            column_weights=None if stage.weights is None else self.gene_map.of_features(stage.weights),
         )
 
     @cached_property
@@ -95,43 +101,55 @@ class Prepared:
         """What a resumed search must share with the one that wrote the checkpoint."""
         training, whole = self.training, self.whole
         folds, features = whole.schedule.first, training.encoding.features
-        names = np.array([*(feature.name for feature in features), *map(str, training.classes)])
+        names = np.array([*(feature.name for feature in features), *map(str, training.target.classes)])
         scales = np.array([(feature.low, feature.high) for feature in features])
+        censored = [] if whole.problem.censored is None else [whole.problem.censored]
         return steering(self.settings, whole.plan.seed) | {
             "the number of rows": len(training),
             "the number of columns": training.table.n_columns,
-            "data": digest(self.encoded.astype(np.float32), whole.problem.truth, names.view(np.uint32), scales),
+            "data": digest(
+                self.encoded.astype(np.float32), whole.problem.truth, names.view(np.uint32), scales, *censored
+            ),
             "folds": digest(folds.weights, folds.slot_row, folds.first_slot),
             "costs": digest(whole.genes.costs),
-            "scorer": f"{self.scoring.trial(training.labels).score:.9g}",
+            "scorer": f"{self.scoring.trial(training.target.labels).score:.9g}",
         }
 
 
-def prepare(training: Training, settings: Settings, notices: Notices, scoring_rows: Rows | None = None) -> Prepared:
-    """`settings` have a seed."""
+def prepare(
+    training: Training,
+    settings: Settings,
+    notices: Notices,
+    scoring_rows: Rows | None = None,
+    encoded: Floats | None = None,
+) -> Prepared:
+    """`settings` have a seed. `encoded` is that of an earlier search of this table, which has checked it."""
     table, encoding, target = training.table, training.encoding, training.target
-    require_room(training, settings)
-    encoded = encoding.transform(table, notices=notices)
+    if is_new := encoded is None:
+        require_room(training, settings)
+    encoded = encoding.transform(table, notices=notices) if encoded is None else encoded
     column_feature = np.repeat(np.arange(table.n_columns), [feature.width for feature in encoding.features])
     variances = np.bincount(column_feature, encoded.var(axis=0), table.n_columns).astype(np.float64)
     gene_map = map_genes(table, variances, settings, bands_of(encoding.preprocessing.columns, settings.bands))
     settings = settled(target.settled(settings), gene_map.genes, scoring_rows is not None)
 
+    collinearity, both = collinearity_of(encoded, settings), target
     if scoring_rows is None:
-        labels, targets = target.labels, target.standardised
         schedule = schedule_folds(training, settings, settings.random_state, notices)
     else:
-        encoded, labels, targets, schedule = _with_scoring_rows(training, encoded, scoring_rows, settings, notices)
-    column_gene, scoring = gene_map.feature_gene[column_feature], target.scoring(settings)
+        encoded, both, schedule = _with_scoring_rows(training, encoded, scoring_rows, settings, notices)
+    column_gene, scoring, n_rows = gene_map.feature_gene[column_feature], target.scoring(settings), len(encoded)
     used, kernel = column_gene != NO_GENE, kernel_of(settings, settings.kernel_names[0])
-    problem = Problem(
-        np.zeros((len(labels), 0), np.float32), labels, len(target.classes), column_gene[used], kernel, targets
-    )
-    plan = make_plan(settings, gene_map.genes, scoring.metric(problem.truth), target)
-    whole = Stage(problem, plan, schedule, np.arange(len(labels)), target, "")
+    problem = both.problem(np.zeros((n_rows, 0), np.float32), column_gene[used], kernel, target.scale)
+    metric = scoring.metric(problem.truth)
+    plan = make_plan(settings, gene_map.genes, metric, target, collinearity)
+    is_smoothed = "scoring" in settings.automatic and isinstance(metric, CountMetric)
+    is_smoothed &= min(n_rows, AUTO_ROWS) * problem.n_pairs <= MANY_DECISIONS
+    whole = Stage(problem, plan, schedule, np.arange(n_rows), both, "", collinearity, is_smoothed)
 
-    notices.extend([*encoding.notices, *outlier_notices(table, encoding)])
-    notices.extend(suspect_columns(table, encoding, problem.truth[: len(training)]))
+    if is_new:
+        notices.extend([*encoding.notices, *outlier_notices(table, encoding)])
+        notices.extend(suspect_columns(table, encoding, problem.truth[: len(training)]))
     if not 0.1 <= (mean := target.weights[target.weights > 0].mean()) <= 10:
         cause = f" averages {mean:.3g}, and multiplies C; divide it by that, or move "
         notices.add(WEIGHTS, cause, Setting("C_range"), " to suit")
@@ -141,19 +159,18 @@ def prepare(training: Training, settings: Settings, notices: Notices, scoring_ro
 
 def _with_scoring_rows(
     training: Training, encoded: Floats, rows: Rows, settings: Settings, notices: Notices
-) -> tuple[Floats, NDArray[np.int32], Floats | None, Schedule]:
-    """The matrix, labels and targets of the training rows followed by these, which the one split holds out.
+) -> tuple[Floats, Target, Schedule]:
+    """The matrix and outcomes of the training rows followed by these, which the one split holds out.
 
     A row of a class that training lacks is wrong for every chromosome, so it is left out.
     """
     target, own = training.target, rows.target
-    labels = pd.Index(target.classes).get_indexer(own.classes)[own.labels]
-    if not (known := labels >= 0).any():
+    if not (known := np.isin(own.classes, target.classes)[own.labels]).any():
         raise InputError("the held-out rows share no class with the training rows, so they cannot score a search")
-    labels = np.r_[target.labels, labels[known]].astype(np.int32)
-    targets = None if own.values is None else target.scale.standardised(np.r_[target.values, own.values])
-    weights = np.r_[target.weights, own.weights[known]] if target.weighted else None
-    split = np.arange(len(training)), np.arange(len(training), len(labels))
-    folds = weighted_folds([split], labels, target.classes, settings.class_weight, weights)
+    y, weights = np.concatenate([target.y, own.y[known]]), np.r_[target.weights, own.weights[known]]
+    both, split = target.of(y, len(y), weights), (np.arange(len(training)), np.arange(len(training), len(y)))
+    folds = weighted_folds(
+        [split], both.labels, both.classes, settings.class_weight, weights if target.weighted else None
+    )
     encoded = np.concatenate([encoded, training.encoding.transform(rows.table, notices=notices)[known]])
-    return encoded, labels, targets, Schedule(folds, lambda number, n_folds: folds)
+    return encoded, both, Schedule(folds, lambda number, n_folds: folds)

@@ -55,8 +55,8 @@ class Sample:
 
     def stage(self, whole: Stage) -> Stage:
         problem, schedule, rows = whole.problem, whole.schedule, self.rows
-        targets = None if problem.targets is None else problem.targets[rows]
-        problem = replace(problem, matrix=problem.matrix[rows], labels=problem.labels[rows], targets=targets)
+        by_row = {name: getattr(problem, name) for name in ("matrix", "labels", "targets", "censored")}
+        problem = replace(problem, **{name: array[rows] for name, array in by_row.items() if array is not None})
         own = replace(schedule, first=self.folds(schedule.first), deal=lambda *deal: self.folds(schedule.deal(*deal)))
         return replace(whole, problem=problem, schedule=own, rows=rows)
 
@@ -82,7 +82,7 @@ def samples_for(whole: Stage, sample_size: int | str | None, notices: Notices) -
     """That of the generations, then those of the finals. A table that needs none has none."""
     problem = whole.problem
     sizes = sample_sizes(sample_size, problem.n_rows, problem.n_classes)
-    samples = [Sample.draw(problem.labels, size, whole.plan.seed) for size in sizes] if len(sizes) > 1 else []
+    samples = [Sample.draw(whole.target.strata, size, whole.plan.seed) for size in sizes] if len(sizes) > 1 else []
     if not (samples and samples[0].can_score(whole.schedule.first)):
         return []
     most = len(samples[-1].rows)

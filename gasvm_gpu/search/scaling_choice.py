@@ -9,11 +9,11 @@ from gasvm_gpu.driver.steps import Compute, Steps
 from gasvm_gpu.features.scaling import SCALINGS
 from gasvm_gpu.search.choice import Rule
 from gasvm_gpu.search.curves import Order, possible_sizes, validate
-from gasvm_gpu.search.filters import alone, rank_genes
+from gasvm_gpu.search.filters import alone
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.preparation import Prepared
-from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.search.stage import RANKING_TOL, Stage
 
 
 def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[Stage]:
@@ -21,16 +21,17 @@ def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[
     if prepared.settings.scaling != "auto":
         return first
 
-    def order(scaling: str, clock: Clock) -> Order:
-        clock.poll()
-        stage = first if scaling == first.scaling else prepared.stage(scaling)
-        size, ranks = possible_sizes(stage.genes, [NARROW]), np.zeros((len(islands), len(stage.genes)), np.int32)
-        if size[0] < stage.genes.sizes.sum():
-            (ranks,) = rank_genes(stage, [alone], islands.rows, clock)
-        return Order(stage, ranks, size)
-
     orders = []
     for scaling in SCALINGS:
-        orders.append((yield Compute(partial(order, scaling))))
+        stage = first if scaling == first.scaling else (yield Compute(partial(_scaled, prepared, scaling)))
+        size, ranks = possible_sizes(stage.genes, [NARROW]), np.zeros((len(islands), len(stage.genes)), np.int32)
+        if size[0] < stage.genes.sizes.sum():
+            (ranks,) = yield from prepared.ranks(stage, [alone], islands.rows)
+        orders.append(Order(stage, ranks, size, stage.usual, tol=RANKING_TOL))
     curves = yield from validate(islands, orders)
     return curves[Rule(islands, by_doubling=True).choose(curves).curve].stage
+
+
+def _scaled(prepared: Prepared, scaling: str, clock: Clock) -> Stage:
+    clock.poll()
+    return prepared.stage(scaling)

@@ -25,7 +25,9 @@ class Hyperparameters(NamedTuple):
 
 
 # Every subset is validated with each of these. The first is used unless another scores clearly better.
-USUAL = (Hyperparameters(8, 0.7), Hyperparameters(1, 0.15), Hyperparameters(64, 0.25), Hyperparameters(8, 2.5))
+USUAL = (Hyperparameters(8, 0.7), Hyperparameters(8, 0.03), Hyperparameters(64, 0.25), Hyperparameters(8, 2.5))
+_USUAL_OF = {"laplace": (Hyperparameters(32, 0.1, 0.03), Hyperparameters(2, 0.3))}
+RANKING_TOL = 0.1  # of the solver, for fits that only rank
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,9 @@ class Stage:
     rows: NDArray[np.intp]  # of the problem, as positions in `target`
     target: Target
     scaling: str
+    collinearity: float = 1.0  # about how many times a usual C the small differences between its columns need
+    is_smoothed: bool = False  # subsets are chosen by `smooth_scores`, and not by the user's score
+    weights: Floats | None = None  # (genes,): the matrix has each gene's columns times the root of this
 
     @property
     def genes(self) -> Genes:
@@ -48,6 +53,29 @@ class Stage:
         """Whether a score is a share of the rows, as those of classes are."""
         return self.problem.n_classes > 1
 
+    @property
+    def usual(self) -> Sequence[Hyperparameters]:
+        """For its kernel. The C of a kernel without gamma is times the subset's summed variance."""
+        if "gamma" in self.problem.kernel.uses:
+            return _USUAL_OF.get(self.problem.kernel.name, USUAL)
+        larger = [Hyperparameters(30 * self.collinearity**power, 1, 0.03) for power in (1, 2) if self.collinearity > 1]
+        return (Hyperparameters(10, 1), Hyperparameters(0.5, 1), *larger)
+
+    def weighted(self, weights: Floats | None, needed: Bits | None = None) -> "Stage":
+        """With only the `needed` genes' columns, if those are given."""
+        if weights is None:
+            return self
+        problem, layout = self.problem, self.plan.layout
+        columns = slice(None) if needed is None else needed[problem.column_gene]
+        column_gene = problem.column_gene[columns]
+        matrix = np.ascontiguousarray(problem.matrix[:, columns] * np.sqrt(weights[column_gene]), np.float32)
+        plan = replace(
+            self.plan, layout=replace(layout, genes=replace(self.genes, variances=self.genes.variances * weights))
+        )
+        return replace(
+            self, problem=replace(problem, matrix=matrix, column_gene=column_gene), plan=plan, weights=weights
+        )
+
     def with_kernel(self, kernel: Kernel) -> "Stage":
         return self if kernel == self.problem.kernel else replace(self, problem=replace(self.problem, kernel=kernel))
 
@@ -55,8 +83,7 @@ class Stage:
         """Each mask with each choice, mask after mask."""
         masks, values = np.repeat(masks, len(choices), axis=0), np.tile(np.array(choices), (len(masks), 1))
         C, gamma, epsilon = values[:, 0], values[:, 1] / self._variance(masks), values[:, 2]
-        if "gamma" not in self.problem.kernel.uses:  # what the RBF kernel tends to as gamma falls
-            C, gamma = 2 * C * gamma, 1 / self._variance(masks)
+        C = C if "gamma" in self.problem.kernel.uses else C * gamma
         return self.within_ranges(Candidates(C, gamma, masks, epsilon))
 
     def with_masks(self, one: Candidates, masks: Bits) -> Candidates:
@@ -79,6 +106,11 @@ class Stage:
 
     def job(self, candidates: Candidates, folds: Folds) -> Job:
         return Job(self.problem, candidates, self.tasks(len(candidates), [folds])[0])
+
+    def validating(self, n_candidates: int, folds: Sequence[Folds], tol: float = Task.tol) -> list[Task]:
+        """Those whose scores `Islands.scores` takes."""
+        tasks = self.tasks(n_candidates, folds, tol)
+        return [replace(task, keep_decisions=True) for task in tasks] if self.is_smoothed else tasks
 
     def score(self, scores: Scores, folds: Folds) -> Floats:
         return self.plan.objective.metric.of(scores, self.problem, folds)

@@ -12,6 +12,7 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking
 from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.driver.steps import Batch, Steps
+from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.stage import Stage
 
@@ -45,9 +46,9 @@ class Tuner:
                 if not self._affords(stage, len(fresh)):
                     return
                 scores = yield from self._scores(stage, islands, around[list(fresh.values())])
-                known |= zip(fresh, scores.T, strict=True)
-            scores = np.column_stack([known[key] for key in keys])
-            gains = scores - scores[:, :1]
+                known |= zip(fresh, np.moveaxis(scores, 2, 0), strict=True)
+            scores = np.stack([known[key] for key in keys], axis=2)
+            gains = scores[1] - scores[1, :, :1]
             move = int((gains.mean(axis=0) - islands.error(gains)).argmax())
             self._adopt(stage, around, scores, move)
             if not move:
@@ -62,20 +63,21 @@ class Tuner:
                 return
             islands, rivals = Islands.of(stage), stage.with_masks(self.best, masks)
             scores = yield from self._scores(stage, islands, rivals)
-            ranked = ranking(stage.fitness(scores.mean(axis=0), masks))
+            ranked = ranking(stage.fitness(scores[1].mean(axis=0), masks))
             self._adopt(stage, rivals, scores, int(ranked[0]))
             masks = masks[ranked[:_SURVIVORS]]
             yield from self.tune(stage, islands)
 
     def _adopt(self, stage: Stage, candidates: Candidates, scores: Floats, number: int) -> None:
-        self.best, score = candidates[[number]], scores[:, [number]].mean(axis=0)
+        self.best, score = candidates[[number]], scores[0][:, [number]].mean(axis=0)
         self.score, self.fitness = float(score[0]), float(stage.fitness(score, self.best.masks)[0])
 
     def _scores(self, stage: Stage, islands: Islands, candidates: Candidates) -> Steps[Floats]:
-        (scores,) = yield Batch([stage.job(candidates, islands.folds)])
+        """(2, islands, candidates), as `Islands.scores` gives them."""
+        (scores,) = yield Batch([Job(stage.problem, candidates, *stage.validating(len(candidates), [islands.folds]))])
         self._steps_per_row = scores.n_iter.mean() / stage.problem.n_rows
         self._work_left -= self._work(stage, len(candidates))
-        return islands.scores(stage, scores)
+        return np.array(islands.scores(stage, scores))
 
     def _affords(self, stage: Stage, n_candidates: int) -> bool:
         return self._work(stage, n_candidates) <= self._work_left

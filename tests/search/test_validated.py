@@ -177,7 +177,7 @@ def test_the_islands_scores_are_those_of_svc_pooled_over_their_folds():
         values[split.slot_row] = svc.decision_function(matrix[split.slot_row])
     asked = Candidates(np.array([2.0]), np.array([0.5]), np.arange(8)[None] < 3)
     (scores,) = choose_engine("cpu", 1).answer([stage.job(asked, islands.folds)])
-    assert islands.scores(stage, scores).mean() == pytest.approx(roc_auc_score(Y, values), abs=2e-3)
+    assert islands.scores(stage, scores)[0].mean() == pytest.approx(roc_auc_score(Y, values), abs=2e-3)
 
 
 def test_a_checkpoint_records_what_each_auto_stood_for(tmp_path):
