@@ -57,6 +57,8 @@ _ATTRIBUTES = """
         `validated_score` and `validated_error`; `optimistic_score` is of the searched rows.
         `refit` turns a row into the model.
     kernel_ : str
+    column_weights_ : ndarray of float, one for each input column
+        The factor on each one's squared distance, after scaling. 0 if it is not selected, and else 1 without weights.
     coef_ : ndarray of shape (pairs of classes or 1, encoded selected columns)
         With the linear kernel: the weights of the scaled columns, with a column for each category.
     engine_ : str
@@ -90,7 +92,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
     mutation_rate: float | str = "auto"
     n_elites: int = 1
     initial_density: float | str = "auto"
-    C_range: tuple[float, float] = (2.0**-2, 2.0**10)
+    C_range: tuple[float, float] | str = "auto"
     gamma_range: tuple[float, float] | str = "auto"
     parameter_bits: int = 20
     parameter_scale: str = "log"
@@ -111,7 +113,8 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
     bands: int | None = None
     preprocess: str | Sequence[str] | None = None
     spectrum: str | Sequence[Column] | None = None
-    kernel: str | Sequence[str] = "rbf"
+    kernel: str | Sequence[str] = "auto"
+    column_weights: str | None = "auto"
     degree: int = 3
     coef0: float = 0.0
     final_fit: str = "auto"
@@ -233,6 +236,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         shown |= {f"{name}_": getattr(model, name) for name in self._model_fields}
         if model.encoding.named:
             shown["feature_names_in_"] = np.array([feature.name for feature in features], dtype=object)
+        shown["column_weights_"] = found.support * (1.0 if found.column_weights is None else found.column_weights)
         shown["selection_frequency_"] = found.support.astype(np.float64) if found.frequency is None else found.frequency
         return shown | {"validated_score_": found.validated[0], "n_features_in_": len(features)}
 

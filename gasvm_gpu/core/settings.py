@@ -250,7 +250,8 @@ class Settings:
     @property
     def kernel_names(self) -> tuple[str, ...]:
         """The most flexible first, since the columns are searched with it."""
-        given = _AUTO_KERNELS if is_auto(self.kernel) else [self.kernel] if isinstance(self.kernel, str) else self.kernel
+        given = [self.kernel] if isinstance(self.kernel, str) else self.kernel
+        given = _AUTO_KERNELS if is_auto(self.kernel) else given
         return tuple(name for name in KERNELS if name in given)
 
     @property

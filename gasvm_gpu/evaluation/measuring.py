@@ -148,7 +148,8 @@ def _answers(
     )
     used = np.count_nonzero(supports, axis=0) > 0
     matrix = np.concatenate([model.encoding.transform(rows.table, used, measuring.notices) for rows in (train, test)])
-    matrix = Scaling.fit(model.found.scaling, matrix[: len(train)]).apply(matrix).astype(np.float32)
+    matrix = Scaling.fit(model.found.scaling, matrix[: len(train)]).apply(matrix)
+    matrix = (matrix * model.found.factors(model.encoding, used)).astype(np.float32)
     widths = np.array([feature.width for feature in features])[used]
     genes = np.repeat(np.arange(np.count_nonzero(widths), dtype=np.int32), widths[widths > 0])
     C, gamma = np.array([(point.C, point.gamma) for point in points]).T.copy()

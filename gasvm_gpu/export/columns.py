@@ -27,7 +27,7 @@ def matrix(graph: Graph, model: FittedModel) -> Value:
     blocks += [_categories(inputs[each.name], each) for each in features if each.categories]
     is_category = np.repeat([bool(each.categories) for each in features], [each.width for each in features])
     encoded = beside(blocks).take(_unsorting(is_category))
-    return _rescaled(encoded, len(is_category), model.scaling)
+    return _rescaled(encoded, len(is_category), model.scaling) * model.found.factors(model.encoding)
 
 
 def _numbers(inputs: dict[str, Value], features: list[Feature], encoding: Encoding) -> Value:

@@ -28,6 +28,7 @@ from gasvm_gpu.targets import KINDS
 FORMAT = Format("model", 3)
 
 _ROLES = ("target", "groups", "order", "weights", "event")  # the columns that `Origin` names
+_BY_COLUMN = ("frequency", "column_weights")
 
 Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -92,10 +93,9 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         header["classes"] = model.classes.tolist()
     else:
         arrays["classes"] = model.classes
-    if found.frequency is not None:
-        arrays["frequency"] = found.frequency
     if found.q_values is not None:
         arrays["q_values"] = np.nan_to_num(found.q_values, nan=-1)
+    arrays |= {name: getattr(found, name) for name in _BY_COLUMN if getattr(found, name) is not None}
     if found.scaling != "minmax":
         arrays |= {"scaling/columns": model.scaling.columns, "scaling/parameters": model.scaling.parameters}
     for name, *rows in model.calibration.STORED if model.calibration else ():
@@ -156,10 +156,15 @@ def _findings(header: Header, arrays: Arrays, names: list[str]) -> Findings:
     front.insert(front.columns.get_loc("winner") + 1, "features", [tuple(compress(names, own)) for own in supports])
     support = _array(arrays, "support", np.bool_, (len(names),))
     run = header["engine"], header["stop"], int(header["seed"]), int(header["evaluations"])
-    frequency = _array(arrays, "frequency", np.float64, (len(names),)) if "frequency" in arrays else None
+    own: dict[str, Any] = {
+        name: _array(arrays, name, np.float64, (len(names),)) for name in _BY_COLUMN if name in arrays
+    }
+    _require(all(values.min() >= 0 for values in own.values()), " or ".join(own))
     validated, error = (math.nan if figure is None else float(figure) for figure in header["validated"])
     scaling = str(header["scaling"])
-    return Findings(C, gamma, support, score, fitness, history, front, *run, scaling, frequency, (validated, error))
+    return Findings(
+        C, gamma, support, score, fitness, history, front, *run, scaling, validated=(validated, error), **own
+    )
 
 
 def _kernel(header: Header) -> Kernel:

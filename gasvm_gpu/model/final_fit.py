@@ -102,14 +102,17 @@ class _Subset:
     def of(cls, settings: Settings, found: Findings, training: Training, notices: Notices) -> Self:
         target, matrix = training.target, training.encoding.transform(training.table, found.support, notices)
         scaling = Scaling.fit(found.scaling, matrix)
-        examples = Examples(scaling.apply(matrix), target, target.fit_weights(settings), target.scale)
+        matrix = scaling.apply(matrix)
+        matrix *= found.factors(training.encoding)
+        examples = Examples(matrix, target, target.fit_weights(settings), target.scale)
         return cls(settings, found, training, scaling, examples)
 
-    def on_columns(self, support: NDArray[np.bool_]) -> Self:
+    def on_columns(self, support: NDArray[np.bool_], weights: Floats | None) -> Self:
         """Gamma follows their variance, so that decision values keep the scale of the winner's."""
-        if np.array_equal(support, self.found.support):
+        if np.array_equal(support, self.found.support) and weights is None:
             return self
-        other = self.of(self.settings, replace(self.found, support=support), self.training, Notices.silent())
+        own = replace(self.found, support=support, column_weights=weights)
+        other = self.of(self.settings, own, self.training, Notices.silent())
         before, after = (float(each.examples.matrix.var(axis=0).sum()) for each in (self, other))
         gamma = self.found.gamma * (before / after if before and after else 1.0)
         return replace(other, found=replace(other.found, gamma=gamma))
@@ -143,7 +146,7 @@ def _held_out_values(
         train, test = (rows[examples.weights[rows] > 0] for rows in (split.train, split.held_out))
         known = np.isin(examples.pairs, examples.labels[train]).all(axis=1)
         if known.any() and len(test):
-            own = winner if split.support is None else winner.on_columns(split.support)
+            own = winner if split.support is None else winner.on_columns(split.support, split.column_weights)
             machine = own.fit(train, clock.part(1.0), Notices.silent(), "calibrating")
             values.append(np.full((len(test), len(examples.pairs)), np.nan))
             values[-1][:, known] = np.concatenate([*machine.pair_decisions(own.examples.matrix[test])])

@@ -32,6 +32,7 @@ class Island:
     train: NDArray[np.intp]  # as in `Rows.positions`
     held_out: NDArray[np.intp]  # likewise. Their outcomes had no part in `support`, but for its size
     support: NDArray[np.bool_]  # (input columns,): the first of the island's own order, as many as the winner has
+    column_weights: Floats | None = None  # its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,13 @@ class Findings:
     # sample of the rows. Only for the final fits that follow the search: a fitted model does not keep them.
     islands: tuple[Island, ...] = ()
     q_values: Floats | None = None  # (input columns,), under max_fdr. NaN for a covariate
+    column_weights: Floats | None = None  # (input columns,), selected or not: factors on their squared distances
+
+    def factors(self, encoding: Encoding, support: NDArray[np.bool_] | None = None) -> Floats:
+        """On the scaled matrix columns of the selected features, or of these."""
+        support = self.support if support is None else support
+        weights = np.ones(len(support)) if self.column_weights is None else self.column_weights
+        return np.repeat(np.sqrt(weights), support * [feature.width for feature in encoding.features])
 
 
 @dataclass(frozen=True)
@@ -121,6 +129,7 @@ class FittedModel:
         """The selected columns, as the machine takes them. Without `notices`, it warns of rows unlike training."""
         table = as_table(X)
         matrix = self.scaling.apply(self.encoding.transform(table, self.found.support, notices))
+        matrix *= self.found.factors(self.encoding)
         if notices is None:
             Notices().extend(Drift(self.encoding, self.found.support).add(table).notices())
         return matrix

@@ -29,6 +29,7 @@ _FORMAT_1_SETTINGS: dict[str, Any] = {
     "strategy": "genetic",
     "scaling": "minmax",
     "kernel": "rbf",
+    "column_weights": None,
     "final_fit": "exact",
     **dict.fromkeys(("min_sensitivity", "min_specificity", "spectrum", "bands", "preprocess")),
 }
@@ -56,7 +57,7 @@ def upgraded_model(
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """Of a file or of a pickle, which named no format before the third."""
     header, version = _LATER_ENTRIES | header, header.get("format", 2)
-    if version == 1:
+    if version <= 2 and "parameters" in header:
         header["parameters"] = _FORMAT_1_SETTINGS | header["parameters"]
     if version <= 2 and "conformal" in arrays:  # intervals had one width
         arrays = arrays | {"conformal/errors": np.array([[0.0], [1.0]])}
@@ -91,14 +92,14 @@ def checkpoint_states(header: dict[str, Any], arrays: Arrays, path: PathLike) ->
 def _begun(header: dict[str, Any]) -> dict[str, Any]:
     """The identity of the run, and what it had for the settings that are "auto" by default now."""
     identity = _FORMAT_1_SETTINGS | {"task": CLASSIFICATION, "the pipeline": []} | header["identity"]
-    then = ["scoring", "class_weight", "kernel", "population_size"]
+    then = ["scoring", "class_weight", "kernel", "population_size", "column_weights", "C_range"]
     if header["format"] == 1:
         then += ["strategy", "scaling"]
         if "seed" in header:  # a search weighted its folds in another way
             del identity["folds"]
     if "auto" in header:
         identity["population_size"] = header["auto"]["population_size"]
-    auto = {name: identity[name] for name in then if isinstance(identity.get(name, []), str | int | None)}
+    auto = {name: identity[name] for name in then if not isinstance(identity.get(name, {}), dict)}
     auto = {name: value for name, value in auto.items() if not is_auto(value)}
     return {"identity": identity, "auto": auto, "advice": _ADVICE}
 

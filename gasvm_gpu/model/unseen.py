@@ -28,6 +28,7 @@ class UnseenSplit:
     held_out: NDArray[np.integer]
     support: NDArray[np.bool_] | None = None  # (input columns,), unless the winner's serve
     is_island: bool = False
+    column_weights: Floats | None = None  # an island's own
 
 
 class LackingColumnsError(InputError):
@@ -42,8 +43,8 @@ def unseen_splits(settings: Settings, found: Findings, training: Training) -> li
     n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
     few_choices = n_rows >= _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
     if found.islands and not few_choices:
-        sides = ((each.train, each.held_out, each.support) for each in found.islands)
-        return [UnseenSplit(_among(training, train), _among(training, test), own, True) for train, test, own in sides]
+        sides = ((each.train, each.held_out, each.support, True, each.column_weights) for each in found.islands)
+        return [UnseenSplit(_among(training, train), _among(training, test), *own) for train, test, *own in sides]
 
     splits = inner_splits(training, settings.cv, found.seed)
     if few_choices:
