@@ -3,7 +3,7 @@
 1. A point's merit is its mean score on the held-out folds, less the price of its size.
 2. On a narrow table that price is the fitness's. On a wide one it is the same for each doubling.
 3. The defaults are the first curve, the first hyperparameters and, on a wide table, 100 features.
-4. Leaving a default costs half a standard error, and for the size a little of one for each doubling or halving.
+4. Leaving a default costs half a standard error, and for the size most of a row for each doubling or halving.
 5. The highest merit wins.
 6. The score that is reported is this whole rule's, with each fold in turn left out of the choice.
 """
@@ -22,7 +22,8 @@ from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.stage import Stage
 
 _PRICE_OF_DOUBLING = 0.004
-_CAUTION, _CAUTION_PER_DOUBLING, _GAIN = 0.5, 0.3, 0.25  # in standard errors
+_CAUTION, _GAIN = 0.5, 0.25  # in standard errors
+_ROWS_PER_DOUBLING = 0.7  # few rows favour some small subset by luck, and it does worse on new ones
 
 
 class Choice(NamedTuple):
@@ -57,7 +58,7 @@ class Rule:
         if not self.by_doubling:
             return objective.fitness(scores, curve.prices[:, None])
         doublings = np.log2(curve.sizes / NARROW)[:, None]
-        scores = scores - _CAUTION_PER_DOUBLING * error * np.abs(doublings)
+        scores = scores - _ROWS_PER_DOUBLING / self.islands.n_evidence * np.abs(doublings)
         return objective.accuracy_weight * scores - _PRICE_OF_DOUBLING * doublings
 
     def error(self, curves: Sequence[Curve]) -> float:

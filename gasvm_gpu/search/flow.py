@@ -30,7 +30,7 @@ from gasvm_gpu.search.populations import Populations, for_islands
 from gasvm_gpu.search.preparation import Prepared, prepare
 from gasvm_gpu.search.rivals import other_kernels, reweighted
 from gasvm_gpu.search.scaling_choice import choose_scaling
-from gasvm_gpu.search.stage import RANKING_TOL, Stage
+from gasvm_gpu.search.stage import Stage
 from gasvm_gpu.search.tuning import Tuner
 from gasvm_gpu.wording import counted
 
@@ -128,7 +128,7 @@ class _Search:
             return OwnPopulations(self.stage, folds, filters, self.settings.strategy)
         guided = self.settings.initial_density == "auto"
         stage = replace(self.stage, plan=for_islands(self.stage.plan, guided))
-        return Populations(stage, folds, filters, guided, RANKING_TOL)
+        return Populations(stage, folds, filters, guided)
 
     def validate_filters(self) -> Steps[Ranks]:
         filters = yield from self.prepared.ranks(self.stage, (alone, together), self.islands.rows)

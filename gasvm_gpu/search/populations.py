@@ -15,7 +15,7 @@ from gasvm_gpu.engines.requests import Evolve, Evolved, Snapshot, Summary
 from gasvm_gpu.search.curves import Ranks
 from gasvm_gpu.search.exploring import trimmed_leads
 from gasvm_gpu.search.planning import WIDE_ISLAND_POPULATION
-from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.search.stage import RANKING_TOL, Stage
 
 _USUAL_C, _USUAL_RELATIVE_GAMMA = (1, 32), (0.18, 2.8)
 # How many columns matter is unknown, so the first masks take turns at favouring this many.
@@ -29,11 +29,11 @@ InnerFolds = Callable[[int], Sequence[Folds]]  # for each island, from the gener
 
 
 class Populations:
-    """`filters` are the orders to start from, (filters, islands, genes). `tol` is the solver's."""
+    """`filters` are the orders to start from, (filters, islands, genes)."""
 
-    def __init__(self, stage: Stage, folds: InnerFolds, filters: Ranks, guided: bool, tol: float = Task.tol) -> None:
+    def __init__(self, stage: Stage, folds: InnerFolds, filters: Ranks, guided: bool) -> None:
         self.stage, self._folds, self.n_scored = stage, folds, 0
-        self._density, self._tol = _first_density(stage, filters) if guided else None, tol
+        self._density = _first_density(stage, filters) if guided else None
         in_turn = (filters * len(filters) + np.arange(len(filters))[:, None, None]).min(axis=0)
         self._filtered = in_turn.argsort(axis=1).argsort(axis=1)
         breeding = stage.plan.breeding
@@ -45,7 +45,7 @@ class Populations:
         """Breed generation `number` from 0, and score it on each island's folds."""
         stage, size = self.stage, self.stage.plan.breeding.population_size
         if stage.schedule.resampled or not self._tasks:  # on the same tasks, a copy of a parent needs no fit
-            self._tasks = stage.tasks(size, self._folds(number), self._tol)
+            self._tasks = stage.tasks(size, self._folds(number), RANKING_TOL)
         (evolved,) = yield Batch([Evolve(stage.problem, stage.plan, self._tasks, number, self._latest, self._density)])
         self._latest, self.n_scored = evolved, self.n_scored + size * len(self._tasks)
         return evolved.summary
