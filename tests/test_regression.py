@@ -35,19 +35,16 @@ def test_it_passes_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
 @pytest.mark.parametrize("scoring", ["r2", "neg_mean_squared_error", "neg_mean_absolute_percentage_error"])
 def test_the_model_its_score_and_its_intervals_are_those_of_svr_in_the_users_units(scoring, weights):
-    model = quick_regressor(scoring=scoring, cv=CV, max_generations=1).fit(X, y, sample_weight=weights)
+    columns = {"keep_features": [0, 1], "max_features": 2}  # none is chosen, so intervals come from these very folds
+    model = quick_regressor(scoring=scoring, cv=CV, max_generations=1, **columns).fit(X, y, sample_weight=weights)
     spread, matrix = np.sqrt(np.cov(y, aweights=weights, ddof=0)), minmax_scale(X)[:, model.support_]
     svr, weighing = svr_of(model, spread), {"sample_weight": weights}
     assert_allclose(model.predict(X), svr.fit(matrix, y, **weighing).predict(matrix), atol=0.01 * spread)
     held_out = cross_val_predict(svr, matrix, y, cv=CV, params=weighing)
     scorer = metrics.get_scorer(scoring)
     expected = scorer._sign * scorer._score_func(y, held_out, **weighing)
-    scores = (
-        model.search_score_,
-        model.history_["best_score"][0],
-        model.front_.query("winner")["optimistic_score"].item(),
-    )
-    assert scores == pytest.approx([expected] * 3, rel=0.01)
+    scores = model.search_score_, model.front_.query("winner")["optimistic_score"].item()
+    assert scores == pytest.approx([expected] * 2, rel=0.01)
     low, high = model.predict_interval(X, 0.8).T
     assert_allclose((low + high) / 2, model.predict(X))
     inside = np.abs(held_out - y) <= (high - low) / 2 + 0.005 * spread

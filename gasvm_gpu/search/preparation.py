@@ -26,7 +26,7 @@ from gasvm_gpu.features.suspects import suspect_columns
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import require_room
 from gasvm_gpu.model.fitted import Findings
-from gasvm_gpu.search.filters import Filter, rank_genes
+from gasvm_gpu.search.filters import rank_genes
 from gasvm_gpu.search.genes import NO_GENE, GeneMap, map_genes
 from gasvm_gpu.search.planning import MANY_DECISIONS, collinearity_of, make_plan, settled
 from gasvm_gpu.search.sampling import AUTO_ROWS, Sample, samples_for
@@ -61,7 +61,7 @@ class Prepared:
         objective = replace(plan.objective, metric=self.scoring.metric(problem.truth))
         return replace(stage, problem=problem, plan=replace(plan, layout=layout, objective=objective), scaling=scaling)
 
-    def ranks(self, stage: Stage, filters: Sequence[Filter], islands: NDArray[np.bool_]) -> Steps[NDArray[np.int32]]:
+    def ranks(self, stage: Stage, filters: Sequence[Any], islands: NDArray[np.bool_]) -> Steps[NDArray[np.int32]]:
         """Each filter's order on each island's rows, conditional on the covariates."""
         given = None if self.settings.covariates is None else self.gene_map.covariates
         return (yield Compute(partial(rank_genes, stage, filters, islands, given=given), on_device=True))

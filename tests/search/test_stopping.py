@@ -85,7 +85,8 @@ def test_max_time_within_the_first_generation_gives_the_filters_choice(clock):
 def test_max_time_holds_in_every_phase(clock, sample_size):
     def seconds(max_time):
         clock.now, clock.pace = 0.0, 0.1
-        model = GASVMClassifier(max_time=max_time, sample_size=sample_size, engine="sklearn", n_jobs=1, random_state=0)
+        by_counts = {"scoring": "accuracy", "column_weights": None, "engine": "sklearn"}  # which the stand-in can give
+        model = GASVMClassifier(max_time=max_time, sample_size=sample_size, n_jobs=1, random_state=0, **by_counts)
         assert model.fit(*planted(200)).front_["winner"].sum() == 1
         return clock.now
 
