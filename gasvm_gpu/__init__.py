@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gasvm_gpu.notebook import Shown
-
 if TYPE_CHECKING:
     from gasvm_gpu.batch import cross_validate_batch
     from gasvm_gpu.estimator import GASVMClassifier, GASVMRegressor, GASVMSurvival, load, save
@@ -40,7 +38,6 @@ _HOMES = {
     "save": "estimator",
     "to_onnx": "export",
 }
-Shown.view = lambda result: import_module(f"{__name__}.report.html").notebook_html(result)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,8 @@
 Each takes a fitted estimator or the result of `evaluate`, draws on `ax` or on a new figure, and returns the axis.
 """
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -12,11 +13,7 @@ from gasvm_gpu.report.figures import draw
 from gasvm_gpu.report.reports import report_of
 
 
-class Plotter(Protocol):
-    def __call__(self, result: Any, ax: Axes | None = None) -> Axes: ...
-
-
-def _plotter(name: str, shows: str, needs: str) -> Plotter:
+def _plotter(name: str, shows: str, needs: str) -> Callable[..., Axes]:
     def plot(result: Any, ax: Axes | None = None) -> Axes:
         report = report_of(result)
         if name not in report.plots:
@@ -46,6 +43,4 @@ plot_predicted = _plotter("predicted", "Predicted against observed values", f"{_
 plot_residuals = _plotter("residuals", "Errors against predictions", f"{_EVALUATED}, for a regression")
 plot_survival = _plotter("survival", "Kaplan-Meier curves of the risk groups", f"{_EVALUATED}, for survival")
 plot_folds = _plotter("folds", "Each method's score in each outer fold", f"{_EVALUATED}, with two folds or more")
-plot_spectrum = _plotter(
-    "spectrum", "The mean spectrum, shaded where chosen", f"{_EVALUATED}, with bands or a spectrum"
-)
+plot_spectrum = _plotter("spectrum", "The mean spectrum, with its chosen bands", f"{_EVALUATED}, of a spectrum")

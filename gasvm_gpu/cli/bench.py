@@ -1,7 +1,6 @@
 """The commands about this machine's engines: `gasvm bench` and `gasvm selfcheck`."""
 
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -87,13 +86,6 @@ def _print_timings(source: str, result: Any) -> None:
     ])  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Verdict:
-    status: Literal["ok", "failed", "unavailable"]
-    detail: str
-    agreement: float | None = None  # the share of predictions that equal the reference's
-
-
 def selfcheck(
     only: Annotated[str | None, typer.Option("--engine", metavar="NAME", help="Only this; it must be here.")] = None,
     json: JsonFlag = False,
@@ -106,16 +98,18 @@ def selfcheck(
 
     verdicts = {}
     for name in [choose_engine(only, notices=told()).name] if only else ENGINE_NAMES:
-        verdict = verdicts[name] = _check(name)
+        status, detail, agreement = _check(name)
+        verdicts[name] = {"status": status, "detail": detail, "agreement": agreement}
         if not json:
-            print(f"{name:<8} {verdict.status:<12} {verdict.detail}", flush=True)
+            print(f"{name:<8} {status:<12} {detail}", flush=True)
     if json:
-        print_json({"engines": {name: asdict(verdict) for name, verdict in verdicts.items()}})
-    if any(verdict.status == "failed" for verdict in verdicts.values()):
+        print_json({"engines": verdicts})
+    if any(verdict["status"] == "failed" for verdict in verdicts.values()):
         raise typer.Exit(FAILED_CHECK)
 
 
-def _check(name: str) -> Verdict:
+def _check(name: str) -> tuple[str, str, float | None]:
+    """The status, the reason, and the share of predictions that equal the reference's."""
     from gasvm_gpu.engines.agreement import trial
     from gasvm_gpu.engines.choice import choose_engine
 
@@ -123,9 +117,9 @@ def _check(name: str) -> Verdict:
         engine = choose_engine(name)
         outcome = trial(engine)
     except EngineUnavailableError as error:
-        return Verdict("unavailable", str(error))
+        return "unavailable", str(error), None
     except Exception as error:  # drivers and compilers fail in ways of their own
-        return Verdict("failed", f"{type(error).__name__}: {error}")
+        return "failed", f"{type(error).__name__}: {error}", None
     share = outcome.agreement.overall
     finding = outcome.fault or f"its predictions equal {outcome.reference}'s on {share:.1%} of rows"
-    return Verdict("failed" if outcome.fault else "ok", f"{engine.detail}; {finding}", share)
+    return "failed" if outcome.fault else "ok", f"{engine.detail}; {finding}", share

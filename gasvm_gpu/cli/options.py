@@ -17,6 +17,11 @@ from typer.core import TyperCommand
 
 from gasvm_gpu.core.settings import DECLARED, Declaration, Syntax
 
+_MOST_USED = (
+    *("--target", "--ignore", "--groups", "--order-by", "--test", "--out", "--folds", "--baselines", "--report"),
+    *("--max-features", "--scoring", "--probability", "--max-time", "--seed"),
+)
+
 
 def option(section: str, name: str, metavar: str | None, help: str, default: Any = None) -> Any:
     """A field of a group. `section` is its heading in the help."""
@@ -62,11 +67,13 @@ class SectionedCommand(TyperCommand):
     """Plain help with the options under their sections, which Typer offers only through Rich."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
-        for parameter in self.get_params(ctx):
+        first = _MOST_USED if self.name in ("search", "evaluate") else ()
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Most used": [], "Options": []}
+        for parameter in sorted(self.get_params(ctx), key=lambda each: [*first, each.opts[0]].index(each.opts[0])):
             if record := parameter.get_help_record(ctx):
                 usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
-                sections.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(record)
+                own = getattr(parameter, "rich_help_panel", None) or usual
+                sections.setdefault("Most used" if parameter.opts[0] in first else own, []).append(record)
         for heading, records in sections.items():
             if records:
                 with formatter.section(heading):

@@ -44,14 +44,12 @@ def deliver(result: Any, output: OutputFlags, keys: Mapping[str, Any], keep: Cal
     try:
         if keep:
             keep()
-        if output.results:
-            from gasvm_gpu.report.tables import write_results
+        if output.results or output.report:
+            from gasvm_gpu.report import files
 
-            write_results(result, output.results)
-        if output.report:
-            from gasvm_gpu.report.html import write_report
-
-            write_report(result, output.report)
+            for path, write in ((output.results, files.write_results), (output.report, files.write_report)):
+                if path:
+                    write(result, path)
     finally:
         if output.json:
             print_json({**keys, **result.to_dict()})

@@ -1,21 +1,27 @@
 """What the outer folds say, each and together. `to_dict` gives strict JSON, with no NaN."""
 
+import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.stats import t as student
+from scipy.stats import wilcoxon
 
 from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Provenance
-from gasvm_gpu.notebook import Shown
+from gasvm_gpu.notebook import notebook_view
 from gasvm_gpu.targets.scoring import CONFIDENCE
 
+_FEWEST_FOR_SIGNIFICANCE = 6  # five folds that all point one way give Wilcoxon's p = 0.0625
 OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
     "figures come from. For the accuracy to expect on new rows, use the nested protocol."
@@ -132,7 +138,7 @@ class FeatureUse:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation(Shown):
+class Evaluation:
     protocol: str  # "nested" or "paper"
     scoring: str
     split: str  # in words, what the outer folds are
@@ -200,15 +206,13 @@ class Evaluation(Shown):
             **self.provenance.to_dict(),
         }
 
+    _repr_html_ = notebook_view
+
     def __repr__(self) -> str:
         key = self.ga.pooled.FIGURES[0]
-        methods = (
-            f"{name} {key} {np.float64(method.mean_of(key)):.3f} with {method.n_features.mean:.1f} features"
-            for name, method in (("GA", self.ga), ("grid", self.grid))
-        )
-        protocol = f"{self.protocol}{' (optimistic)' if self.caveat else ''}"
-        findings = ", ".join([*self.verdicts, *methods])
-        return f"<Evaluation, {protocol}, {self.split}: {findings}, p={self.wilcoxon_p:.3f}>"
+        figures = (f"{name} {key} {np.float64(each.mean_of(key)):.3f}" for name, each in self.methods.items())
+        protocol = self.protocol + " (optimistic)" * bool(self.caveat)
+        return f"<Evaluation, {protocol}, {self.split}: {', '.join([*self.verdicts, *figures])}>"
 
 
 def spread(values: Iterable[float | None]) -> Spread:
@@ -246,3 +250,51 @@ def difference(
     if by_ratio:  # the gap between two errors with that ratio, and with the geometric mean of these two
         ends = 2 * np.sqrt(sizes[0]) * np.sqrt(sizes[1]) * np.sinh(ends / 2)
     return Difference(mean, float(ends[0]), float(ends[1]), float(2 * student.sf(abs(centre) / error, freedom)))
+
+
+def compare(folds: Sequence[FoldResult]) -> tuple[float, str | None]:
+    """Wilcoxon's p for the GA's scores against the grid's, and what to know when reading it.
+
+    Repeats use the same rows again, so pooling them would make any gap significant in the end.
+    """
+    repeats = [_gaps(members) for _, members in groupby(folds, lambda fold: fold.repeat)]
+    with warnings.catch_warnings(action="ignore"):  # older SciPy warns of ties in a small sample
+        p = float(np.median([wilcoxon(gaps).pvalue if gaps.any() else 1.0 for gaps in repeats]))
+    notes = ["the median over the repeats"] if len(repeats) > 1 else []
+    if not any(len(gaps) for gaps in repeats):
+        notes = ["no fold has a score, so p is given as 1"]
+    elif not any(gaps.any() for gaps in repeats):
+        notes = ["the GA and the grid tie in every fold, so p is given as 1"]
+    elif max(map(np.count_nonzero, repeats)) < _FEWEST_FOR_SIGNIFICANCE:
+        notes.append(f"they differ in fewer than {_FEWEST_FOR_SIGNIFICANCE} folds, too few to show a difference")
+    tested = np.concatenate([fold.ga.held_out.rows for fold in folds if fold.repeat == folds[0].repeat])
+    if p < 1 and len(np.unique(tested)) < len(tested):
+        notes.append("the folds share test rows, which makes p too small")
+    return p, "; ".join(notes) or None
+
+
+def feature_use(folds: Sequence[FoldResult], names: Sequence[str]) -> tuple[FeatureUse, ...]:
+    falls: dict[str, list[float | None]] = defaultdict(list)
+    for fold in folds:
+        for feature in fold.importance:
+            falls[feature.name].append(feature.mean)
+    uses = [
+        FeatureUse(name, len(falls[name]), len(falls[name]) / len(folds), spread(falls[name]).mean) for name in names
+    ]
+    return tuple(sorted(uses, key=lambda use: (-use.n_chosen, -(use.importance or 0))))
+
+
+def stability(chosen: NDArray[np.bool_]) -> float | None:
+    """The index of Nogueira, Sechidis and Brown (2018), for (folds, features that could be chosen)."""
+    if len(chosen) < 2:
+        return None
+    by_chance = chosen.mean() * (1 - chosen.mean())
+    return float(1 - chosen.var(axis=0, ddof=1).mean() / by_chance) if by_chance else 1.0
+
+
+def _gaps(folds: Iterable[FoldResult]) -> NDArray[np.float64]:
+    """Rounded, so that gaps which are equal but for floating point share a rank."""
+    pairs = [(fold.ga.metrics.score, fold.grid.metrics.score) for fold in folds]
+    scores = np.array([pair for pair in pairs if None not in pair]).reshape(-1, 2)
+    size = np.abs(scores).max(initial=0)  # a regression's may be in any unit
+    return np.round((scores[:, 0] - scores[:, 1]) / (1.0 if 1e-3 < size <= 1 else size or 1.0), 12)

@@ -7,19 +7,36 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu import __version__
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, finite, picked
 from gasvm_gpu.core.settings import Settings, declared_for
-from gasvm_gpu.evaluation.spectrum import MeanSpectrum, mean_spectrum
+from gasvm_gpu.errors import Notices
+from gasvm_gpu.features.preprocessing import Preprocessing, parse_steps
 from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.spectra import numbered_in_order, preprocessed
+from gasvm_gpu.features.table import Table
+from gasvm_gpu.features.training import encoding_for
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.svm.vote import class_pairs
 from gasvm_gpu.targets.scoring import validated_verdicts
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
+
+
+@dataclass(frozen=True, eq=False)
+class MeanSpectrum:
+    """Of a run's rows. A report marks the chosen columns on it."""
+
+    names: tuple[str, ...]
+    numbers: Floats | None  # those in the names, such as wavelengths, if they are in order
+    raw: Floats
+    steps: tuple[str, ...]
+    preprocessed: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,3 +212,18 @@ def provenance(
     run = source, len(rows), rows.feature_names, rows.content_hash(), *given, seed, engine, versions(), seconds
     kept_to = *(each is not None for each in (rows.groups, rows.times, rows.copies)), rows.target.weighted
     return Provenance(*run, *kept_to, settings.task, mean_spectrum(settings, rows.table))
+
+
+def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:
+    """None unless the settings say that the columns are ordered. log2 alone does not."""
+    if not settings.bands and settings.spectrum is None and set(parse_steps(settings.preprocess)[0]) <= {"log2"}:
+        return None
+    preprocessing = encoding_for(table, settings).preprocessing
+    columns, every = np.array(preprocessing.columns, np.intp), np.arange(len(preprocessing.columns))
+    names = tuple(map(table.name, preprocessing.columns))
+    if not names:
+        return None
+    raw = preprocessed(table, columns, Preprocessing((), preprocessing.columns), every, Notices.silent())
+    means = [pd.DataFrame(values).mean().to_numpy() for values in (raw, preprocessing.apply(raw, every))]
+    places, numbers = numbered_in_order(names)
+    return MeanSpectrum(names, numbers if len(places) == len(names) else None, means[0], preprocessing.steps, means[1])

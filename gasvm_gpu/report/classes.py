@@ -9,9 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json
-from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import (
     COLOURS,
     Axis,
@@ -28,7 +26,7 @@ from gasvm_gpu.report.formats import MISSING, between, decimal, name, percent, w
 from gasvm_gpu.report.target_view import INTERVAL, OWN_COLUMNS, Columns, Measure, TargetView
 from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions, Roc
 from gasvm_gpu.targets.reliability import THRESHOLDS
-from gasvm_gpu.wording import counted, listed, quoted
+from gasvm_gpu.wording import counted, quoted
 
 NOTABLE_LOSS = 0.02  # of accuracy; any SVM and its probabilities disagree on a few rows near the boundary
 _MOST_CLASSES_IN_TERMINAL, _MOST_CLASSES_ON_PAGE = 10, 40
@@ -66,10 +64,6 @@ class ClassView(TargetView):
     @staticmethod
     def target_in_words(description: Record) -> str:
         return f"with {whole(len(description['classes']))} classes"
-
-    @staticmethod
-    def model_summary(model: FittedModel) -> tuple[dict[str, Any], dict[str, str]]:
-        return {"classes": described(model.classes)}, {"Classes": listed(described(model.classes), 30)}
 
     @staticmethod
     def fit_sentences(settings: Record, classes: Sequence[Any]) -> Iterator[str]:

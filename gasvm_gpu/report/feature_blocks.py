@@ -203,13 +203,16 @@ def front(run: Run) -> Iterator[Block]:
         )
         for score, label in labels.items()
     ]
-    for row in filter(lambda row: row.get("winner"), rows):
+    winner = next((index for index, row in enumerate(rows) if row.get("winner")), -1)
+    for row in rows[winner : winner + 1]:
         series.insert(0, Series([row[key]], [row[next(iter(labels))]], "The winner", "orange", "rings"))
     x = Axis("Cost") if key == "cost" else Axis("Columns", "ratio" if rows[-1][key] > 50 * rows[0][key] else "count")
     title = "The best subset at each cost" if key == "cost" else "The best subset of each size"
     yield Plot(title, x, score_axis(run.scoring), series, name="front", half=not run.model)
     note += " Small gaps between lines are noise, and the best line is partly luck."
-    yield RecordTable(rows, columns, note=note, half=not run.model)
+    yield RecordTable(
+        rows, columns, note=note, half=not run.model, limit=max(12, winner + 2) if run.provenance else 100
+    )
     yield csv_only("front", lines)
 
 

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -33,21 +34,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "rings": {"linestyle": "", "marker": "o", "markersize": 9, "markerfacecolor": "none", "markeredgewidth": 1.5},
     "joined": {"linewidth": 1.6, "marker": "o", "markersize": 4.5},
 }
-_LOOK = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "gasvm",  # the same result gives the same file
-    "font.size": 9,
-    "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#b8bfc9",
-    "axes.labelcolor": "#4b5563",
-    "axes.formatter.useoffset": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#eceff3",
-    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in (("color", "#b8bfc9"), ("labelcolor", "#4b5563"))},
-}
+_LOOK = Path(__file__).parent / "templates/report.mplstyle"
 _PRINT_DPI = 300
 
 

@@ -5,11 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series
-from gasvm_gpu.report.formats import decimal, in_units, percent, significant, whole
+from gasvm_gpu.report.formats import decimal, in_units, percent, whole
 from gasvm_gpu.report.target_view import OWN_COLUMNS, Columns, Measure, TargetView
-from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics
+from gasvm_gpu.targets.measurement_metrics import Estimates, RegressionMetrics
 
 _MOST_POINTS = 2000
 
@@ -36,12 +35,6 @@ class MeasurementView(TargetView):
     def target_in_words(description: Record) -> str:
         low, high, mean, std = (in_units(description["values"][key]) for key in ("min", "max", "mean", "std"))
         return f"a measurement from {low} to {high}, with mean {mean} and deviation {std}"
-
-    @staticmethod
-    def model_summary(model: FittedModel) -> tuple[dict[str, Any], dict[str, str]]:
-        half = model.calibration and model.calibration.usual_reach(COVERAGE, model.machine.lowest)
-        words = f"±{significant(half)} at a middling prediction"
-        return {"interval": half}, {} if half is None else {f"{COVERAGE:.0%} interval": words}
 
     @staticmethod
     def fit_sentences(settings: Record, classes: Sequence[Any]) -> Iterator[str]:

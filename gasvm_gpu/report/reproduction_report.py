@@ -1,11 +1,12 @@
 """The report of the paper's experiments, beside the published figures."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
+from itertools import groupby
+from operator import itemgetter
 
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation
-from gasvm_gpu.evaluation.reproduction import Experiment, Reproduction
+from gasvm_gpu.evaluation.reproduction import Reproduction, published
 from gasvm_gpu.report.classes import roc_blocks
 from gasvm_gpu.report.content import (
     Axis,
@@ -32,87 +33,59 @@ _TITLES = {"paper": "The paper protocol (optimistic)", "nested": "The nested pro
 
 
 def reproduction_report(result: Reproduction) -> Report:
-    sections = {_TITLES[protocol]: _tables(result.under(protocol)) for protocol in result.protocols}
+    records = [_record(*experiment) for experiment in result.experiments]
+    by_protocol = {protocol: list(own) for protocol, own in groupby(records, itemgetter("protocol"))}
+    sections = {_TITLES[protocol]: _tables(own) for protocol, own in by_protocol.items()}
     fold = result.roc_fold
     curves = roc_blocks({"GA": fold.ga.metrics, "Grid": fold.grid.metrics}) if fold else []
     sections["German's fold 4 under the paper protocol (optimistic)"] = [*curves, *_weight_study(result)]
-    runs = {experiment.name: experiment.evaluation.provenance for experiment in result.experiments}
-    ran = {f"hash_of_{name}": each.data_hash for name, each in runs.items()}
-    ran |= {"engine": ", ".join(sorted({each.engine for each in runs.values()})), "seconds": f"{result.seconds:.1f}"}
-    provenance = provenance_blocks(
-        f"{ran['seconds']} seconds on {ran['engine']}", ran, result.settings, result.versions
-    )
-    sections["Settings"] = [facts(result.settings), *provenance, *_exports(result)]
-    protocol = "paper" if result.caveat else "nested"
-    share = f"{sum(map(_reached, result.under(protocol)))} of {counted(len(result.under(protocol)), 'data set')}"
-    headline = f"The published accuracy is reached on {share} under the {protocol} protocol"
-    headline += " (optimistic)" * bool(result.caveat)
+    engines = ", ".join(sorted({each.provenance.engine for _, each in result.experiments}))
+    ran = {f"hash_of_{row['data']}": row["data_hash"] for row in records} | {"engine": engines}
+    ran["seconds"] = round(result.seconds, 1)
+    provenance = provenance_blocks(f"{ran['seconds']} seconds on {engines}", ran, result.settings, result.versions)
+    sections["Settings"] = [facts(result.settings), *provenance, csv_only("experiments", records), *_exports(result)]
+    protocol, first = next(iter(by_protocol.items()))
+    reached = sum(round(row["ga_accuracy"], 3) >= round(row["published_ga_accuracy"], 3) for row in first)
+    headline = f"The published accuracy is reached on {reached} of {counted(len(first), 'data set')}"
+    headline += f" under the {protocol} protocol{' (optimistic)' * bool(result.caveat)}"
     return Report("Reproduction of Huang and Wang (2006)", headline, list(_answer(result)), sections, result.caveat)
 
 
-def _lead(experiment: Experiment) -> int:
-    """By Wilcoxon's test, as in the paper: 1 where the GA beats the grid, -1 where it loses, and otherwise 0."""
-    result = experiment.evaluation
-    ga, grid = result.ga.score.mean, result.grid.score.mean
-    return 0 if ga is None or grid is None or result.wilcoxon_p >= SIGNIFICANCE else (ga > grid) - (ga < grid)
-
-
-def _reached(experiment: Experiment) -> bool:
-    """At the precision that the tables show."""
-    return round(experiment.evaluation.ga.accuracy.mean or 0.0, 3) >= round(experiment.published.ga.accuracy, 3)
-
-
 def _answer(result: Reproduction) -> Iterator[Paragraph]:
-    for protocol in result.protocols:
-        leads = list(map(_lead, result.under(protocol)))
+    for protocol, experiments in groupby(result.experiments, lambda experiment: experiment[1].protocol):
+        own = dict(experiments)
+        clear = [each for each in own.values() if each.wilcoxon_p < SIGNIFICANCE]
+        better = sum((each.differences["grid"]["score"].mean or 0) > 0 for each in clear)
         yield Paragraph(
-            f"Under the {protocol} protocol, the genetic search (GA) is better than a grid search on {leads.count(1)} "
-            f"of {counted(len(leads), 'data set')} and worse on {leads.count(-1)}, by Wilcoxon's test at 5%."
+            f"Under the {protocol} protocol, the genetic search (GA) is better than a grid search on {better} of "
+            f"{counted(len(own), 'data set')} and worse on {len(clear) - better}, by Wilcoxon's test at 5%."
         )
-        for experiment in result.under(protocol):
-            if doubt := experiment.evaluation.ga.pooled.warning:
-                yield Paragraph.warning(f"on {experiment.name} under the {protocol} protocol, {doubt}.")
+        doubts = ((name, each.ga.pooled.warning) for name, each in own.items())
+        yield from (Paragraph.warning(f"on {name}, {doubt}.") for name, doubt in doubts if doubt)
 
 
-def _record(experiment: Experiment) -> Record:
-    ours, published = experiment.evaluation, experiment.published
-    pooled = ours.ga.pooled
-    positive = pooled.positive_class
-    record = {
-        "data": experiment.name,
-        "protocol": ours.protocol,
-        "columns": len(ours.features),
-        "n_features": ours.ga.n_features.mean,
-        "n_features_std": ours.ga.n_features.std,
-        "published_n_features": published.n_selected,
-        "published_n_features_std": published.n_selected_std,
-        "wilcoxon_p": ours.wilcoxon_p,
-        "published_wilcoxon_p": published.wilcoxon_p,
-        "wilcoxon_note": ours.wilcoxon_note,
-    }
-    for method in _METHODS:
-        summary = getattr(ours, method)
-        for key, value in asdict(getattr(published, method)).items():
-            record[f"{method}_{key}"] = summary.accuracy.std if key == "accuracy_std" else getattr(summary, key).mean
+def _record(name: str, ours: Evaluation) -> Record:
+    theirs, pooled, positive = published(name), ours.ga.pooled, ours.ga.pooled.positive_class
+    record = {"data": name, "protocol": ours.protocol, "columns": len(ours.features)}
+    record |= {"n_features": ours.ga.n_features.mean, "n_features_std": ours.ga.n_features.std}
+    record |= {f"published_n_features{end}": theirs[f"n_selected{end}"] for end in ("", "_std")}
+    record |= picked(ours, "wilcoxon_p wilcoxon_note") | {"published_wilcoxon_p": theirs["wilcoxon_p"]}
+    for method, summary in ours.methods.items():
+        for key, value in theirs[method].items():
+            record[f"{method}_{key}"] = summary.accuracy.std if key == "accuracy_std" else summary.mean_of(key)
             record[f"published_{method}_{key}"] = value
-    return {
-        **record,
-        **ends(pooled, "accuracy", "pooled_"),
-        **{f"pooled_{key}": positive and getattr(positive, key) for key in OUTCOMES},
-        **picked(pooled, "precision f1", "pooled_"),
-        "largest_class_accuracy": pooled.baseline.accuracy,
-        "positive_class": positive and positive.label,
-        "average": pooled.average,
-        "data_hash": ours.provenance.data_hash,
-    }
+    record |= ends(pooled, "accuracy", "pooled_") | picked(pooled, "precision f1", "pooled_")
+    record |= {f"pooled_{key}": positive and getattr(positive, key) for key in OUTCOMES}
+    record |= {"largest_class_accuracy": pooled.baseline.accuracy, "positive_class": positive and positive.label}
+    return record | picked(pooled, "average") | picked(ours.provenance, "data_hash")
 
 
-def _tables(experiments: Sequence[Experiment]) -> list[Block]:
+def _tables(records: Sequence[Record]) -> list[Block]:
     """Each data set has a line of ours, and the published one below it."""
     rows: list[Record] = []
-    for record in map(_record, experiments):
-        published = {key.removeprefix("published_"): value for key, value in record.items() if "published_" in key}
-        rows += [record, published | {"data": "(published)"}]
+    for record in records:
+        theirs = {key.removeprefix("published_"): value for key, value in record.items() if "published_" in key}
+        rows += [record, theirs | {"data": "(published)"}]
 
     def both(label: str, key: str, show: Format) -> list[Column]:
         return [Column.spread(f"{word} {label}", f"{method}_{key}", show) for method, word in _METHODS.items()]
@@ -130,7 +103,7 @@ def _tables(experiments: Sequence[Experiment]) -> list[Block]:
 
 
 def _weight_study(result: Reproduction) -> Iterator[Block]:
-    if not (records := [{"protocol": "paper", **asdict(point)} for point in result.weight_study]):
+    if not (records := [{"protocol": "paper", **point} for point in result.weight_study]):
         return
     figures = {"accuracy": ("Accuracy", percent), "n_features": ("Features", whole), "fitness": ("Fitness", decimal)}
     columns = [Column.number(label, key, show) for key, (label, show) in figures.items()]
@@ -142,19 +115,13 @@ def _weight_study(result: Reproduction) -> Iterator[Block]:
         yield Plot(label, Axis("WA"), Axis(label), [line], name=f"{label.lower()}_by_wa", half=True)
 
 
-def _exports(result: Reproduction) -> list[Block]:
+def _exports(result: Reproduction) -> Iterator[Block]:
     """Each data set has its own classes, and so its own file of predictions."""
 
-    def lines(records_of: Callable[[Evaluation], Iterable[Record]], name: str | None = None) -> Iterator[Record]:
-        for each in result.experiments:
-            if name in (None, each.name):
-                where = {"data": each.name, "protocol": each.evaluation.protocol}
-                yield from ({**where, **record} for record in records_of(each.evaluation))
+    def lines(records_of: Callable[[Evaluation], Iterable[Record]], only: str | None = None) -> Iterator[Record]:
+        for name, each in result.experiments:
+            if only in (None, name):
+                yield from ({"data": name, "protocol": each.protocol, **record} for record in records_of(each))
 
-    names = dict.fromkeys(experiment.name for experiment in result.experiments)
-    predictions = (csv_only(f"predictions_{name}", lines(prediction_records, name)) for name in names)
-    return [
-        csv_only("experiments", map(_record, result.experiments)),
-        csv_only("folds", lines(fold_records)),
-        *predictions,
-    ]
+    yield csv_only("folds", lines(fold_records))
+    yield from (csv_only(f"predictions_{name}", lines(prediction_records, name)) for name in dict(result.experiments))

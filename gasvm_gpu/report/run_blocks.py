@@ -11,8 +11,9 @@ from gasvm_gpu.evaluation.results import changed_settings, model_figures
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series, csv_only, facts
 from gasvm_gpu.report.feature_blocks import cost_of
 from gasvm_gpu.report.formats import significant, whole
-from gasvm_gpu.report.targets import VIEWS, Run
-from gasvm_gpu.wording import counted
+from gasvm_gpu.report.summaries import half_interval
+from gasvm_gpu.report.targets import Run
+from gasvm_gpu.wording import counted, listed
 
 _ENDINGS: dict[str, str] = {
     Stop.GENERATIONS: "the limit",
@@ -42,7 +43,8 @@ def parameters(run: Run) -> Iterator[Block]:
         numbers = {"C": found.C, "gamma": gamma, "epsilon": found.epsilon, "Threshold": model.threshold}
         values = {
             "Target": model.origin.target,
-            **VIEWS[model.settings.task].model_summary(model)[1],
+            "Classes": listed(model.classes.tolist(), 30) if model.kind.has_classes else None,
+            "90% interval": (half := half_interval(model)) and f"±{significant(half)} at a middling prediction",
             "Kernel": kernel.name,
             **{label: significant(value) for label, value in numbers.items() if value is not None},
             "Scaling": found.scaling,

@@ -14,6 +14,8 @@ from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Block, Column, Paragraph, Record, RecordTable, facts
 from gasvm_gpu.report.formats import name, percent, whole
 from gasvm_gpu.report.targets import VIEWS
+from gasvm_gpu.targets.measurement_metrics import COVERAGE
+from gasvm_gpu.targets.measurements import Conformal
 from gasvm_gpu.wording import listed
 
 _MOST_COLUMNS = 100
@@ -60,12 +62,22 @@ def values_in_words(feature: Feature) -> str:
     return listed(feature.categories) if feature.categories else f"{feature.low:.10g} to {feature.high:.10g}"
 
 
+def half_interval(model: FittedModel) -> float | None:
+    """Half the width of a regression's prediction interval, at a middling prediction."""
+    return (
+        model.calibration.usual_reach(COVERAGE, model.machine.lowest)
+        if isinstance(model.calibration, Conformal)
+        else None
+    )
+
+
 def model_summary(model: FittedModel) -> dict[str, Any]:
     """In JSON's types. A key that only another kind of target has is None."""
     return {
         "target": model.origin.target,
         "task": model.settings.task,
-        **dict.fromkeys(("classes", "interval")) | VIEWS[model.settings.task].model_summary(model)[0],
+        "classes": described(model.classes) if model.kind.has_classes else None,
+        "interval": half_interval(model),
         **model_figures(model),
         "verdicts": model_verdicts(model),
         "columns": [picked(each, "name kind") | {"values": values_in_words(each)} for each in model.selected],

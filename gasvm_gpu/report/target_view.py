@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
-from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Block, Column, Paragraph, Record, RecordTable, csv_only
 from gasvm_gpu.report.formats import MISSING, Format, between, capitalised, score_format, score_name, spread, whole
 from gasvm_gpu.targets.scoring import CONFIDENCE
@@ -49,11 +48,6 @@ class TargetView(ABC):
     @abstractmethod
     def target_in_words(description: Record) -> str:
         """From what `describe` says of a table."""
-
-    @staticmethod
-    def model_summary(model: FittedModel) -> tuple[dict[str, Any], dict[str, str]]:
-        """What only this kind of model has: for JSON, and as facts for people."""
-        return {}, {}
 
     @staticmethod
     @abstractmethod

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -51,3 +52,9 @@ def test_a_slip_in_the_command_exits_with_2(gasvm, arguments):
     result = gasvm(*arguments)
     assert result.status == 2
     assert "Usage:" in result.err
+
+
+def test_a_dozen_flags_come_first_and_only_once(gasvm):
+    text = gasvm("search", "--help").out
+    first = re.findall(r"(?m)^  (--[\w-]+)", text.partition("\nOptions:")[0])
+    assert len(first) == 12 and {"--target", "--out", "--report"} < {*first} and text.count("\n  --target ") == 1

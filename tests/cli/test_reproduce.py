@@ -62,8 +62,8 @@ def test_a_full_run_has_ten_folds_keeps_them_unasked_and_shows_the_published_fig
     [
         (["--only", "germen"], "did you mean 'german'?"),
         (["--only", "german,heart"], "there is no heart.csv"),
-        (["--population", "1"], "--population must be 2 or more"),
-        (["--generations", "0"], "--generations must be 1 or more"),
+        (["--population", "1"], "--population must be a whole number"),
+        (["--generations", "0"], "--generations must be a whole number"),
         (["--accuracy-weight", "nan"], "--accuracy-weight must be from 0 to 1"),
         (["--only", "iris", "--engine", "abacus"], "no engine 'abacus'"),
         (["--report", "nowhere/page.html"], "cannot write nowhere/page.html"),

@@ -20,7 +20,7 @@ from gasvm_gpu import evaluate
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.evaluation.baselines import USUAL, _logistic
 from gasvm_gpu.evaluation.fold_results import Difference, difference
-from gasvm_gpu.report.tables import write_results
+from gasvm_gpu.report.files import write_results
 from gasvm_gpu.report.terminal import print_result
 from tests.evaluation.fixtures import searches, small_grid, timeless  # noqa: F401
 from tests.tables import measured, named, planted, quick

@@ -3,7 +3,7 @@ from types import SimpleNamespace as Stub
 import numpy as np
 import pytest
 
-from gasvm_gpu.evaluation.across_folds import compare, stability
+from gasvm_gpu.evaluation.fold_results import compare, stability
 
 
 def folds(*repeats, n_rows=100):

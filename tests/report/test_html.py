@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gasvm_gpu.report.html import write_report
+from gasvm_gpu.report.files import write_report
 from tests.report.conftest import LABELS, NAMES, Page
 
 

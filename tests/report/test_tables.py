@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 from gasvm_gpu import evaluate
-from gasvm_gpu.report.tables import write_results
+from gasvm_gpu.report.files import write_results
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.report.conftest import LABELS
 from tests.tables import planted, quick

@@ -8,7 +8,7 @@ import pytest
 from sklearn import datasets
 
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
-from gasvm_gpu.evaluation.paper_data import PUBLISHED, paper_set
+from gasvm_gpu.evaluation.reproduction import PAPER_SETS, paper_set
 
 
 @pytest.fixture(autouse=True)
@@ -60,8 +60,8 @@ def test_nothing_is_downloaded_unless_asked_for(openml, tmp_path):
     assert 31 in openml
 
 
-@pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.parametrize("name", PAPER_SETS)
 def test_each_public_file_has_the_papers_shape_and_two_classes_have_a_positive_one(name, data_dir):
     data = paper_set(name, data_dir / "paper", download=False, notices=Notices())
-    assert data.rows.table.n_columns == PUBLISHED[name].n_features
-    assert (data.positive is None) == (PUBLISHED[name].ga.sensitivity is None)
+    assert data.rows.table.n_columns == PAPER_SETS[name]["n_features"]
+    assert (data.positive is None) == (PAPER_SETS[name]["ga_sensitivity"] is None)
