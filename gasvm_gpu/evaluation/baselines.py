@@ -29,7 +29,7 @@ Tuning = tuple[Fit, Points]
 
 BASELINES = Setting("baselines")
 _WIDE = 300  # columns; past this, a tree that tries a third of them at each split takes too long
-_MOST_COMPONENTS, _MOST_LASSO_STEPS = 20, 1000
+_MOST_COMPONENTS, _MOST_LASSO_STEPS = 30, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +66,12 @@ def _grid(make: Callable[..., Any], **axes: list[Any]) -> Tuning:
 
 
 def _logistic(C: float, lasso: bool = False) -> Any:
-    """scikit-learn 1.8 has l1_ratio in place of penalty, and 1.10 has alpha in place of C."""
+    """scikit-learn 1.8 has l1_ratio in place of penalty. 1.10 has alpha in place of C, and chooses the solver."""
     known = inspect.signature(linear_model.LogisticRegression).parameters
     keywords: dict[str, Any] = {"alpha": 1 / C} if "alpha" in known else {"C": C}
-    if lasso:  # LIBLINEAR penalises the intercept too, but less as its column is scaled up
+    if lasso:
         keywords |= {"penalty": "l1"} if known["l1_ratio"].default is None else {"l1_ratio": 1.0}
+    if lasso and known["solver"].default != "auto":  # LIBLINEAR penalises the intercept, but less if that is scaled up
         keywords |= {"solver": "liblinear", "intercept_scaling": 10.0, "tol": 1e-3}
     return linear_model.LogisticRegression(max_iter=100 if lasso else 1000, **keywords)
 

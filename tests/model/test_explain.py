@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from gasvm_gpu import load
+from gasvm_gpu import GASVMSurvival, load
 from gasvm_gpu.base_estimator import model_of
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.features.scaling import SCALINGS
@@ -120,3 +120,15 @@ def test_a_model_of_no_column_has_only_a_baseline():
     machine = replace(model.machine, vectors=model.machine.vectors[:, :0])
     empty = estimator_of(replace(model, machine=machine, found=replace(model.found, support=np.zeros(5, bool))))
     assert_allclose(empty.explain(named(X)), empty.decision_function(named(X))[:, None])
+
+
+def test_a_risk_is_explained_under_column_weights():
+    X, y, typical = mixed()
+    outcomes = np.rec.fromarrays([np.arange(61) % 4 > 0, np.exp(y + X["b"] / 3)], names=["event", "time"])
+    model = model_of(GASVMSurvival(**keeping(X, engine="cpu", cv=2, random_state=0)).fit(X, outcomes))
+    weighted = replace(model, found=replace(model.found, column_weights=np.linspace(0.5, 1.5, 5)))
+    assert_allclose(
+        estimator_of(weighted).explain(X).iloc[1],
+        shapley(estimator_of(weighted).predict, X.iloc[1], typical),
+        atol=1e-6,
+    )
