@@ -127,8 +127,6 @@ def test_a_risk_is_explained_under_column_weights():
     outcomes = np.rec.fromarrays([np.arange(61) % 4 > 0, np.exp(y + X["b"] / 3)], names=["event", "time"])
     model = model_of(GASVMSurvival(**keeping(X, engine="cpu", cv=2, random_state=0)).fit(X, outcomes))
     weighted = replace(model, found=replace(model.found, column_weights=np.linspace(0.5, 1.5, 5)))
-    assert_allclose(
-        estimator_of(weighted).explain(X).iloc[1],
-        shapley(estimator_of(weighted).predict, X.iloc[1], typical),
-        atol=1e-6,
-    )
+    model = estimator_of(weighted).refit(X, outcomes)
+    assert np.ptp(model.column_weights_) > 0.5
+    assert_allclose(model.explain(X).iloc[1], shapley(model.predict, X.iloc[1], typical), atol=1e-6)
