@@ -153,6 +153,8 @@ class _Search:
     def validate_rivals(self, with_weights: bool) -> Steps[None]:
         choice = self.rule.choose(self.curves)
         kernels = [kernel_of(self.settings, name) for name in self.settings.kernel_names]
+        if self.engine == "cuml" and self.settings.kernel == "auto":  # it has only LIBSVM's
+            kernels = [kernel for kernel in kernels if kernel.in_libsvm]
         chosen = self.curves[choice.curve]
         orders = other_kernels(chosen, size := int(chosen.sizes[choice.size]), kernels)
         if with_weights and len(self.stage.genes) > 1:
