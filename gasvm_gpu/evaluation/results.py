@@ -154,6 +154,7 @@ def model_figures(model: FittedModel) -> dict[str, Any]:
         **(picked(kernel, "degree coef0") if kernel.name == "poly" else {}),
         "weights": weight_records(model),
         "selected": [feature.name for feature in model.selected],
+        "column_weights": None if found.column_weights is None else found.column_weights[found.support].tolist(),
         "threshold": model.threshold,
         "validated_score": finite(found.validated[0]),
         "validated_error": finite(found.validated[1]),

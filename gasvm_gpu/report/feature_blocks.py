@@ -33,11 +33,11 @@ def chosen(run: Run) -> Iterator[Block]:
         columns += [Column.text("Kind", "kind"), Column.text("Values", "values", page=False)]
     if "column_weight" in has:
         columns.append(Column.number("Weight", "column_weight", "{:.2f}".format))
-        notes.append("A weight is the column's part in the kernel.")
+        notes.append("Weight: a factor on the column's part in the distance between rows.")
     if "share" in has:
         bar = itemgetter("share") if run.evaluation or "importance" not in has else None
         columns.append(Column.number("Chosen by", "share", "{:.0%}".format, bar=bar))
-        notes.append(f"Chosen by: the share of the {'folds' if run.evaluation else 'islands, which search apart'}.")
+        notes.append(f"Chosen by: the share of the {'folds' if run.evaluation else 'separate populations'}.")
     if "importance" in has:
         full = max(_NOTABLE_IMPORTANCE, *(row["importance"] or 0 for row in rows))
         length = None if run.evaluation else lambda row: max(row["importance"] or 0, 0) / full
@@ -68,7 +68,7 @@ def _feature_records(run: Run) -> list[dict[str, Any]]:
     for feature, place in zip(run.model.selected, np.flatnonzero(found.support), strict=True):
         record = records[feature.name]
         record["selection_frequency"] = shares[feature.name]
-        if getattr(found, "column_weights", None) is not None:
+        if found.column_weights is not None:
             record["column_weight"] = found.column_weights[place]
         if not run.search:
             record |= {"kind": feature.kind, "values": values_in_words(feature)}
@@ -227,12 +227,13 @@ def _front_records(run: Run) -> list[dict[str, Any]]:
 
 
 def _change(before: Sequence[str], now: Sequence[str], places: dict[str, int]) -> str:
-    """The subset itself, unless its difference from the one before is shorter."""
+    """The subset itself, if that is shorter than its difference from the one before."""
 
     def words(sign: str, names: Sequence[str], others: set[str]) -> list[str]:
         return [sign + _range(each) for each in _stretches([each for each in names if each not in others], places)]
 
-    shortest = min(words("", now, set()), words("+", now, set(before)) + words("-", before, set(now)), key=len)
+    changes, subset = words("+", now, set(before)) + words("-", before, set(now)), words("", now, set())
+    shortest = changes if before and len(changes) <= len(subset) else subset
     more = len(shortest) - _MOST_NAMES
     return ", ".join(shortest[:_MOST_NAMES]) + f" and {whole(more)} more" * (more > 0)
 

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.grid import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.features.preprocessing import default_window, parse_steps
 from gasvm_gpu.report.formats import joined, name, printable, significant, whole
 from gasvm_gpu.report.targets import VIEWS, view_of
+from gasvm_gpu.search.preparation import AUTO_ROWS, MANY_DECISIONS
 from gasvm_gpu.wording import counted
 
 REFERENCES = tomllib.loads((files(__package__) / "templates/references.toml").read_text("utf-8"))
@@ -35,7 +37,7 @@ _USUAL |= {"lasso": "the lasso", "pls": "partial least squares", "cox": "ridge C
 _TOLD = {
     *("strategy", "scaling", "scoring", "cv", "class_weight", "probability", "min_sensitivity", "min_specificity"),
     *("threshold", "bands", "preprocess"),
-    *("feature_costs", "kernel", "pos_label", "engine", "n_jobs", "scheduler"),
+    *("feature_costs", "kernel", "column_weights", "pos_label", "engine", "n_jobs", "scheduler"),
 }
 
 
@@ -49,13 +51,15 @@ def methods_text(result: SearchResult | Evaluation) -> str:
 
 def _of_search(result: SearchResult) -> Iterator[str]:
     run, found, model = result.provenance, result.found, result.model
+    generations = counted(len(found.history), "generation")
     if result.holdout:
         yield f"The search was given {counted(result.n_search_rows, 'row')}, and not the test set: {result.split}."
-    yield from _search(run, found.scaling, counted(len(found.history), "generation"), result.notices)
+    yield from _search(result, found.scaling, generations, result.n_search_rows, len(model.classes))
     chosen = {"C": found.C, "gamma": None if found.kernel == "linear" else found.gamma, "epsilon": found.epsilon}
     values = [f"{key} = {significant(value)}" for key, value in chosen.items() if value is not None]
     values = [counted(len(result.selected), "feature"), *values]
-    yield f"It chose {joined(values)}, with the {_KERNELS[found.kernel]} kernel."
+    weighted = " and weighted features" * (found.column_weights is not None)
+    yield f"It chose {joined(values)}, with the {_KERNELS[found.kernel]} kernel{weighted}."
     if any("of low rank" in notice for notice in result.notices):
         yield f"The final fit was of low rank, restricted to {counted(len(model.machine.vectors), 'vector')}."
     yield from VIEWS[run.task].fit_sentences(run.settings, model.classes.tolist())
@@ -70,6 +74,7 @@ def _of_search(result: SearchResult) -> Iterator[str]:
 
 def _of_evaluation(result: Evaluation) -> Iterator[str]:
     run, pooled = result.provenance, result.ga.pooled
+    classes = getattr(pooled, "classes", ())
     if result.caveat:
         yield (
             f"The procedure was run on {result.split}. As in the original protocol, each fold's test rows also scored "
@@ -82,7 +87,7 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
         yield f"These steps were first fitted on each training set: {', '.join(map(name, result.steps))}."
     fewest, most = (pick(len(fold.history) for fold in result.folds) for pick in (min, max))
     generations = f"{whole(fewest)} to " * (fewest < most) + counted(most, "generation")
-    yield from _search(run, run.settings["scaling"], generations, result.notices, on_test_rows=bool(result.caveat))
+    yield from _search(result, run.settings["scaling"], generations, result.folds[0].n_train, len(classes))
     grid = (
         f"{len(axis)} values of {key} from 2^{math.log2(axis[0]):g} to 2^{math.log2(axis[-1]):g}"
         for key, axis in (("C", GRID_C), ("gamma", GRID_GAMMA))
@@ -97,7 +102,7 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
         yield f"Further baselines, tuned inside each training set by that score, were {joined(usual)}."
     if own := [name(model, 200) for model in result.baseline_models.values() if model not in names]:
         yield f"On the same folds, {joined(own)} ran as given."
-    yield from VIEWS[run.task].fit_sentences(run.settings, list(getattr(pooled, "classes", ())))
+    yield from VIEWS[run.task].fit_sentences(run.settings, classes)
     if len(result.folds) > 1:
         yield (
             "Figures are means over the folds. Differences between methods were tested with the corrected resampled "
@@ -108,9 +113,11 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
 
 
 def _search(
-    run: Provenance, scaling: str, generations: str, notices: tuple[str, ...], on_test_rows: bool = False
+    result: SearchResult | Evaluation, scaling: str, generations: str, n_rows: int, n_classes: int
 ) -> Iterator[str]:
-    settings = run.settings
+    run, settings, on_test_rows = result.provenance, result.provenance.settings, getattr(result, "caveat", None)
+    smoothed = "scoring" not in run.changed and settings["scoring"].endswith("accuracy")
+    smoothed &= min(n_rows, AUTO_ROWS) * math.comb(n_classes, 2) <= MANY_DECISIONS
     steps, window = parse_steps(settings["preprocess"])
     if steps:
         window = window or (default_window(len(run.spectrum.names)) if run.spectrum else None)
@@ -125,11 +132,9 @@ def _search(
         searcher = f"a genetic algorithm (after Huang and Wang, 2006), run for {generations}"
     else:
         searcher = f"the search strategy {name(settings['strategy'])}, run for {generations}"
-    kernels = [settings["kernel"]] if isinstance(settings["kernel"], str) else list(dict.fromkeys(settings["kernel"]))
-    kernel = "the best of the kernels " * (len(kernels) > 1) + joined([_KERNELS[each] for each in kernels])
-    kernel = kernel if len(kernels) > 1 else f"the {kernel} kernel"
-    machine = VIEWS[run.task].machine
-    yield f"The features and the parameters of a {machine} with {kernel} were chosen together by {searcher}."
+    kernels = [_KERNELS[each] for each in Settings(kernel=settings["kernel"]).kernel_names]
+    machine = f"{VIEWS[run.task].machine} with the {kernels[0]} kernel"
+    yield f"The features and the parameters of a {machine} were chosen together by {searcher}."
     penalty = "the number of features" if settings["feature_costs"] is None else "the cost of the features"
     where = "on the test rows" if on_test_rows else f"in {_inner_folds(run)}"
     weighed = "" if settings["feature_weight"] == 0 else f", weighed against {penalty}"
@@ -138,14 +143,21 @@ def _search(
         yield (
             "Separate populations each left out a part of these rows. The features were ranked by statistical filters "
             "and by the populations' vote, and the ranking and the size of the subset were chosen on the parts left "
-            "out. The SVM's parameters were then refined by a pattern search, which took a step only for a gain of "
-            "more than its standard error."
+            f"out{', by the Brier score of the decision values through a sigmoid' * smoothed}."
         )
+        if settings["column_weights"]:
+            yield (
+                "Weights for the features, from the slope of the decision function along each (after Radhakrishnan et "
+                "al., 2024), were validated in the same way, and kept only if clearly better."
+            )
+        yield "A pattern search refined the parameters, and took a step only for a gain above its standard error."
     elif settings["strategy"] == "genetic":
         yield "The fittest chromosome was the winner."
+    if kernels[1:]:
+        yield f"The {joined(kernels[1:])} kernel{'s' * bool(kernels[2:])} could replace the {kernels[0]} by validating clearly better."
     if run.weighted:
         yield "Each row's weight multiplied its C, and weighed it in every score."
-    if any("are scored on a" in notice for notice in notices):
+    if any("are scored on a" in notice for notice in result.notices):
         yield "The generations were scored on a sample of the rows, and the finalists on more."
 
 
@@ -161,7 +173,10 @@ def _inner_folds(run: Provenance) -> str:
 
 def _intervals(metrics: Any, pooled: str = "") -> str:
     counting = {"rows": "", "groups": ", counting each group once"}.get(metrics.interval_unit, ", counting copies once")
-    return view_of(metrics).interval_sentence(pooled, counting)
+    calibrated = " Calibration was judged by the Brier score, and the slope and intercept of a logistic regression."
+    return view_of(metrics).interval_sentence(pooled, counting) + calibrated * bool(
+        getattr(metrics, "calibration", None)
+    )
 
 
 def _software(run: Provenance) -> str:

@@ -101,7 +101,7 @@ def summary(run: Run) -> Iterator[Block]:
         record |= picked(result.ga.n_features, "mean std", "n_features_") | {"cost_mean": cost_of(run)}
         yield csv_only("summary", [record | picked(result, "stability") | warning])
     elif search := run.search:
-        record = {key: value for key, value in model_figures(search.model).items() if key != "weights"}
+        record = {key: value for key, value in model_figures(search.model).items() if not key.endswith("weights")}
         record |= {"n_features": len(record.pop("selected")), "optimistic_search_score": record.pop("search_score")}
         record |= {"cost": cost_of(run), "evaluations": search.found.evaluations, "search_rows": search.n_search_rows}
         yield csv_only("summary", [record | picked(search, "split") | warning])

@@ -130,7 +130,9 @@ class TargetView(ABC):
         shown = [line for word, line in lines.items() if word not in (self.measures[key].word for key in self.leading)]
 
         def column(key: str, heading: str) -> Column:
-            return Column(heading, lambda row: spread(row[key], row.get(key.removesuffix("mean") + "std"), row["show"]))
+            return Column(
+                heading, lambda row: spread(row[key], row["ga_std"] if key == "ga_mean" else None, row["show"])
+            )
 
         results = [column(*each) for each in (headings or {"value": "Result"}).items()]
         columns = [Column("Measure", lambda row: capitalised(row["word"]), numeric=False), *results]
@@ -141,7 +143,7 @@ class TargetView(ABC):
             columns.append(Column.text("Meaning", "meaning", terminal=False))
         notes = [
             self.basis,
-            "Mean ± deviation over the folds; the interval is the GA's, from all rows together." * bool(headings),
+            "Means over the folds. The GA's have a deviation, and an interval from all rows together." * bool(headings),
             f"{MISSING}: these rows cannot give it." * any(getattr(metrics, key) is None for key in self.measures),
             "Each figure weighs the rows; counts of rows do not." * metrics.weighted,
         ]

@@ -1,6 +1,7 @@
 """Figures as files and on the user's axes, the notebook's view, and the paragraph on the methods."""
 
 import re
+from dataclasses import replace
 from unittest.mock import patch
 from xml.etree import ElementTree
 
@@ -12,7 +13,7 @@ from sklearn.metrics import auc
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from gasvm_gpu import GASVMRegressor, evaluate, plots
+from gasvm_gpu import GASVMClassifier, GASVMRegressor, evaluate, plots
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation import grid
@@ -111,3 +112,15 @@ def test_the_methods_of_a_search_say_what_it_did():
     assert re.search("sample of the rows.*3 classes.*not measured", whole) and not re.search(
         "Wilson|trained again", whole
     )
+
+
+def test_the_defaults_rivals_are_in_the_methods_and_column_weights_in_the_report():
+    model = GASVMClassifier(population_size=4, max_generations=1, engine="sklearn", random_state=0)
+    result = with_holdout(model, X, Y)
+    assert re.search("RBF kernel.*Brier score.*Radhakrishnan.*Laplace and linear", cited(methods_text(result)))
+    given = with_holdout(model.set_params(scoring="accuracy", kernel="rbf", column_weights=None), X, Y)
+    assert not re.search("Brier|Radhakrishnan|Laplace", methods_text(given))
+    assert "scoring" in given.provenance.changed and "scoring" not in result.provenance.changed
+    weighted = replace(given.model, found=replace(given.found, column_weights=np.arange(5.0)))
+    (table,) = (block for block in report_of(weighted).blocks if getattr(block, "csv", "") == "features")
+    assert {row["feature"]: row["column_weight"] for row in table.records} == {x: int(x[1:]) for x in given.selected}
