@@ -11,9 +11,9 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 
 from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric
-from gasvm_gpu.core.folds import DEFAULT_FOLDS, ClassWeight, fixed_weights, given_splits, weighted_folds
+from gasvm_gpu.core.folds import DEFAULT_FOLDS, ClassWeight, given_splits
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
-from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, Settings
 from gasvm_gpu.core.validation import CONSTRAINTS
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
@@ -102,9 +102,7 @@ def cross_validate_batch(
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     if isinstance(cv, Integral) and (measured or groups is not None):
         cv = (KFold if groups is None else GroupKFold if measured else StratifiedGroupKFold)(int(cv))
-    splits = given_splits(cv, table.values, target.y, groups)
-    by_class = fixed_weights(class_weight, classes, target.labels)
-    folds = weighted_folds(splits, target.labels, classes, by_class, target.weights if target.weighted else None)
+    folds = target.folds(given_splits(cv, table.values, target.y, groups), Settings(class_weight=class_weight))
     row_slot = _row_slots(folds, table.n_rows) if return_predictions or return_decision else None
 
     problem = table_problem(table, target, scale, kernel=Kernel(cast(Any, kernel), degree, coef0))

@@ -1,6 +1,6 @@
 """Folds of bare labels, and their class weights. `features/splits.py` decides which folds a table gets."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,32 +9,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import check_cv
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key, Stream
 from gasvm_gpu.core.problem import Folds
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Setting
 
 Split = tuple[NDArray[np.integer], NDArray[np.integer]]  # training rows, held-out rows
 ClassWeight = Mapping[Any, float] | str | None
 
 DEFAULT_FOLDS = 5  # what cv=None stands for, as in scikit-learn
-FEWEST_MEASURED_ROWS = 4
 MAX_SPLIT_ROWS = 1 << 28  # splits times rows: each takes a weight
 
 
-def weighted_folds(
-    splits: Iterable[Split],
-    labels: NDArray[np.int32],
-    classes: NDArray[Any],
-    class_weight: ClassWeight,
-    row_weights: NDArray[np.float64] | None = None,
-) -> Folds:
-    """Each split is "balanced" on its own, as in `SVC`. For several splits, give `fixed_weights`."""
-    weights, held_out = [], []
-    for train, test in splits:
-        by_class = class_weights(class_weight, classes, labels[train])
-        weights.append(np.bincount(train, minlength=len(labels)) * by_class[labels])
-        held_out.append(test)
-    return Folds.of(np.array(weights) * (1.0 if row_weights is None else row_weights), held_out, row_weights)
+def weighted_folds(splits: Sequence[Split], factors: Floats, scored: Floats | None = None) -> Folds:
+    """`factors` multiply each row's C wherever it is trained on, and `scored` weighs it wherever it is held out."""
+    trained = np.array([np.bincount(train, minlength=len(factors)) for train, _ in splits])
+    return Folds.of(trained * factors, [test for _, test in splits], scored)
 
 
 def fixed_weights(class_weight: ClassWeight, classes: NDArray[Any], labels: NDArray[np.int32]) -> ClassWeight:
@@ -71,20 +61,6 @@ def class_position(classes: NDArray[Any], label: object, what: str) -> int:
     if label not in classes.tolist():
         raise InputError(Setting(what), f" names the class {label!r}, but the classes are {classes.tolist()}")
     return int(classes.tolist().index(label))
-
-
-def check_class_sizes(labels: NDArray[np.int32], classes: NDArray[Any], n_folds: int, notices: Notices) -> None:
-    counts = np.bincount(labels, minlength=len(classes))
-    if len(classes) == 1:  # a regression
-        if len(labels) < FEWEST_MEASURED_ROWS:
-            raise InputError(f"cross-validation of a regression needs at least {FEWEST_MEASURED_ROWS} rows; add rows")
-        return
-    if np.count_nonzero(counts >= 2) < 2:
-        raise InputError("cross-validation needs at least two classes with two rows each; add rows")
-    small = [f"{label!r} ({count})" for label, count in zip(classes.tolist(), counts, strict=True) if count < n_folds]
-    if small:
-        message = f"some classes have fewer than {n_folds} rows, too few for every fold, so their scores are rough: "
-        notices.add(message + ", ".join(small))
 
 
 def dealt_splits(labels: NDArray[np.int32], groups: NDArray[np.intp] | None, n_folds: int, key: Key) -> list[Split]:

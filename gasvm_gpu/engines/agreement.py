@@ -89,7 +89,7 @@ def _trial(engine: Engine, prefix: str = "") -> Trial:
     labels = (np.arange(n_rows) % n_classes).astype(np.int32)
     matrix = (0.6 * np.random.default_rng(0).random((n_rows, n_genes)) + 0.2 * labels[:, None]).astype(np.float32)
     problem = Problem(matrix, labels, n_classes, np.arange(n_genes, dtype=np.int32))
-    folds = weighted_folds(dealt_splits(labels, None, 3, key), labels, np.arange(n_classes), None)
+    folds = weighted_folds(dealt_splits(labels, None, 3, key), np.ones(len(labels)))
     genes = Genes(np.ones(n_genes), np.ones(n_genes, np.int32), np.zeros(n_genes, bool), np.ones(n_genes), n_genes)
     plan = Plan(
         Layout(8, Field(0, 10, True), Field(-1, 3, True), False, genes),

@@ -22,7 +22,7 @@ _CACHE_MIB = 200  # scikit-learn's default
 _FAR = 1e6  # above any prediction of a standardised target
 
 
-def unfitted_svm(kernel: Kernel, gamma: float, epsilon: float | None, **settings: Any) -> SVC | SVR:
+def _unfitted_svm(kernel: Kernel, gamma: float, epsilon: float | None, **settings: Any) -> SVC | SVR:
     """An SVR if there is an epsilon."""
     settings |= kernel.sklearn_keywords(gamma)
     model = SVC(decision_function_shape="ovo", **settings) if epsilon is None else SVR(epsilon=epsilon, **settings)
@@ -30,7 +30,7 @@ def unfitted_svm(kernel: Kernel, gamma: float, epsilon: float | None, **settings
     return model
 
 
-def sign_of(model: SVC | SVR) -> float:
+def _sign_of(model: SVC | SVR) -> float:
     """From its values to ours. With more than two classes SVC keeps LIBSVM's sign, which favours a pair's first."""
     return -1.0 if len(model.intercept_) > 1 else 1.0
 
@@ -67,7 +67,7 @@ class SklearnScorer:
             if fitted.biases is not None:
                 fitted.biases[0, split] = constants
             if trained.any():
-                model = unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
+                model = _unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
                 if problem.censored is None:
                     model.fit(matrix[train], problem.truth[train], weights[train])
                 else:  # a tube's loss is the mean of the absolute errors to its two walls, and here one may be far off
@@ -78,11 +78,11 @@ class SklearnScorer:
                 fitted.n_iter[0] += np.sum(model.n_iter_)
                 fitted.converged[0] &= model.fit_status_ == 0
                 if fitted.coefficients is not None and fitted.biases is not None:
-                    fitted.biases[0, split, trained] = sign_of(model) * model.intercept_
+                    fitted.biases[0, split, trained] = _sign_of(model) * model.intercept_
                     _spread(model, train[model.support_], problem.labels, fitted.coefficients[0, split])
                 if len(test):
                     values: Floats = model.decision_function(test) if epsilon is None else model.predict(test)
-                    decisions[-1][:, trained] = sign_of(model) * values.reshape(len(test), -1)
+                    decisions[-1][:, trained] = _sign_of(model) * values.reshape(len(test), -1)
         put(scores, [index], with_decisions(job, fitted, np.concatenate(decisions)[None]))
 
 
@@ -91,4 +91,4 @@ def _spread(model: SVC | SVR, vectors: NDArray[np.intp], labels: NDArray[np.int3
     classes, own = getattr(model, "classes_", np.zeros(2, int)), labels[vectors]
     for rank, values in enumerate(model.dual_coef_):
         other = np.where(classes[rank] < own, classes[rank], classes[rank + 1] - 1).clip(0)
-        np.add.at(coefficients, (other, vectors), sign_of(model) * values)
+        np.add.at(coefficients, (other, vectors), _sign_of(model) * values)

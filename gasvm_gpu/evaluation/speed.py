@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.svm import SVC
 
 from gasvm_gpu.batch import table_problem
-from gasvm_gpu.core.folds import DEFAULT_FOLDS, Split, check_class_sizes, dealt_splits, weighted_folds
+from gasvm_gpu.core.folds import DEFAULT_FOLDS, Split, dealt_splits, weighted_folds
 from gasvm_gpu.core.json_types import as_json
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
@@ -43,14 +43,13 @@ class Workload:
     @classmethod
     def standard(cls, problem: Problem, count: int, seed: int = 0) -> Self:
         """Drawn candidates, on five stratified and shuffled folds."""
-        labels, classes = problem.labels, np.arange(problem.n_classes)
-        folds = weighted_folds(dealt_splits(labels, None, DEFAULT_FOLDS, Key(seed, 0)), labels, classes, None)
+        folds = weighted_folds(dealt_splits(problem.labels, None, DEFAULT_FOLDS, Key(seed, 0)), np.ones(problem.n_rows))
         return cls(problem, folds, draw_candidates(count, int(problem.column_gene.max()) + 1, seed))
 
     @classmethod
     def of_table(cls, X: Any, y: ArrayLike, count: int, notices: Notices) -> Self:
         target = Classes.of(y, len(X))
-        check_class_sizes(target.labels, target.classes, DEFAULT_FOLDS, notices)
+        target.check_folds((), DEFAULT_FOLDS, notices)
         return cls.standard(table_problem(as_table(X), target, notices=notices), count)
 
     def first(self, count: int) -> Self:

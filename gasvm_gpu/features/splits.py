@@ -12,7 +12,6 @@ from gasvm_gpu.core.folds import (
     DEFAULT_FOLDS,
     Schedule,
     Split,
-    check_class_sizes,
     dealt_splits,
     given_splits,
 )
@@ -99,30 +98,23 @@ def inner_splits(rows: Rows, cv: Any, seed: int) -> list[Split]:
 
 def schedule_folds(rows: Rows, settings: Settings, seed: int, notices: Notices) -> Schedule:
     """The folds of each generation. A splitter, a list of splits and folds in time order are never dealt anew."""
-    target, fit_weights = rows.target, rows.target.fit_weights(settings)
     cv = DEFAULT_FOLDS if settings.cv is None else settings.cv
 
-    def weighted(splits: list[Split]) -> Folds:
-        trained = np.array([np.bincount(train, minlength=len(rows)) for train, _ in splits])
-        scored = target.weights if target.weighted else None
-        return Folds.of(trained * fit_weights, [test for _, test in splits], scored)
-
     def deal(number: int, n_folds: int) -> Folds:
-        return weighted(folds_of(rows, n_folds, Key(seed, number)))
+        return rows.target.folds(folds_of(rows, n_folds, Key(seed, number)), settings)
 
-    # Repeats and leave-one-out need only two rows of a class.
-    check_class_sizes(target.labels, target.classes, int(cv) if isinstance(cv, Integral) else 2, notices)
     if isinstance(cv, Integral):
         first = folds_of(rows, int(cv), Key(seed, 0))
     else:
         first = given_splits(cv, rows.table.values, rows.y, rows.given_groups)
-    target.require_scorable(first)
+    # Repeats and leave-one-out need only two rows of a class.
+    rows.target.check_folds(first, int(cv) if isinstance(cv, Integral) else 2, notices)
     note_dependence(rows, first, notices)
     if not isinstance(cv, Integral) or rows.times is not None:
-        return Schedule(weighted(first), deal)
+        return Schedule(rows.target.folds(first, settings), deal)
     if rows.units is not None and not rows.units.any():
         notices.add("a search has the rows of only one group, so its own folds divide that group")
-    return Schedule(weighted(first), deal, False, settings.resample_folds, int(cv))
+    return Schedule(rows.target.folds(first, settings), deal, False, settings.resample_folds, int(cv))
 
 
 def check_inner_cv(part: Rows, cv: Any) -> None:

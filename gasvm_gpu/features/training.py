@@ -28,9 +28,6 @@ class Training(Rows):
 
     encoding: Encoding
 
-    labels = property(lambda self: self.target.labels)
-    classes = property(lambda self: self.target.classes)
-
     def row_name(self, row: int) -> str:
         """As in the user's table, of which these rows may be a part."""
         return self.table.row_name(row if isinstance(self.table.values, pd.DataFrame) else int(self.positions[row]))

@@ -60,10 +60,6 @@ class Examples:
         return self.target.problem(self.matrix, np.zeros(self.matrix.shape[1], np.int32), kernel, self.scale)
 
     @cached_property
-    def targets(self) -> Floats | None:
-        return self.problem(Kernel()).targets
-
-    @cached_property
     def members(self) -> list[Rows]:
         """Each class's rows."""
         return np.split(np.argsort(self.labels, kind="stable"), np.cumsum(np.bincount(self.labels))[:-1])
@@ -75,18 +71,20 @@ class Examples:
 
     def machine(self, parameters: Parameters, solutions: Sequence[Solution]) -> SupportVectorMachine:
         """From a solution for each pair."""
-        used = np.zeros(len(self), np.bool_)
-        for solution in solutions:
-            used[solution.rows[solution.coefficients != 0]] = True
-        support = [rows[used[rows]] for rows in self.members]
-        vectors, place = np.concatenate(support), np.zeros(len(self), np.intp)
-        place[vectors] = np.arange(len(vectors))
-        coefficients = np.zeros((max(1, len(support) - 1), len(vectors)))
+        used = np.unique(np.concatenate([each.rows[each.coefficients != 0] for each in solutions]))
+        coefficients = np.zeros((max(1, len(self.members) - 1), len(used)))
         for pair, solution in zip(self.pairs, solutions, strict=True):
-            rows, values = solution.rows[used[solution.rows]], solution.coefficients[used[solution.rows]]
-            coefficients[np.where(self.labels[rows] == pair[0], pair[-1] - 1, pair[0]), place[rows]] = values
-        n_vectors = np.array(list(map(len, support)), np.int64)
-        intercepts = np.array([solution.intercept for solution in solutions])
-        return SupportVectorMachine(
-            parameters.gamma, self.matrix[vectors], n_vectors, coefficients, intercepts, parameters.kernel
-        )
+            rows, values = solution.rows[solution.coefficients != 0], solution.coefficients[solution.coefficients != 0]
+            others = np.where(self.labels[rows] == pair[0], pair[-1] - 1, pair[0])
+            coefficients[others, used.searchsorted(rows)] = values
+        return self.machine_of(parameters, coefficients, np.array([each.intercept for each in solutions]), used)
+
+    def machine_of(
+        self, parameters: Parameters, coefficients: Floats, intercepts: Floats, rows: Rows | None = None
+    ) -> SupportVectorMachine:
+        """From the coefficients of all rows, or of these, as in `Scores`."""
+        rows, used = np.arange(len(self)) if rows is None else rows, np.flatnonzero(coefficients.any(axis=0))
+        used = used[np.argsort(self.labels[rows[used]], kind="stable")]
+        n_vectors = np.bincount(self.labels[rows[used]], minlength=len(self.members)).astype(np.int64)
+        arrays = self.matrix[rows[used]], n_vectors, coefficients.take(used, axis=1), intercepts
+        return SupportVectorMachine(parameters.gamma, *arrays, parameters.kernel)

@@ -139,8 +139,9 @@ class _Loss:
     ) -> Self:
         labels, dual = examples.labels[rows], examples.problem(parameters.kernel).dual
         side = (labels == pair[-1]).astype(np.intp)
+        lower, upper = dual.boxes(side, rows)
         costs = parameters.C * examples.weights[rows] * factors[labels]
-        return cls(-dual.linear[side, rows], parameters.epsilon, *dual.boxes(side, rows), costs, rounding)
+        return cls(-dual.linear[side, rows], parameters.epsilon, lower, upper, costs, rounding)
 
     @property
     def is_hinge(self) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.svm.kernels import Kernel
-from gasvm_gpu.svm.vote import class_decisions, class_pairs, count_votes
+from gasvm_gpu.svm.vote import class_decisions, class_pairs
 
 _VALUES_AT_ONCE = 1 << 20
 _RBF = Kernel()
@@ -34,12 +34,6 @@ class SupportVectorMachine:
     @property
     def n_classes(self) -> int:
         return len(self.n_vectors)
-
-    def predict(self, matrix: Floats) -> NDArray[np.intp]:
-        """Each row's class."""
-        return np.concatenate(
-            [count_votes(part, self.n_classes).argmax(axis=1) for part in self.pair_decisions(matrix)]
-        )
 
     def decision_function(self, matrix: Floats) -> Floats:
         return np.concatenate([*map(self.decided, self.pair_decisions(matrix))])

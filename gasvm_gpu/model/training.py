@@ -45,8 +45,8 @@ def fit_winner(
     """There is a machine however little time `clock` has left. `title` heads the lines of progress."""
     if not examples.matrix.shape[1]:  # an empty panel: every row gets the same answer
         alike = replace(examples, matrix=np.zeros((len(examples), 1)))
-        machine = fit_winner(alike, parameters, settings, clock, notices, title)
-        return replace(machine, vectors=machine.vectors[:, :0])
+        flat = fit_winner(alike, parameters, settings, clock, notices, title)
+        return replace(flat, vectors=flat.vectors[:, :0])
     n_threads, low_rank = thread_count(settings.n_jobs), is_low_rank(settings, examples.labels)
     if not low_rank and (machine := fit_by_libsvm(examples, parameters)):
         return machine

@@ -168,7 +168,7 @@ def _outcomes(stage: Stage, island: Bits, given: Array, clock: Clock) -> tuple[N
     """One island's part of a `Table`, for all the problem's rows."""
     problem, rows = stage.problem, np.flatnonzero(island)
     contrasts, own = stage.target[stage.rows[rows]].contrasts, problem.labels[rows]
-    if problem.n_classes == 1:
+    if not stage.target.has_classes:
         own = np.digitize(contrasts[:, 0], np.quantile(contrasts, np.arange(1, _BANDS) / _BANDS)).astype(np.int32)
     taken = _balanced_sample(rows, own, Key(stage.plan.seed, 0))
     levels, classes = np.zeros((contrasts.shape[1], len(island)), np.int8), np.full(len(island), -1, np.int32)

@@ -57,7 +57,7 @@ def make_plan(settings: Settings, genes: Genes, metric: Metric, target: Target, 
         # By its cost alone a cheap column of noise would ride along for free, and cost accuracy.
         weight, genes = PRICED_FEATURE_WEIGHT, replace(genes, surcharge=float(genes.costs.sum() / genes.sizes.sum()))
     elif weight == "auto":
-        fine = settings.strategy != "genetic" and genes.sizes.sum() <= NARROW and len(target.classes) == 1
+        fine = settings.strategy != "genetic" and genes.sizes.sum() <= NARROW and not target.has_classes
         weight = FINE_FEATURE_WEIGHT if fine else FEATURE_WEIGHT
     layout = _layout(settings, genes, target, collinearity)
     objective = _objective(settings, genes, metric, float(weight))

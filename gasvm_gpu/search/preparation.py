@@ -169,8 +169,7 @@ def _with_scoring_rows(
         raise InputError("the held-out rows share no class with the training rows, so they cannot score a search")
     y, weights = np.concatenate([target.y, own.y[known]]), np.r_[target.weights, own.weights[known]]
     both, split = target.of(y, len(y), weights), (np.arange(len(training)), np.arange(len(training), len(y)))
-    folds = weighted_folds(
-        [split], both.labels, both.classes, settings.class_weight, weights if target.weighted else None
-    )
+    factors = np.pad(target.fit_weights(settings), (0, known.sum()))
+    folds = weighted_folds([split], factors, weights if target.weighted else None)
     encoded = np.concatenate([encoded, training.encoding.transform(rows.table, notices=notices)[known]])
     return encoded, both, Schedule(folds, lambda number, n_folds: folds)

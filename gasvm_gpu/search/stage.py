@@ -51,7 +51,7 @@ class Stage:
     @property
     def is_rate(self) -> bool:
         """Whether a score is a share of the rows, as those of classes are."""
-        return self.problem.n_classes > 1
+        return self.target.has_classes
 
     @property
     def usual(self) -> Sequence[Hyperparameters]:

@@ -70,7 +70,7 @@ class Predictions(Answers):
 
 def as_decision(predicted: Labels, n_classes: int) -> Floats:
     """Decision values that say no more than the predictions do."""
-    return predicted - 0.5 if n_classes == 2 else np.eye(n_classes)[predicted]
+    return predicted.astype(np.float64) - 0.5 if n_classes == 2 else np.eye(n_classes)[predicted]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Outcomes that are classes: a machine for each pair, with probabilities and a threshold from held-out values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import class_weights
+from gasvm_gpu.core.folds import Split, class_weights
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.files.limits import MAX_CLASSES
@@ -41,6 +42,14 @@ class Classes(Target):
         if idle := self.classes[np.bincount(self.labels, self.weights) == 0].tolist():
             cause = f" is zero for every row of the class {listed(idle)}; drop those rows, or weigh them"
             raise InputError(WEIGHTS, cause)
+
+    def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
+        counts = np.bincount(self.labels)
+        if np.count_nonzero(counts >= 2) < 2:
+            raise InputError("cross-validation needs at least two classes with two rows each; add rows")
+        if small := [f"{label!r} ({n})" for label, n in zip(self.classes.tolist(), counts, strict=True) if n < n_folds]:
+            rough = f"some classes have fewer than {n_folds} rows, too few for every fold, so their scores are rough"
+            notices.add(f"{rough}: {', '.join(small)}")
 
     def of_model(self, classes: NDArray[Any], name: str = "X") -> Self:
         return replace(self, classes=classes, labels=known_labels(self.y, classes, name))

@@ -1,16 +1,17 @@
 """Outcomes that are numbers: one machine, fitted to the standardised target, with intervals from held-out errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.targets.measurement_metrics import RegressionScoring
@@ -23,6 +24,7 @@ _EPSILON_RANGE, _EPSILON = (2.0**-8, 1.0), 0.1  # in deviations of the target
 # Targets are wild if they are few, and a gap of so many spans of the other values parts them from those.
 _WILD_SHARE, _WILD_GAP = 0.03, 3
 _FEWEST_ROWS, _FEWEST_VALUES = 20, 5  # fewer say too little about what is usual
+_FEWEST_SPLIT = 4
 _MOST_BINS, _MOST_ERRORS = 10, 10_000  # that intervals are made from
 
 
@@ -101,7 +103,7 @@ class Measurements(Target):
 
     task = REGRESSION
     parameter_names = ("epsilon",)
-    calibration = Conformal
+    calibration: ClassVar[Any] = Conformal
 
     @classmethod
     def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
@@ -114,6 +116,10 @@ class Measurements(Target):
             raise InputError(f"a regression cannot be fitted to {counted(len(counting), 'sample')}; add rows")
         if np.ptp(counting) < _LEAST_RANGE:
             raise InputError(f"the target is constant at {counting[0]:g}, with nothing to predict; choose another")
+
+    def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
+        if len(self.given) < _FEWEST_SPLIT:
+            raise InputError(f"cross-validation of a regression needs at least {_FEWEST_SPLIT} rows; add rows")
 
     def screened(self) -> Self:
         low, high = usual_range(self._counting)

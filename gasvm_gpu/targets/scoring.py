@@ -210,5 +210,7 @@ class BaseMetrics(ABC):
 def validated_verdicts(score: float, error: float, scoring: object, n_classes: int) -> list[str]:
     """For a model without held-out rows, by its validated score against the least that guessing gets."""
     by_rate = dict.fromkeys(("accuracy", "balanced_accuracy", "recall_macro"), 1 / n_classes)
-    guessing = (by_rate | {"roc_auc": 0.5, "matthews_corrcoef": 0, "r2": 0}).get(str(scoring), np.nan)
+    guessing = (by_rate | {"roc_auc": 0.5, "concordance": 0.5, "matthews_corrcoef": 0, "r2": 0}).get(
+        str(scoring), np.nan
+    )
     return [NO_BETTER] if score <= guessing else [NOT_CLEARLY_BETTER] if score - Z * error <= guessing else []

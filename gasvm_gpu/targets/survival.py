@@ -69,7 +69,7 @@ def risk_sets(y: Outcomes, weights: Floats, factors: Any = 1.0) -> tuple[Floats,
 def kaplan_meier(y: Outcomes, weights: Floats) -> tuple[Floats, Floats]:
     """The distinct times, and the share that is free of the event just after each."""
     times, _, hazards = risk_sets(y, weights)
-    return times, np.cumprod(1 - hazards)
+    return times, np.cumprod(1 - hazards, dtype=np.float64)
 
 
 class Cox(BaseEstimator):
@@ -269,8 +269,10 @@ class Survival(Measurements):
         if not np.ptp(self.given[self.weights > 0]):
             raise InputError("every row has the same time, so there is no order to learn; classify the event")
 
-    def require_scorable(self, splits: Sequence[Split]) -> None:
-        if not any(Risks(self.y[test], test, self.weights[test]).concordance()[0] >= 0 for _, test in splits):
+    def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
+        if not any(
+            Risks(self.y[test], self.given[test], self.weights[test]).concordance()[0] >= 0 for _, test in splits
+        ):
             cause = " holds out no event together with a later row, so there is no concordance; give fewer folds"
             raise InputError(Setting("cv"), cause)
 

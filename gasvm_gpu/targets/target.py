@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.folds import Split
-from gasvm_gpu.core.problem import Problem
+from gasvm_gpu.core.folds import Split, weighted_folds
+from gasvm_gpu.core.problem import Folds, Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.svm.kernels import Kernel
@@ -22,7 +22,6 @@ from gasvm_gpu.wording import counted
 
 WEIGHTS = Setting("sample_weight", typed="--weights")
 _WEIGHT_LIMIT = 1e12
-Scorer = Scoring
 
 
 @dataclass(frozen=True)
@@ -90,8 +89,9 @@ class Target(ABC):
     def require_variety(self) -> None:
         """Refuse outcomes from which nothing can be learnt."""
 
-    def require_scorable(self, splits: Sequence[Split]) -> None:  # noqa: B027
-        """Refuse a search's folds if their held-out rows can give no score."""
+    @abstractmethod
+    def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
+        """Refuse a search's folds if they can give no score. Each row is in one of `n_folds`."""
 
     def screened(self) -> Self:
         """With weight 0 for outcomes that cannot be right. `warnings` names them."""
@@ -128,10 +128,6 @@ class Target(ABC):
     def censored(self) -> NDArray[np.bool_] | None:
         """(rows,): where the truth is only known to be at least the value."""
         return None
-
-    @property
-    def standardised(self) -> Floats | None:
-        return None if self.values is None else self.scale.standardised(self.values)
 
     def problem(self, matrix: Any, column_gene: NDArray[np.int32], kernel: Kernel, scale: Any = None) -> Problem:
         """As the engines take it. A part of a table is given the `scale` of the whole."""
@@ -171,6 +167,9 @@ class Target(ABC):
     def fit_weights(self, settings: Settings) -> Floats:
         """(rows,): each row's factor on C, in every split. A split's own would tell which rows it holds out."""
         return self.weights
+
+    def folds(self, splits: Sequence[Split], settings: Settings) -> Folds:
+        return weighted_folds(splits, self.fit_weights(settings), self.weights if self.weighted else None)
 
     @abstractmethod
     def scoring(self, settings: Settings, *others: "Target") -> Scoring:

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut
 from sklearn.utils.class_weight import compute_class_weight
 
-from gasvm_gpu.core.folds import check_class_sizes, class_weights, dealt_splits, given_splits, weighted_folds
+from gasvm_gpu.core.folds import class_weights, dealt_splits, given_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.features.rows import checked_groups
+from gasvm_gpu.targets import Classes
 
 CLASSES = np.array(["a", "b", "c"])
 LABELS = np.array([0, 0, 0, 1, 1, 2], np.int32)
@@ -61,10 +62,10 @@ def test_a_misspelt_class_is_refused_with_the_classes():
         class_weights({"B": 2}, CLASSES, LABELS)
 
 
-def test_a_rows_weight_counts_its_repeats_and_balances_its_own_split():
+def test_a_rows_weight_counts_its_repeats():
     splits = [(np.array([0, 0, 1, 3]), np.array([5, 2])), (np.array([2, 4, 5]), np.array([2]))]
-    weighted = weighted_folds(splits, LABELS, CLASSES, "balanced")
-    assert weighted.weights == pytest.approx(np.array([[4 / 3, 2 / 3, 0, 2, 0, 0], [0, 0, 1, 0, 1, 1]]))
+    weighted = weighted_folds(splits, np.arange(1.0, 7))
+    assert weighted.weights == pytest.approx(np.array([[2, 2, 0, 4, 0, 0], [0, 0, 3, 0, 5, 6]]))
     assert [weighted.slot_row[weighted.slots(split)].tolist() for split in range(2)] == [[5, 2], [2]]
 
 
@@ -109,6 +110,6 @@ def test_unusable_groups_are_refused_with_the_cause(groups, message):
 
 def test_a_small_class_draws_a_warning_and_too_few_rows_an_error():
     with pytest.warns(SearchWarning, match=r"rough: 'b' \(2\), 'c' \(1\)"):
-        check_class_sizes(LABELS, CLASSES, 3, Notices())
+        Classes.of(CLASSES[LABELS], 6).check_folds((), 3, Notices())
     with pytest.raises(InputError, match="two classes with two rows"):
-        check_class_sizes(np.array([0, 0, 0, 1, 2]), CLASSES, 2, Notices())
+        Classes.of([0, 0, 0, 1, 2], 5).check_folds((), 2, Notices())

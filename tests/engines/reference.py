@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.svm import SVC, SVR
 
-from gasvm_gpu.core.folds import weighted_folds
+from gasvm_gpu.core.folds import class_weights, weighted_folds
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.protocols import Job, Task, ignore
 from gasvm_gpu.svm.kernels import Kernel
@@ -67,8 +67,10 @@ class Case:
         return replace(self, problem=replace(self.problem, kernel=kernel))
 
     def task(self, **settings):
-        problem = self.problem
-        folds = weighted_folds(self.splits, problem.labels, np.arange(problem.n_classes), self.class_weight)
+        labels, classes = self.problem.labels, np.arange(self.problem.n_classes)
+        by_class = np.array([class_weights(self.class_weight, classes, labels[train]) for train, _ in self.splits])
+        folds = weighted_folds(self.splits, np.ones(len(labels)))
+        folds = replace(folds, weights=folds.weights * by_class[:, labels])  # each split is balanced as by SVC
         return Task(folds, **{"tol": TOL, "keep_predictions": True, "keep_decisions": True, **settings})
 
     def svc(self, candidates):

@@ -28,7 +28,7 @@ def test_the_loop_is_scikit_learns_cross_validation_on_the_selected_columns():
 def test_only_a_row_on_the_boundary_may_differ():
     """Trained on 0 and 1, the boundary is at 0.5. The held-out rows are 0.5 and 0.9."""
     matrix, labels = np.array([[0], [1], [0.5], [0.9]], np.float32), np.array([0, 1, 0, 1], np.int32)
-    folds = weighted_folds([(np.array([0, 1]), np.array([2, 3]))], labels, np.arange(2), None)
+    folds = weighted_folds([(np.array([0, 1]), np.array([2, 3]))], np.ones(len(labels)))
     candidate = Candidates(np.ones(1), np.ones(1), np.ones((1, 1), bool))
     work = Workload(Problem(matrix, labels, 2, np.zeros(1, np.int32)), folds, candidate)
     svc = run_loop(work)

@@ -5,6 +5,7 @@ from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.model.examples import Examples
 from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.svm.vote import count_votes
 from gasvm_gpu.targets.classes import Classes
 from gasvm_gpu.targets.measurements import Measurements
 from gasvm_gpu.targets.target import TargetScale
@@ -28,6 +29,10 @@ def examples_of(n_rows, n_classes, seed=0):
 
 def reference(examples, parameters, tol=1e-5):
     settings = parameters.kernel.keywords | {"C": parameters.C, "gamma": parameters.gamma, "tol": tol}
-    if examples.targets is None:
+    if examples.target.values is None:
         return SVC(**settings).fit(examples.matrix, examples.labels, examples.weights)
-    return SVR(epsilon=parameters.epsilon, **settings).fit(examples.matrix, examples.targets, examples.weights)
+    return SVR(epsilon=parameters.epsilon, **settings).fit(examples.matrix, examples.target.values, examples.weights)
+
+
+def voted(machine, matrix):
+    return count_votes(np.concatenate([*machine.pair_decisions(matrix)]), machine.n_classes).argmax(axis=1)

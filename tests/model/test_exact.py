@@ -6,7 +6,7 @@ from gasvm_gpu.model import machine as machines
 from gasvm_gpu.model.exact import fit_by_libsvm, fit_by_our_solver
 from gasvm_gpu.model.examples import Parameters
 from gasvm_gpu.svm.kernels import Kernel
-from tests.model.examples import KERNELS, examples_of, reference
+from tests.model.examples import KERNELS, examples_of, reference, voted
 
 
 @pytest.mark.parametrize("ours", [False, True])
@@ -25,7 +25,7 @@ def test_either_solver_gives_arrays_that_answer_as_scikit_learn_does(n_classes, 
     if n_classes == 1:
         assert_allclose(machine.decision_function(new), expected.predict(new), atol=0.01)
         return
-    assert_array_equal(machine.predict(new), expected.predict(new))
+    assert_array_equal(voted(machine, new), expected.predict(new))
     theirs = expected.set_params(decision_function_shape="ovo").decision_function(new)
     assert_allclose(sign * pairs, theirs.reshape(pairs.shape), atol=0.02)
     if n_classes > 2:  # also where votes tie, unlike SVC's own
@@ -40,5 +40,5 @@ def test_a_row_far_from_all_vectors_gets_the_intercept():
 def test_a_tube_that_holds_every_row_leaves_no_vector():
     examples = examples_of(40, 1)
     machine = fit_by_libsvm(examples, Parameters(Kernel(), 1.0, 1.0, 50.0))
-    middle = (examples.targets.min() + examples.targets.max()) / 2
+    middle = (examples.target.values.min() + examples.target.values.max()) / 2
     assert_allclose(machine.decision_function(examples.matrix), middle)

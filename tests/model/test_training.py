@@ -10,7 +10,7 @@ from gasvm_gpu.errors import Notices
 from gasvm_gpu.model import exact, low_rank, training
 from gasvm_gpu.model.examples import Parameters
 from gasvm_gpu.svm.kernels import Kernel
-from tests.model.examples import KERNELS, examples_from, examples_of, reference
+from tests.model.examples import KERNELS, examples_from, examples_of, reference, voted
 
 RBF = Parameters(Kernel(), 2.0, 0.2, 0.1)
 
@@ -40,9 +40,9 @@ def test_a_low_rank_fit_has_few_vectors_that_answer_nearly_as_the_exact_fit_does
     expected = reference(examples, parameters).predict(new.matrix)
     assert len(machine.vectors) <= (48 if n_classes < 3 else 72)
     if n_classes == 1:
-        assert np.abs(machine.decision_function(new.matrix) - expected).mean() < 0.05 * new.targets.std()
+        assert np.abs(machine.decision_function(new.matrix) - expected).mean() < 0.05 * new.target.values.std()
     else:
-        assert np.mean(machine.predict(new.matrix) == expected) > 0.97
+        assert np.mean(voted(machine, new.matrix) == expected) > 0.97
 
 
 @pytest.mark.parametrize(
@@ -78,10 +78,12 @@ def test_a_boundary_that_needs_more_vectors_is_fitted_as_well_as_by_svc_on_the_s
     examples, new, narrow = chequered(4000, n_classes), chequered(4000, n_classes, 1), Parameters(Kernel(), 8, 150, 0.1)
 
     def loss(predicted):
-        return np.mean(predicted != new.labels if n_classes > 1 else np.square(predicted - new.targets))
+        return np.mean(predicted != new.labels if n_classes > 1 else np.square(predicted - new.target.values))
 
     (machine, notice), (plain, _) = (fitted(examples, narrow, final_fit=method) for method in ("auto", "low_rank"))
-    ours, low = (loss((m.predict if n_classes > 1 else m.decision_function)(new.matrix)) for m in (machine, plain))
+    ours, low = (
+        loss(voted(m, new.matrix) if n_classes > 1 else m.decision_function(new.matrix)) for m in (machine, plain)
+    )
     assert ours <= loss(reference(examples[np.arange(1500)], narrow).predict(new.matrix)) + 0.01 < low
     assert "an exact one of" in notice and f"with {len(machine.vectors):,} vectors" in notice
 
@@ -128,7 +130,7 @@ def test_either_method_can_be_asked_for_at_any_size():
 def test_a_fit_that_is_long_for_libsvm_goes_to_our_solver(monkeypatch):
     monkeypatch.setattr(exact, "_LIBSVM_MOST_WORK", 1000)
     examples = examples_of(200, 2)
-    assert_array_equal(fitted(examples)[0].predict(examples.matrix), reference(examples, RBF).predict(examples.matrix))
+    assert_array_equal(voted(fitted(examples)[0], examples.matrix), reference(examples, RBF).predict(examples.matrix))
 
 
 @pytest.mark.parametrize("method", ["auto", "exact"])
@@ -138,7 +140,7 @@ def test_with_no_time_left_there_is_still_a_model_and_a_notice(method, monkeypat
     examples = examples_of(1200, 2)
     machine, notice = fitted(examples, clock=Clock(1e-9), final_fit=method)
     assert "max_time cut the final fit short, so it is of low rank, with 6 vectors from 300 of the 1,200" in notice
-    assert np.mean(machine.predict(examples.matrix) == examples.labels) > 0.75
+    assert np.mean(voted(machine, examples.matrix) == examples.labels) > 0.75
 
 
 def test_a_long_fit_shows_its_progress(monkeypatch, capsys):

@@ -44,13 +44,13 @@ def test_a_rare_class_keeps_its_rows_and_its_weight():
     sample = Sample.draw(labels, 2000, seed=0)
     assert labels[sample.rows].sum() == 60
     assert_allclose(np.average(labels[sample.rows], weights=sample.weights), labels.mean())
-    folds = sample.folds(weighted_folds(StratifiedKFold(3).split(labels, labels), labels, np.arange(2), None))
+    folds = sample.folds(weighted_folds(list(StratifiedKFold(3).split(labels, labels)), np.ones(len(labels))))
     assert_allclose(np.average(labels[sample.rows][folds.slot_row], weights=folds.slot_weight), labels.mean())
 
 
 def test_no_group_of_a_sample_is_on_both_sides_of_a_split():
     labels, groups = np.arange(600, dtype=np.int32) % 2, np.arange(600) // 20
-    whole = weighted_folds(list(GroupKFold(3).split(labels, labels, groups)), labels, np.arange(2), None)
+    whole = weighted_folds(list(GroupKFold(3).split(labels, labels, groups)), np.ones(len(labels)))
     sample = Sample.draw(labels, 150, seed=0)
     folds, groups = sample.folds(whole), groups[sample.rows]
     assert_array_equal(np.sort(folds.slot_row), np.arange(150))
