@@ -6,27 +6,25 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from gasvm_gpu.cli.inputs import read_options, require_one_source
 from gasvm_gpu.cli.options import ReadingFlags
-from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import Drift
-from gasvm_gpu.features.matching import GROUP_COLUMN, LABEL_COLUMN, ORDER_COLUMN, read_chunks, read_test_set
+from gasvm_gpu.features.matching import LABEL_COLUMN, Matcher
+from gasvm_gpu.features.places import GROUPS, ORDER_BY
 from gasvm_gpu.features.reading import Dataset, example_dataset
-from gasvm_gpu.features.roles import match_labels, read_dates, read_groups
+from gasvm_gpu.features.roles import match_labels
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import Training, retraining_rows
 from gasvm_gpu.files.atomic import replacing
-from gasvm_gpu.files.cells import read_numerals
 from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.fitted import FittedModel
@@ -34,6 +32,7 @@ from gasvm_gpu.report.formats import printable
 from gasvm_gpu.targets import Survival
 from gasvm_gpu.targets.classes import known_labels
 
+_Roles = Mapping[Setting, str | None]  # the columns that flags name
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -76,40 +75,14 @@ def as_lists(tables: Iterable[pd.DataFrame]) -> dict[str, Any]:
 
 
 def chunks_to_predict(
-    model: FittedModel,
-    file: Path | None,
-    example: str | None,
-    reading: ReadingFlags,
-    id_column: str | None,
-    label_column: str | None,
-    notices: Notices,
-    groups: str | None = None,
-    order_by: str | None = None,
-    weights: str | None = None,
+    model: FittedModel, file: Path | None, example: str | None, reading: ReadingFlags, given: _Roles, notices: Notices
 ) -> Iterator[pd.DataFrame]:
-    """As `read_chunks` gives them."""
     require_one_source(file, example)
     if file is None:
-        dataset = _example(model, str(example), id_column or label_column or groups or order_by or weights)
+        dataset = _example(model, str(example), given)
         return iter([dataset.X.assign(**{LABEL_COLUMN: dataset.y})])
-    origin = model.origin
-    return read_chunks(
-        file,
-        read_options(reading),
-        model.encoding,
-        model.found.support,
-        target=origin.target,
-        columns=origin.columns,
-        event=origin.event,
-        non_samples=origin.non_samples,
-        id_column=id_column,
-        notices=notices,
-        label_column=label_column,
-        groups=groups,
-        order_by=order_by,
-        weights=weights,
-        measured=not model.kind.has_classes,
-    )
+    matcher = Matcher(model.encoding, model.origin, model.found.support, not model.kind.has_classes, given)
+    return matcher.chunks(file, read_options(reading), notices)
 
 
 def answered(
@@ -145,37 +118,20 @@ def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int
 
 
 def rows_to_refit(
-    model: FittedModel,
-    file: Path | None,
-    example: str | None,
-    reading: ReadingFlags,
-    label_column: str | None,
-    notices: Notices,
-    groups: str | None,
-    order_by: str | None,
-    weights: str | None,
+    model: FittedModel, file: Path | None, example: str | None, reading: ReadingFlags, given: _Roles, notices: Notices
 ) -> Training:
     require_one_source(file, example)
-    if file is None:
-        dataset = _example(model, str(example), label_column or weights)
-    else:
-        dataset = _file(model, file, reading, label_column, weights)
+    if model.kind.needs_held_out(model.settings):
+        given = {**given, ORDER_BY: given[ORDER_BY] or model.origin.order}
+        if not (isinstance(model.settings.cv, int | None) or given[GROUPS] or given[ORDER_BY]):
+            notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
+    dataset = _example(model, str(example), given) if file is None else _file(model, file, reading, given)
     y = dataset.y.to_numpy()
     if model.kind.has_classes:
         codes = match_labels(dataset.y, model.classes)
         y = np.where(codes < 0, y.astype(object), model.classes.astype(object)[codes])
         y = model.classes[known_labels(y, model.classes, dataset.name)]
-    if model.kind.needs_held_out(model.settings):
-        order_by = order_by or model.origin.order
-        if not (isinstance(model.settings.cv, int | None) or groups or order_by):
-            notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
-    row_groups = times = None
-    if groups or order_by:
-        chunks = chunks_to_predict(model, file, example, reading, None, label_column, notices, groups, order_by)
-        text = pd.concat(chunk.filter([GROUP_COLUMN, ORDER_COLUMN]) for chunk in chunks).loc[dataset.X.index]
-        row_groups = read_groups(text[GROUP_COLUMN], f"{file}: --groups") if groups else None
-        times = _times(text[ORDER_COLUMN], f"{file}: --order-by") if order_by else None
-    rows = labelled_rows(dataset.X, y, model.settings, row_groups, times, dataset.weights)
+    rows = labelled_rows(dataset.X, y, model.settings, dataset.groups, dataset.order, dataset.weights)
     if model.kind.needs_held_out(model.settings):
         notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=True))
     training = retraining_rows(rows, model.encoding, model.classes, model.found.support, dataset.name)
@@ -183,38 +139,18 @@ def rows_to_refit(
     return training
 
 
-def _times(text: pd.Series, what: str) -> NDArray[Any]:
-    numbers = read_numerals(read_groups(text, what).tolist())[0]
-    return read_dates(text, what) if np.isnan(numbers).any() else numbers
-
-
-def _file(
-    model: FittedModel, file: Path, reading: ReadingFlags, label_column: str | None, weights: str | None
-) -> Dataset:
-    origin = model.origin
-    # New categories are learnt here, so the reader is given none to hold them against.
-    features = tuple(replace(feature, categories=()) for feature in model.encoding.features)
-    read = partial(
-        read_test_set,
-        file,
-        read_options(reading),
-        replace(model.encoding, features=features),
-        model.classes,
-        target=origin.target,
-        columns=origin.columns,
-        event=origin.event,
-        label_column=label_column,
-        weights=weights,
-        trained_weights=origin.weights,
-    )
+def _file(model: FittedModel, file: Path, reading: ReadingFlags, given: _Roles) -> Dataset:
+    origin, support, options = replace(model.origin, groups=None), model.found.support, read_options(reading)
+    matcher = Matcher(model.encoding, origin, support, not model.kind.has_classes, given)
     if model.kind.needs_held_out(model.settings):  # its folds may choose among all the columns again
         with suppress(InputError):
-            return read(model.found.support | [feature.width > 0 for feature in features])
-    return read(model.found.support)
+            usable = support | [feature.width > 0 for feature in model.encoding.features]
+            return replace(matcher, selected=usable).dataset(file, options, model.classes)
+    return matcher.dataset(file, options, model.classes)
 
 
-def _example(model: FittedModel, name: str, column: str | None) -> Dataset:
-    if column is not None:
+def _example(model: FittedModel, name: str, given: _Roles) -> Dataset:
+    if any(given.values()):
         raise InputError("an --example is used as it is; flags that name a column need a FILE")
     dataset = example_dataset(name)
     inputs = model.encoding.inputs(model.found.support)

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from gasvm_gpu.cli.options import DataFlags, ReadingFlags, SearchFlags, SplitFlags
 from gasvm_gpu.cli.settings import for_task, settings_from, with_columns_and_labels
@@ -19,9 +16,8 @@ from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.costs import read_costs
 from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.matching import ID_COLUMN, read_chunks, read_test_set
+from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.reading import Dataset, example_dataset, read_dataset
-from gasvm_gpu.features.roles import read_groups
 from gasvm_gpu.features.rows import Rows, labelled_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
 from gasvm_gpu.features.training import training_rows
@@ -54,22 +50,15 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
     encoding, test_rows = training.encoding, None
     if split.test_labels and not split.test:
         raise InputError("--test-labels labels the rows of --test; give that too, or use --labels")
+    if not dataset.origin.groups and rows.dependence:
+        dataset = replace(dataset, origin=replace(dataset.origin, groups=rows.dependence.id_column))
     if split.test:
-        options = _test_options(data, split)
-        test = read_test_set(
-            split.test,
-            options,
-            encoding,
-            rows.target.classes,
-            target=dataset.target,
-            columns=dataset.columns,
-            trained_weights=dataset.weights_name,
-            event=dataset.event,
-        )
+        matcher = Matcher(encoding, dataset.origin, measured=not rows.target.has_classes)
+        test = matcher.dataset(split.test, _test_options(data, split), rows.target.classes)
         notices.extend(test.notices, f"{test.name}: ")
-        name = dataset.groups_name if split.groups else rows.dependence and rows.dependence.id_column
-        groups = _test_groups(split, str(name), options, dataset, encoding, test, notices) if name else None
-        test_rows = users_test_rows(rows, test.X, test.y, groups, test.weights)
+        if (name := dataset.origin.groups) and test.groups is None:
+            notices.add(f"{test.name} gives no column {quoted(name)}, so each of its rows counts as a new group")
+        test_rows = users_test_rows(rows, test.X, test.y, test.groups, test.weights)
         notices.extend(Drift(profiled(encoding, rows.table)).add(test_rows.table).notices(), f"{test.name}: ")
         test_rows = test_rows if settings.independent_rows else unseen_test_rows(training, test_rows, notices)
     return Inputs(dataset, rows, test_rows, settings, encoding, clock)
@@ -117,28 +106,6 @@ def _test_options(data: DataFlags, split: SplitFlags) -> ReadOptions:
     if split.test_labels is None and options.labels and is_cls(Source(options.labels, ReadOptions())):
         raise InputError("a CLS file labels one table, by position; give that of the --test rows with --test-labels")
     return replace(options, labels=split.test_labels or options.labels)
-
-
-def _test_groups(
-    split: SplitFlags,
-    name: str,
-    options: ReadOptions,
-    training: Dataset,
-    encoding: Encoding,
-    test: Dataset,
-    notices: Notices,
-) -> NDArray[Any] | None:
-    """They show a group that is on both sides, and the interval counts them."""
-    assert split.test
-    chunks = read_chunks(
-        split.test, options, encoding, target=training.target, columns=training.columns, id_column=name, notices=notices
-    )
-    try:
-        text = pd.concat(chunk[ID_COLUMN] for chunk in chunks)
-    except InputError:  # the rest of the file has been read already
-        notices.add(f"{test.name} gives no column {quoted(name)}, so its rows are taken to be from as many new groups")
-        return None
-    return read_groups(text.loc[test.X.index], f"{test.name}: --groups column {quoted(name)}")
 
 
 def _costs(path: Path, dataset: Dataset, notices: Notices) -> dict[str, float]:

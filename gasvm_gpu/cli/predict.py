@@ -52,7 +52,10 @@ def predict(
     from gasvm_gpu.cli import answers
     from gasvm_gpu.cli.settings import label_from
     from gasvm_gpu.cli.tallies import TALLIES
+    from gasvm_gpu.features.places import GROUPS, ID
+    from gasvm_gpu.files.columns import TARGET
     from gasvm_gpu.model.file import read_model
+    from gasvm_gpu.targets.target import WEIGHTS
 
     fitted, notices = answers.with_event(read_model(model), event), told()
     given = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label, "--interval": interval}
@@ -62,9 +65,8 @@ def predict(
     if pos_label is not None:
         given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
     tally = kind(fitted, notices, given)
-    chunks = answers.chunks_to_predict(
-        fitted, file, example, reading, id_column, target, notices, groups, None, weights
-    )
+    roles = {ID: id_column, TARGET: target, GROUPS: groups, WEIGHTS: weights}
+    chunks = answers.chunks_to_predict(fitted, file, example, reading, roles, notices)
     tables = answers.answered(chunks, fitted, tally.answer, reasons, notices)
     if json:
         if out:
@@ -109,12 +111,14 @@ def refit(
 
     from gasvm_gpu.cli.answers import check_task, rows_to_refit, with_event
     from gasvm_gpu.core.validation import checked
-    from gasvm_gpu.files.columns import find_columns
+    from gasvm_gpu.features.places import GROUPS, ORDER_BY
+    from gasvm_gpu.files.columns import TARGET, find_columns
     from gasvm_gpu.model.file import read_model, write_model
     from gasvm_gpu.model.refit import for_refit, refit_model
     from gasvm_gpu.report.summaries import model_summary
     from gasvm_gpu.report.terminal import print_result
     from gasvm_gpu.search.own_features import retuned
+    from gasvm_gpu.targets.target import WEIGHTS
 
     earlier, notices = with_event(read_model(model), event), told()
     check_task(earlier, task, {} if earlier.kind.has_classes else {"--threshold": threshold})
@@ -127,17 +131,9 @@ def refit(
         stored = replace(stored, settings=checked(asked))
     order_by = order_by or (stored.origin.order if features else None)
     given = replace(stored.settings, independent_rows=independent_rows or stored.settings.independent_rows)
-    training = rows_to_refit(
-        replace(stored, settings=for_refit(given, features or None)),
-        file,
-        example,
-        reading,
-        target,
-        notices,
-        groups,
-        order_by,
-        weights,
-    )
+    roles = {TARGET: target, GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights}
+    refitted = replace(stored, settings=for_refit(given, features or None))
+    training = rows_to_refit(refitted, file, example, reading, roles, notices)
     settings = stored.settings if isinstance(stored.settings.cv, int) else replace(stored.settings, cv=None)
     found = retuned(settings, stored.found, training, notices) if features else stored.found
     fitted = refit_model(earlier, settings, found, training, notices)

@@ -1,6 +1,5 @@
 """`gasvm search` and `gasvm evaluate`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -45,7 +44,6 @@ def search(
         from gasvm_gpu.evaluation.holdout import search_with_holdout
         from gasvm_gpu.features.reading import describe
         from gasvm_gpu.model.file import write_model
-        from gasvm_gpu.model.fitted import Origin
 
     controls = Controls(told(), checkpoint, finish_on_interrupt=True)
     inputs = read_inputs(data, split, settings, not output.quiet, controls.notices)
@@ -58,23 +56,13 @@ def search(
         controls=replace(controls, clock=inputs.clock),
         source=dataset.name,
     )
-    groups = split.groups or (inputs.rows.dependence.id_column if inputs.rows.dependence else None)
-    roles = groups, split.order_by, dataset.weights_name
-    groups, order, weights = (_name_of(column, dataset.columns) for column in roles)
-    origin = Origin(dataset.target, dataset.columns, groups, order, weights, dataset.non_samples, dataset.event)
     quiet = replace(result.model.settings, verbose=0)
-    keep = partial(write_model, replace(result.model, settings=quiet, origin=origin), out) if out else None
+    keep = partial(write_model, replace(result.model, settings=quiet, origin=dataset.origin), out) if out else None
     deliver(result, output, {"data": description}, keep)
     if result.found.stop == Stop.INTERRUPT:
         resume = "; the same command resumes the search" if checkpoint else ""
         tell(f"interrupted after generation {len(result.found.history)}, so this is the best so far{resume}")
         raise typer.Exit(INTERRUPTED)
-
-
-def _name_of(column: str | None, names: Sequence[str]) -> str | None:
-    """A later file may have it in another place."""
-    by_number = column and column not in names and column.isdecimal() and 0 < int(column) <= len(names)
-    return names[int(str(column)) - 1] if by_number else column
 
 
 _FOLDS = 10

@@ -16,8 +16,7 @@ from gasvm_gpu.core.identity import require_same
 from gasvm_gpu.driver.steps import State
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.archive import Format
-from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.lock import locked
+from gasvm_gpu.files.atomic import PathLike, locked
 from gasvm_gpu.model.migrations import checkpoint_states
 
 OF_SEARCH, OF_EVALUATION = Format("checkpoint", 3), Format("checkpoint of an evaluation", 3)

@@ -39,7 +39,7 @@ def _costs_in(source: Source) -> dict[str, float]:
     if len(titled) != 1 or len(filled) < 2:
         raise source.error("is not a table of costs; give it two columns, a feature's name and its cost")
     cost_place, name_place = titled[0], min(set(filled) - set(titled))
-    cells = block.typed([cost_place], (), contents.decimal_mark(source))[cost_place]
+    cells = block.numbers(cost_place, source)
     costs: dict[str, float] = {}
     for (line, name), cost in zip(block.text(name_place).items(), pd.to_numeric(cells, errors="coerce"), strict=True):
         where = f"{source.name}, {block.index.name} {line}"

@@ -1,23 +1,23 @@
 """Reading a later file, for prediction or as a test set, so that its columns mean what they meant in training."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
-from gasvm_gpu.features.places import GROUPS, ORDER_BY, find_role
-from gasvm_gpu.features.reading import Dataset, refuse_infinity
-from gasvm_gpu.features.roles import match_labels, read_survival, read_targets, read_weights
+from gasvm_gpu.features.places import EVENT, GROUPS, ID, Origin, find_role
+from gasvm_gpu.features.reading import Dataset, checked_features, dataset_of, labelled_part, role_cells
+from gasvm_gpu.features.roles import match_labels, read_targets
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.blocks import Block, joined
+from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import read_numerals, words_of
 from gasvm_gpu.files.columns import TARGET, Column, column_number, find_names, numbered_name, refuse_reordered
 from gasvm_gpu.files.label_files import read_with_labels
@@ -26,152 +26,110 @@ from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed, quoted
 
 # With a control character, so that they clash with no feature, not even with the id's own column.
-ID_COLUMN = "\x1fid"
-LABEL_COLUMN = "\x1flabel"
-GROUP_COLUMN = "\x1fgroup"
-ORDER_COLUMN = "\x1forder"
-WEIGHT_COLUMN = "\x1fweight"
-EVENT_COLUMN = "\x1fevent"
-
-_ID = Setting("id", "")
-_FLAGS = {ID_COLUMN: _ID, LABEL_COLUMN: TARGET, GROUP_COLUMN: GROUPS, ORDER_COLUMN: ORDER_BY, WEIGHT_COLUMN: WEIGHTS}
-_COMPARED_COLUMNS = 30
-_COMPARED_ROWS = 200
+_ROLE_COLUMNS = {flag: f"\x1f{flag.name}" for flag in (ID, TARGET, GROUPS, WEIGHTS, EVENT)}
+ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN = _ROLE_COLUMNS.values()
+_COMPARED_COLUMNS, _COMPARED_ROWS = 30, 200
 
 
-def read_chunks(
-    path: PathLike | Source,
-    options: ReadOptions,
-    encoding: Encoding,
-    selected: NDArray[np.bool_] | None = None,
-    *,
-    target: str | None = None,
-    columns: Sequence[str] | None = None,
-    id_column: Column | None = None,
-    label_column: Column | None = None,
-    notices: Notices | None = None,
-    groups: Column | None = None,
-    order_by: Column | None = None,
-    weights: Column | None = None,
-    trained_weights: str | None = None,
-    measured: bool = False,
-    event: str | None = None,
-    non_samples: Sequence[str] = (),
-) -> Iterator[pd.DataFrame]:
-    """The file's rows, a run at a time, indexed by line, with the selected features under their training names.
+@dataclass(frozen=True)
+class Matcher:
+    """What a model knows of its training file, and the columns that the user has `given` a role in this one."""
 
-    `target`, `columns` and `non_samples` are the training Dataset's. They let the labels be found, and the file be laid
-    out. `id_column`, or else the samples' names, come as ID_COLUMN, and `label_column`, or else `target` if the file
-    has it, as LABEL_COLUMN: both as the text that they were. A chunk's `attrs["id_name"]` is the id's name in the file.
-    `groups` and `order_by` come as GROUP_COLUMN and ORDER_COLUMN, and `weights`, else `trained_weights`, else any that
-    the format declares, as WEIGHT_COLUMN. That and a `measured` target are read as features are, for `numbers_in`.
-    The column `event`, if the file has it, comes as EVENT_COLUMN.
-    """
-    source, notices = path if isinstance(path, Source) else Source(path, options, streaming=True), notices or Notices()
-    selected = np.array([feature.width > 0 for feature in encoding.features]) if selected is None else selected
-    features = list(compress(encoding.features, encoding.inputs(selected)))
-    roles = zip(_FLAGS, (id_column, label_column, groups, order_by, weights), strict=True)
-    given = {role: column for role, column in roles if column is not None}
-    source.features, source.needed = (tuple(each.name for each in some) for some in (encoding.features, features))
-    source.ranges = {each.name: (each.low, each.high) for each in encoding.features if each.kind in NUMBER_KINDS}
-    source.target, source.measured, source.non_samples = given.get(LABEL_COLUMN, target), measured, tuple(non_samples)
-    contents = read_with_labels(source)
-    blocks = contents.blocks if source.streaming else iter([joined(contents.blocks)])
-    first, names = next(blocks), contents.names
-    places = find_names([name.strip() for name in source.needed], names if any(contents.header) else [])
-    has_real_names = encoding.named and None in map(column_number, source.features)
-    if None in places and not (any(contents.header) and has_real_names):
-        pointed = [role for role, column in given.items() if column in contents.header or str(column).isdecimal()]
-        carried = [find_role(given[role], names, contents, source, _FLAGS[role]) for role in pointed if given[role]]
-        layouts = _training_layouts(list(source.features), target := target or LABEL_COLUMN, columns)
-        fit = _places_by_position(contents.header, first, encoding, layouts, carried, source.name)
-        label = f", with column {fit[target] + 1} as the label" if target in fit else ""
-        source.notices.add(f"the columns are matched to those of training by position{label}")
-        names = list((dict(enumerate(contents.header)) | {place: name for name, place in fit.items()}).values())
-        places = find_names(source.needed, names)
-    if absent := [name for name, place in zip(source.needed, places, strict=True) if place is None]:
-        known = {*source.features, target}
-        raise missing_columns_error(source.name, absent, [name for name in names if name not in known])
-    if contents.transposed:
-        refuse_reordered(names, set(contents.namesakes), source.features, source.needed, source.name)
-    positions = [place for place in places if place is not None]
+    encoding: Encoding
+    origin: Origin
+    selected: NDArray[np.bool_] | None = None  # None is all that the encoding uses
+    measured: bool = False  # the target is a number
+    given: Mapping[Setting, Column | None] = field(default_factory=dict)
 
-    trained = target, trained_weights, event
-    label_place, weight_place, event_place = (find_names([name], names)[0] if name else None for name in trained)
-    label_place = contents.target if label_place is None else label_place
-    kept = {
-        ID_COLUMN: contents.samples,
-        LABEL_COLUMN: label_place,
-        WEIGHT_COLUMN: weight_place,
-        EVENT_COLUMN: event_place,
-    }
-    for role, column in given.items():
-        own = find_names([column], contents.header)[0] if isinstance(column, str) else None
-        kept[role] = find_role(column, names, contents, source, _FLAGS[role]) if own is None else own
-    spectrum = {encoding.features[place].name for place in encoding.preprocessing.columns}
-    are_numbers = (feature.kind in NUMBER_KINDS or feature.name in spectrum for feature in features)
-    as_text = {place for place, is_number in zip(positions, are_numbers, strict=True) if not is_number}
-    decimal, numeric = contents.decimal_mark(source), (WEIGHT_COLUMN, measured and LABEL_COLUMN)
-    for block in chain([first], blocks):
-        chunk = block.typed(positions, as_text, decimal).set_axis(source.needed, axis=1)
-        refuse_infinity(chunk, source.name)
-        others = {WEIGHT_COLUMN: contents.weights_of(block)} if contents.weights else {}
-        for role, place in kept.items():
-            if place is not None:
-                others[role] = block.typed([place], (), decimal)[place] if role in numeric else block.text(place)
-        chunk = pd.concat([chunk, pd.DataFrame(others, block.index)], axis=1)
-        if (id_place := kept[ID_COLUMN]) is not None:
-            chunk.attrs["id_name"] = contents.header[id_place] or names[id_place] or "id"
+    def chunks(self, path: PathLike, options: ReadOptions, notices: Notices) -> Iterator[pd.DataFrame]:
+        """Runs of rows, indexed by line: the selected features, and ID_COLUMN and its like where there are any.
+
+        A chunk's `attrs["id_name"]` is the id's name in the file.
+        """
+        source = Source(path, options, streaming=True)
+        for X, cells in self._read(source, replace(self.origin, groups=None, weights=None)):
+            others = pd.DataFrame({_ROLE_COLUMNS[flag]: column for flag, column in cells.items()}, X.index)
+            chunk = pd.concat([checked_features(X, source), others], axis=1)
+            chunk.attrs["id_name"] = cells[ID].name if ID in cells else None
+            notices.extend(source.notices, f"{source.name}: ")
+            yield chunk
         notices.extend(source.notices, f"{source.name}: ")
-        yield chunk
-    notices.extend(source.notices, f"{source.name}: ")
+
+    def dataset(self, path: PathLike, options: ReadOptions, classes: NDArray[Any]) -> Dataset:
+        """The whole of a labelled file. Unless some are selected, X has every training column, as gaps if need be."""
+        source, origin = Source(path, options), self.origin
+        ((X, cells),) = self._read(source, origin)
+        if TARGET not in cells:
+            label = quoted(origin.target or "class")
+            raise source.error(f"has no label column {label}; add it, as in training, or give ", LABELS)
+        if origin.event and EVENT not in cells:
+            raise source.error(f"has no event column {quoted(origin.event)}; add it, as in training")
+        if origin.weights and WEIGHTS not in cells:
+            source.notices.add(f"there is no column {quoted(origin.weights)}, so these rows count alike")
+        text = cells[TARGET]
+        y = read_targets(text, source.name) if self.measured else _known_labels(text, classes, source.name)
+        X = labelled_part(X.reindex(columns=source.features) if self.selected is None else X, y, source)
+        return dataset_of(X, y, cells, origin, len(text), source)
+
+    def _read(self, source: Source, origin: Origin) -> Iterator[tuple[pd.DataFrame, dict[Setting, pd.Series]]]:
+        """The needed features under their training names, and `role_cells`. `origin`'s roles hold unless given anew."""
+        every, given = self.encoding.features, {flag: each for flag, each in self.given.items() if each is not None}
+        selected = np.array([feature.width > 0 for feature in every]) if self.selected is None else self.selected
+        needed = np.flatnonzero(self.encoding.inputs(selected)).tolist()
+        source.features, source.needed = tuple(each.name for each in every), tuple(every[at].name for at in needed)
+        source.ranges = {each.name: (each.low, each.high) for each in every if each.kind in NUMBER_KINDS}
+        source.target, source.measured = given.get(TARGET, origin.target), self.measured
+        source.non_samples = origin.non_samples
+        contents = read_with_labels(source)
+        blocks = contents.blocks if source.streaming else iter([joined(contents.blocks)])
+        first = next(blocks)
+        names, positions, target = self._find_features(contents, first, given, source)
+
+        trained = {TARGET: target, GROUPS: origin.groups, WEIGHTS: origin.weights, EVENT: origin.event}
+        found = [(ID, contents.samples), (TARGET, contents.target)]
+        found += [(flag, find_names([name], names)[0]) for flag, name in trained.items() if name]
+        roles = {flag: place for flag, place in found if place is not None}
+        for flag, column in given.items():
+            own = find_names([column], contents.header)[0] if isinstance(column, str) else None
+            roles[flag] = find_role(column, names, contents, source, flag) if own is None else own
+        names = [own or name.lstrip("\x1f") or "id" for own, name in zip(contents.header, names, strict=True)]
+        spectrum = set(self.encoding.preprocessing.columns)
+        are_numbers = (every[place].kind in NUMBER_KINDS or place in spectrum for place in needed)
+        as_text = {place for place, is_number in zip(positions, are_numbers, strict=True) if not is_number}
+        for block in chain([first], blocks):
+            X = block.typed(positions, as_text, source).set_axis(source.needed, axis=1)
+            yield X, role_cells(roles, names, contents, block, source)
+
+    def _find_features(
+        self, contents: Contents, first: Block, given: Mapping[Setting, Column], source: Source
+    ) -> tuple[list[str], list[int], str | None]:
+        """The training names of the file's columns, where the needed ones are, and the name of the label."""
+        header, names, target = contents.header, contents.names, self.origin.target
+        places = find_names([name.strip() for name in source.needed], names if any(header) else [])
+        has_real_names = self.encoding.named and None in map(column_number, source.features)
+        if None in places and not (any(header) and has_real_names):
+            pointed = {flag: each for flag, each in given.items() if each and (each in header or str(each).isdecimal())}
+            carried = [find_role(column, names, contents, source, flag) for flag, column in pointed.items()]
+            layouts = _training_layouts(list(source.features), target := target or LABEL_COLUMN, self.origin.columns)
+            fit = _places_by_position(header, first, self.encoding, layouts, carried, source.name)
+            label = f", with column {fit[target] + 1} as the label" if target in fit else ""
+            source.notices.add(f"the columns are matched to those of training by position{label}")
+            names = list((dict(enumerate(header)) | {place: name for name, place in fit.items()}).values())
+            places = find_names(source.needed, names)
+        if absent := [name for name, place in zip(source.needed, places, strict=True) if place is None]:
+            known = {*source.features, target}
+            raise missing_columns_error(source.name, absent, [name for name in names if name not in known])
+        if contents.transposed:
+            refuse_reordered(names, set(contents.namesakes), source.features, source.needed, source.name)
+        return names, [place for place in places if place is not None], target
 
 
-def read_test_set(
-    path: PathLike,
-    options: ReadOptions,
-    encoding: Encoding,
-    classes: NDArray[Any],
-    selected: NDArray[np.bool_] | None = None,
-    **matching: Any,
-) -> Dataset:
-    """A labelled file, whole, with its labels as they are in `classes`. The rest is as for `read_chunks`.
-
-    With `selected` left out, X has every training column, those that the encoding leaves out as gaps if need be.
-    One class stands for a regression.
-    """
-    source, target, measured = Source(path, options), matching.get("target"), len(classes) == 1
-    chunks = read_chunks(source, options, encoding, selected, notices=Notices.silent(), measured=measured, **matching)
-    X, label = pd.concat(chunks), target or "class"
-    if LABEL_COLUMN not in X:
-        raise source.error(f"has no label column {quoted(label)}; add it, as in training, or give ", LABELS)
-    text = X.pop(LABEL_COLUMN)
-    if measured:
-        labels, labelled = read_targets(text, f"{source.name}: the target")
-    else:
-        codes = match_labels(text, classes)
-        for line, word in text[codes == -2].items():
-            cause = f"the label {quoted(word)} is not among the training classes, {listed(classes.tolist())}"
-            raise InputError(f"{source.name}, {text.index.name} {line}: {cause}; correct it or delete those rows")
-        labels, labelled = classes[codes[codes >= 0]], codes >= 0
-    if not labelled.any():
-        raise source.error(f"has no labels in column {quoted(label)}; fill them in")
-    if n_unlabelled := int((~labelled).sum()):
-        source.notices.add(f"dropped {counted(n_unlabelled, 'row')} with no label")
-    X, row_weights = X.drop(columns=ID_COLUMN, errors="ignore")[labelled], None
-    if WEIGHT_COLUMN in X:
-        row_weights = read_weights(X.pop(WEIGHT_COLUMN), Message(f"{source.name}: ", WEIGHTS))
-    elif trained_weights := matching.get("trained_weights"):
-        source.notices.add(f"there is no column {quoted(trained_weights)}, so these rows count alike")
-    y = pd.Series(labels, X.index, name=target)
-    if event := matching.get("event"):
-        if EVENT_COLUMN not in X:
-            raise source.error(f"has no event column {quoted(event)}; add it, as in training")
-        y = read_survival(y, X.pop(EVENT_COLUMN), source.name, event)
-    X = X.reindex(columns=source.features) if selected is None else X
-    columns = tuple(matching.get("columns") or X.columns)
-    dataset = Dataset(source.name, X, y, label, columns, unlabelled=n_unlabelled, weights=row_weights)
-    return replace(dataset, notices=tuple(source.notices), sha256=source.sha256())
+def _known_labels(text: pd.Series, classes: NDArray[Any], file: str) -> pd.Series:
+    codes = match_labels(text, classes)
+    for line, word in text[codes == -2].items():
+        cause = f"the label {quoted(word)} is not among the training classes, {listed(classes.tolist())}"
+        raise InputError(f"{file}, {text.index.name} {line}: {cause}; correct it or delete those rows")
+    return pd.Series(classes[codes], text.index, name=text.name)[codes >= 0]
 
 
 def _places_by_position(

@@ -9,11 +9,11 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import number_blocks
 from gasvm_gpu.features.table import Table
+from gasvm_gpu.targets.measurements import usual_range
 from gasvm_gpu.wording import listed, quoted
 
 _FAR = 20  # the gap before an outlier, in spans of the other values
 _FEW = 0.03  # of the rows, at either end
-_FEWEST_ROWS, _FEWEST_VALUES = 15, 5
 _SIEVED_ROWS = 5000
 
 
@@ -28,13 +28,13 @@ class Outlier:
 
 def outliers(table: Table, encoding: Encoding) -> list[Outlier]:
     """The farthest cell of each column that has any, the farthest first. `encoding` was fitted on `table`."""
-    found = [
-        outlier
-        for positions, numbers in number_blocks(table, encoding.features)
-        if table.n_rows >= _FEWEST_ROWS
-        for column in _stretched(numbers)
-        if (outlier := _outlier(int(positions[column]), numbers[:, column]))
-    ]
+    found = []
+    for positions, numbers in number_blocks(table, encoding.features):
+        for place in _stretched(numbers):
+            low, high = usual_range((column := numbers[:, place])[~np.isnan(column)], _FAR)
+            row = int(np.nanargmax(np.abs(column / 2 - low / 4 - high / 4)))  # halved, so that nothing overflows
+            if not low <= column[row] <= high:
+                found.append(Outlier(int(positions[place]), row, float(column[row]), float(low), float(high)))
     return sorted(found, key=lambda each: -abs(each.value - each.low) / (each.high - each.low))
 
 
@@ -50,25 +50,10 @@ def outlier_notices(table: Table, encoding: Encoding) -> list[str]:
 
 
 def _stretched(numbers: Floats) -> NDArray[np.intp]:
-    """The columns whose span is many times that of their bulk: a quick sieve for `_outlier`."""
+    """The columns whose span is many times that of their bulk: a quick sieve."""
     ordered = np.sort(numbers[:: len(numbers) // _SIEVED_ROWS + 1] / 2, axis=0)
     counts, columns = np.count_nonzero(~np.isnan(ordered), axis=0), np.arange(numbers.shape[1])
     spared = np.minimum(np.ceil(_FEW * counts).astype(np.intp), counts // 2)
     bulk = ordered[counts - 1 - spared, columns] - ordered[spared, columns]
     span = np.fmax.reduce(numbers) / 2 - np.fmin.reduce(numbers) / 2
-    return np.flatnonzero((counts >= _FEWEST_ROWS) & (bulk > 0) & (span / _FAR > bulk))
-
-
-def _outlier(position: int, column: Floats) -> Outlier | None:
-    """A long tail has no one gap that dwarfs all before it."""
-    ordered = np.sort(column[~np.isnan(column)]) / 2  # halves, whose differences cannot overflow
-    spared, gaps = int(np.ceil(_FEW * len(ordered))), np.diff(ordered) / _FAR
-    ends = np.arange(len(ordered) - 1 - spared, len(ordered) - 1)
-    last = min(ends[gaps[ends] > ordered[ends] - ordered[spared]], default=len(ordered) - 1)
-    starts = np.arange(1, spared + 1)
-    first = max(starts[gaps[starts - 1] > ordered[last] - ordered[starts]], default=0)
-    rest = 2 * ordered[first : last + 1]
-    if len(rest) == len(ordered) or len(np.unique(rest)) < _FEWEST_VALUES:
-        return None
-    row = int(np.nanargmax(np.abs(column / 2 - ordered[first])))
-    return Outlier(position, row, float(column[row]), float(rest[0]), float(rest[-1]))
+    return np.flatnonzero((bulk > 0) & (span / _FAR > bulk))

@@ -16,9 +16,32 @@ from gasvm_gpu.files.columns import LABEL_NAMES, TARGET, Column, find_column, fi
 from gasvm_gpu.files.source import LABELS, SEPARATOR, Source
 from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
-IGNORE, GROUPS, ORDER_BY, EVENT = (Setting(name, "") for name in ("ignore", "groups", "order_by", "event"))
+ID, IGNORE, GROUPS, ORDER_BY, EVENT = (Setting(name, "") for name in ("id", "ignore", "groups", "order_by", "event"))
 _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R fill one in
 _INDEX_NAME = re.compile(r"X(\.\d+)?|index|level_0")  # likewise, but a measurement may have it
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file that a model was trained on, as far as reading a later one needs it."""
+
+    target: str | None = None
+    columns: tuple[str, ...] | None = None  # all of them, in order
+    groups: str | None = None  # the column that kept rows together
+    order: str | None = None  # the column that put them in time order
+    weights: str | None = None  # the column that weighed them
+    non_samples: tuple[str, ...] = ()  # columns of a turned table that its label file did not list, such as Length
+    event: str | None = None  # the column that said whether the target, a time, ended in the event
+
+    def unmet(self, grouped: bool, ordered: bool) -> list[str]:
+        """Warnings for a refit whose folds would lack what those of the search had."""
+        lacking = [(self.groups, "kept groups whole", grouped), (self.order, "looked forward in time", ordered)]
+        return [
+            f"the search's folds {how}, by column {quoted(column)}, and these do not, so probabilities, a threshold "
+            "or intervals may be too confident"
+            for column, how, met in lacking
+            if column and not met
+        ]
 
 
 @dataclass(frozen=True)
@@ -47,7 +70,7 @@ def find_places(
     if label is None and contents.targets is not None:
         label = _default_annotation([place for place in contents.targets if place not in taken], names, block, file)
     others = set(present).difference(taken, [contents.samples], contents.annotations)
-    index = takewhile(lambda place: _is_index(header[place], block.text(place)), present if any(header) else [])
+    index = takewhile(lambda place: _is_index(header[place], block, place), present if any(header) else [])
     margins = {"an index, which only numbers or names the rows": list(index)}
     margins["notes beside the table"] = [*_notes(header, block, 1), *_notes(header, block, -1)]
     for reason, places in (margins | contents.ignored).items():
@@ -93,13 +116,13 @@ def _default_annotation(places: list[int], names: list[str], block: Block, file:
     return (named or varied)[0]
 
 
-def _is_index(name: str, text: pd.Series) -> bool:
+def _is_index(name: str, block: Block, place: int) -> bool:
     """Whether a column only numbers or names the rows, as pandas and R save one."""
     if _INDEX_NAME.fullmatch(name):
-        numbers = pd.to_numeric(text, errors="coerce")
+        numbers = pd.to_numeric(block.text(place), errors="coerce")
         return len(numbers) > 10 and numbers.iloc[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-    n_names = text.nunique() if _NO_NAME.fullmatch(name) else 0
-    return n_names > len(text) / 2 or (n_names > 10 and bool(text.str.isdecimal().all()))
+    names = block.text(place).unique() if _NO_NAME.fullmatch(name) else ()
+    return len(names) > len(block.index) / 2 or (len(names) > 10 and all(map(str.isdecimal, names)))
 
 
 def _notes(header: Sequence[str], block: Block, step: int) -> list[int]:

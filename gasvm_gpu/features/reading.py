@@ -1,6 +1,6 @@
 """A labelled table, ready for a search: from a file, or one of the examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.places import EVENT, GROUPS, ORDER_BY, find_places
+from gasvm_gpu.features.places import EVENT, GROUPS, ORDER_BY, Origin, find_places
 from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, other_half_of_survival, suspect_columns
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.files.blocks import joined
+from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.columns import NAMESAKES, TARGET, Column
 from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import DECIMAL, LABELS, TRANSPOSE, ReadOptions, Source
@@ -33,23 +33,22 @@ class Dataset:
     name: str  # the file or the example, for messages
     X: pd.DataFrame  # (rows, features), indexed by the line or row of the file, from 1
     y: Any  # a Series with the same index, or for survival a DataFrame of "event" and "time"
-    target: str
-    columns: tuple[str, ...]  # all of the file's, in order: how a later file without a header is laid out
+    origin: Origin
     groups: NDArray[Any] | None = None  # (rows,)
     order: NDArray[Any] | None = None  # (rows,): numbers or datetime64
+    weights: NDArray[np.float64] | None = None  # (rows,)
+    task: str = "classification"
     unlabelled: int = 0  # rows dropped for having no label
     notices: tuple[str, ...] = ()
     sha256: str | None = None  # of the file as stored
-    task: str = "classification"
-    weights: NDArray[np.float64] | None = None  # (rows,)
-    weights_name: str | None = None  # their column, unless the format itself gives them
-    groups_name: str | None = None
-    event: str | None = None  # the column that says whether the target, a time, ended in the event
-    non_samples: tuple[str, ...] = ()  # columns of numbers that were left out when the table was turned
 
     @property
-    def source_rows(self) -> NDArray[np.int64]:
-        return self.X.index.to_numpy()
+    def target(self) -> str:
+        return self.origin.target or "class"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.origin.columns or tuple(self.X.columns)
 
 
 def read_table(
@@ -113,9 +112,8 @@ def read_table(
     if task not in (None, *KINDS):
         raise InputError(f"task is {task!r}; give one of {listed(list(KINDS))}")
     ignore = [ignore] if isinstance(ignore, str | int) else ignore
-    dataset = _read(
-        Source(path, options), target, ignore, {EVENT: event}, task or ("classification" if event is None else None)
-    )
+    task = task or ("classification" if event is None else "survival")
+    dataset = _read(Source(path, options), target, ignore, {EVENT: event}, task)
     Notices().extend(dataset.notices, f"{dataset.name}: ")
     if dataset.weights is not None and not return_weights:
         Notices().add(f"{dataset.name} declares row weights; return_weights=True gives them, for sample_weight")
@@ -161,81 +159,89 @@ def _read(
 ) -> Dataset:
     """`given` has the columns of the groups, the order, the weights and the event."""
     if (timed := given[EVENT] is not None) != (task == "survival") and task:
-        raise InputError(
-            "survival takes the time as ",
-            TARGET,
-            " and whether it ended in the event as ",
-            EVENT,
-            ", and no other task takes that",
-        )
-    task = "regression" if timed else task  # a time is read as any measurement is
-    source.target, source.measured = target, task == "regression"
-    file, notices, contents = source.name, source.notices, read_with_labels(source)
-    block, names, decimal = joined(contents.blocks), contents.names, contents.decimal_mark(source)
+        raise InputError("survival, and no other task, takes a time as ", TARGET, " and its outcome as ", EVENT)
+    source.target, source.measured = target, timed or task == "regression"  # a time is read as any measurement is
+    contents, notices = read_with_labels(source), source.notices
+    block, names = joined(contents.blocks), contents.names
     places = find_places(contents, block, source, ignore, given)
-    label, noun = names[places.label], block.index.name
-
-    def numbers(place: int) -> pd.Series:
-        return block.typed([place], (), decimal)[place]
-
-    X = block.typed(places.features, contents.nominal, decimal)
-    totals = _total_rows(X)
-    for line in X.index[totals]:
-        notices.add(f"skipped {noun} {line}, whose numbers are the sums of the other rows")
-    text = block.text(places.label).mask(totals, "")
-    if grounds := None if task else roles.why_measured(text):
-        way_out = ("; ", _CHOOSES_ANOTHER) if target is None else ()
-        notices.add(f"column {quoted(label)} is the target of a regression, since {grounds}", *way_out)
-    if measured := bool(grounds) or task == "regression":
-        what = f"{file}: the target, column {quoted(label)},"
-        labels, labelled = roles.read_targets(numbers(places.label).mask(totals), what)
-    else:
-        labels, labelled = roles.read_labels(text, label, notices)
-        if hint := None if task else roles.hint_of_measurement(labels, label):
-            notices.add(hint)
-    if not labelled.any():
-        raise InputError(f"{file}: column {quoted(label)} has no labels; choose another with ", TARGET)
-    if n_unlabelled := int((unlabelled := ~labelled & ~totals).sum()):
-        first = f"the first at {noun} {block.index[unlabelled.argmax()]}"
-        notices.add(f"dropped {counted(n_unlabelled, 'row')} with no label in column {quoted(label)}, {first}")
+    label, X = names[places.label], block.typed(places.features, contents.nominal, source)
     X = X.astype(dict.fromkeys(contents.nominal.intersection(places.features), "category")) if contents.nominal else X
-    X = X.set_axis([names[place] for place in places.features], axis=1)[labelled]
-    refuse_infinity(X, file)
-    y = pd.Series(labels, X.index, name=label)
+    X, totals = X.set_axis([names[place] for place in places.features], axis=1), _total_rows(X)
+    for line in X.index[totals]:
+        notices.add(f"skipped {X.index.name} {line}, whose numbers are the sums of the other rows")
+    if contents.transposed:
+        X.attrs[NAMESAKES] = "\n".join(contents.namesakes)  # one string, which pandas copies at no cost
+
+    text, is_open = block.text(places.label)[~totals], not (task or timed)
+    if grounds := is_open and roles.why_measured(text):
+        source.measured, way_out = True, ("; ", _CHOOSES_ANOTHER) if target is None else ()
+        notices.add(f"column {quoted(label)} is the target of a regression, since {grounds}", *way_out)
+    if source.measured:
+        y = roles.read_targets(block.numbers(places.label, source)[~totals].rename(label), source.name)
+    else:
+        y = roles.read_labels(text.rename(label), notices)
+        if hint := is_open and roles.hint_of_measurement(y):
+            notices.add(hint)
+    X = labelled_part(X[~totals], y, source)
+
     if places.is_guessed and contents.transposed and y.dtype.kind in "if" and y.nunique() > min(10, len(y) / 2):
         notices.add(f"the last row, {quoted(label)}, is taken as the target; give another file's with ", LABELS)
-    elif places.is_guessed and (doubt := doubt_of_target(X, y, len(labelled), measured)):
+    elif places.is_guessed and (doubt := doubt_of_target(X, y, len(text), source.measured)):
         taken = f"the last column, {quoted(label)}, is taken as the target, although "
         notices.add(taken, doubt, "; ", _CHOOSES_ANOTHER)
     if not timed and (pair := other_half_of_survival(X, y)):
         both = "columns {} and {} look like a time and whether it ended in an event".format(*map(quoted, pair))
         flags = Setting("target", quoted(pair[0])), " and ", Setting("event", quoted(pair[1]))
         notices.add(f"{both}. If so, a score for predicting one from the other means nothing; give ", *flags)
-    if decimal.columns_with_commas and not decimal.given:
-        with_commas = listed([names[place] for place in sorted(decimal.columns_with_commas)], 3)
+    if source.decimal.columns_with_commas and not source.decimal.given:
+        with_commas = listed([names[place] for place in sorted(source.decimal.columns_with_commas)], 3)
         notices.add(f"commas are read as decimal marks in {with_commas}; ", DECIMAL, " overrides that")
-    if contents.transposed:
-        X.attrs[NAMESAKES] = "\n".join(contents.namesakes)  # one string, which pandas copies at no cost
 
-    found: dict[str, Any] = {"task": "regression" if measured else "classification", "unlabelled": n_unlabelled}
-    if contents.weights:
-        found["weights"] = roles.read_weights(contents.weights_of(block)[labelled], f"{file}: the weight")
-    for flag, place in places.roles.items():
-        what, text = Message(f"{file}: ", flag, f" column {quoted(names[place])}"), block.text(place)[labelled]
-        if flag == GROUPS:
-            found |= {"groups": roles.read_groups(text, what), "groups_name": names[place]}
-        elif flag == EVENT:
-            y = roles.read_survival(y, text, file, names[place])
-            found |= {"event": names[place], "task": "survival"}
-            if "cens" in names[place].casefold():
-                notices.add(f"column {quoted(names[place])} is read as 1 for an event, and 0 for a censored row")
-        elif flag == WEIGHTS:
-            found |= {"weights": roles.read_weights(numbers(place)[labelled], what), "weights_name": names[place]}
-        else:
-            order = pd.to_numeric(numbers(place)[labelled].astype(object), errors="coerce")
-            found["order"] = order.to_numpy() if order.notna().all() else roles.read_dates(text, what)
-    found |= {"notices": tuple(notices), "sha256": source.sha256(), "non_samples": contents.non_samples}
-    return Dataset(file, X, y, label, tuple(names[: places.n_columns]), **found)
+    named = {flag: names[place] for flag, place in places.roles.items()}
+    groups, order, weights, event = map(named.get, (GROUPS, ORDER_BY, WEIGHTS, EVENT))
+    if event and "cens" in event.casefold():
+        notices.add(f"column {quoted(event)} is read as 1 for an event, and 0 for a censored row")
+    origin = Origin(label, tuple(names[: places.n_columns]), groups, order, weights, contents.non_samples, event)
+    return dataset_of(X, y, role_cells(places.roles, names, contents, block, source), origin, len(text), source)
+
+
+def labelled_part(X: pd.DataFrame, y: pd.Series, source: Source) -> pd.DataFrame:
+    if y.empty:
+        raise InputError(f"{source.name}: column {quoted(y.name)} has no labels; fill them in, or check ", TARGET)
+    if len(y) < len(X):
+        dropped = f"dropped {counted(len(X) - len(y), 'row')} with no label in column {quoted(y.name)}"
+        source.notices.add(f"{dropped}, the first at {X.index.name} {X.index.difference(y.index)[0]}")
+        X = X.loc[y.index]
+    return checked_features(X, source)
+
+
+def role_cells(
+    places: Mapping[Setting, int], names: Sequence[str], contents: Contents, block: Block, source: Source
+) -> dict[Setting, pd.Series]:
+    """Named columns. Weights, an order and a measured target are read as features are, and the others stay text."""
+    cells = {WEIGHTS: contents.weights_of(block)} if contents.weights else {}
+    for flag, place in places.items():
+        is_numeric = flag in (WEIGHTS, ORDER_BY) or (flag == TARGET and source.measured)
+        cells[flag] = (block.numbers(place, source) if is_numeric else block.text(place)).rename(names[place])
+    return cells
+
+
+def dataset_of(
+    X: pd.DataFrame, y: Any, cells: Mapping[Setting, pd.Series], origin: Origin, n_rows: int, source: Source
+) -> Dataset:
+    """`cells` are from `role_cells`, and `n_rows` counts the rows without a label too."""
+
+    def read(flag: Setting, reader: Callable[[pd.Series, str], NDArray[Any]]) -> NDArray[Any] | None:
+        if (column := cells.get(flag)) is None:
+            return None
+        what = (flag, f" column {quoted(column.name)}") if column.name else ("the weight",)
+        return reader(column.loc[X.index], Message(f"{source.name}: ", *what))
+
+    task = "regression" if source.measured else "classification"
+    if EVENT in cells:
+        y, task = roles.read_survival(y, cells[EVENT].loc[X.index], source.name), "survival"
+    found = read(GROUPS, roles.read_groups), read(ORDER_BY, roles.read_order), read(WEIGHTS, roles.read_weights)
+    return Dataset(source.name, X, y, origin, *found, task, n_rows - len(X), tuple(source.notices), source.sha256())
 
 
 def _total_rows(X: pd.DataFrame) -> NDArray[np.bool_]:
@@ -260,7 +266,8 @@ def example_dataset(name: str) -> Dataset:
     bunch = getattr(datasets, f"load_{known}")()
     index = pd.RangeIndex(1, len(bunch.data) + 1, name="row")
     X = pd.DataFrame(bunch.data, index, [str(feature) for feature in bunch.feature_names])
-    return Dataset(known, X, pd.Series(bunch.target_names[bunch.target], index, name="class"), "class", (*X, "class"))
+    y = pd.Series(bunch.target_names[bunch.target], index, name="class")
+    return Dataset(known, X, y, Origin("class", (*X, "class")))
 
 
 def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
@@ -271,7 +278,7 @@ def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
         "target": dataset.target,
         "task": dataset.task,
         **dict.fromkeys(("classes", "values")) | rows.described(),
-        "weights": None if dataset.weights is None else dataset.weights_name or "those that the file declares",
+        "weights": None if dataset.weights is None else dataset.origin.weights or "those that the file declares",
         "columns": [{"name": each.name, "kind": each.kind, "missing": each.missing} for each in encoding.features],
         "unlabelled_rows": dataset.unlabelled,
         "notices": [*dataset.notices, *encoding.notices],
@@ -279,8 +286,9 @@ def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
     }
 
 
-def refuse_infinity(X: pd.DataFrame, file: str) -> None:
+def checked_features(X: pd.DataFrame, source: Source) -> pd.DataFrame:
     try:
         as_table(X)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from error
+    except InputError as error:  # such as infinity
+        raise InputError(f"{source.name}: {error}") from error
+    return X

@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 CLASSIFY, REGRESS = (Setting("task", repr(task), f"--task {task}") for task in ("classification", "regression"))
 _EVENTS = dict.fromkeys(("1", "true", "t", "yes", "y", "event", "dead", "died", "deceased"), 1.0)
 _EVENTS |= dict.fromkeys(("0", "false", "f", "no", "n", "censored", "alive", "living"), 0.0)
-_MANY_VALUES = 20
+_MANY_VALUES, _MANY_RARE_VALUES = 20, 50
 _FEWEST_NUMBERS = 0.9  # of the filled cells, in a measurement with some stray words
 _WHOLE_WITH_POINT = re.compile(r"^(-?(?:0|[1-9]\d*))\.0+$")
 _HARDLY_A_CLASS = (
@@ -31,9 +31,9 @@ _SAS_TIME = re.compile(r"(?i)^(\d\d?[a-z]{3}\d+):")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}")
 
 
-def read_labels(text: pd.Series, name: str, notices: Notices) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """The labels of the rows that have one, as numbers if all are, and which rows those are."""
-    words = words_of(text)
+def read_labels(text: pd.Series, notices: Notices) -> pd.Series:
+    """The labels of the rows that have one, as numbers if all are."""
+    words, name = words_of(text), str(text.name)
     if wrapped := [word for word in words.distinct if bare(word) != word]:
         example = f"such as {quoted(wrapped[0])}, read as {quoted(bare(wrapped[0]))}"
         n_rows = counted(words.counts[pd.Index(words.distinct).isin(wrapped)].sum(), "label")
@@ -54,7 +54,7 @@ def read_labels(text: pd.Series, name: str, notices: Notices) -> tuple[NDArray[A
         elif (odd := words.matching(_HARDLY_A_CLASS)).any() and (~odd).sum() > 1 and not words.matching(r"\+").any():
             word, n_rows = quoted(words.distinct[odd.argmax()]), counted(words.counts[odd.argmax()], "row")
             notices.add(f"in column {quoted(name)}, {word} is read as a class of {n_rows}; {way_out}")
-    return classes[words.codes[labelled]], labelled
+    return pd.Series(classes[words.codes[labelled]], text.index[labelled], name=name)
 
 
 def _label_in(word: str) -> str:
@@ -86,6 +86,11 @@ def match_labels(text: pd.Series, classes: NDArray[Any]) -> NDArray[np.intp]:
 def read_groups(text: pd.Series, what: str) -> NDArray[np.object_]:
     words = _complete(text, what)
     return np.array(words.distinct, dtype=object)[words.codes]
+
+
+def read_order(cells: pd.Series, what: str) -> NDArray[Any]:
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce")
+    return numbers.to_numpy() if numbers.notna().all() else read_dates(cells, what)
 
 
 def read_dates(text: pd.Series, what: str) -> NDArray[np.datetime64]:
@@ -126,18 +131,19 @@ def why_measured(text: pd.Series) -> str | None:
     plain = n_values > _MANY_VALUES or pd.Series(distinct[forms != Form.GAP]).str.fullmatch(r"[\d.,eE+-]+").all()
     if plain and (fractions & ((forms != Form.COMMA_OR_THOUSANDS) | (n_values > _MANY_VALUES))).any():
         return f"it holds measurements such as {quoted(distinct[fractions.argmax()])}"
-    return f"it holds {n_values:,} different numbers" if n_values > MAX_CLASSES else None
+    are_rare = n_values > _MANY_RARE_VALUES and np.median(counts[numeric]) < 3  # too rare to be learnt as classes
+    return f"it holds {n_values:,} different numbers" if n_values > MAX_CLASSES or are_rare else None
 
 
-def hint_of_measurement(labels: NDArray[Any], name: str) -> Message | None:
+def hint_of_measurement(labels: pd.Series) -> Message | None:
     """For whole numbers that are many, and thin out towards an end as counts and scores do."""
     if labels.dtype.kind != "i" or len(counts := np.unique(labels, return_counts=True)[1]) < 6:
         return None
     thin_ends = max(counts[0], counts[-1]) < counts.max() / 10 and np.count_nonzero(np.diff(np.diff(counts) > 0)) == 1
     if not thin_ends and not (len(counts) > _MANY_VALUES / 2 and counts.min() < max(4, counts.max() / 10)):
         return None
-    found = f"column {quoted(name)} is read as {len(counts)} classes, but looks like a measurement; if it is, give "
-    return Message(found, REGRESS)
+    found = f"column {quoted(labels.name)} is read as {len(counts)} classes, but looks like a measurement"
+    return Message(f"{found}; if it is, give ", REGRESS)
 
 
 def numbers_in(cells: pd.Series) -> tuple[Floats, NDArray[np.bool_]]:
@@ -150,13 +156,13 @@ def numbers_in(cells: pd.Series) -> tuple[Floats, NDArray[np.bool_]]:
     return np.where(np.isinf(numbers), np.nan, numbers), ~np.isfinite(numbers) & (words.codes >= 0)
 
 
-def read_targets(cells: pd.Series, what: str) -> tuple[Floats, NDArray[np.bool_]]:
-    """The targets of the rows that have one, and which rows those are."""
+def read_targets(cells: pd.Series, file: str) -> pd.Series:
+    """Of the rows that have one."""
     numbers, strays = numbers_in(cells)
     if strays.any():
-        cause = f"{what} holds text in {_first_of(strays, cells)}, and a regression needs numbers"
-        raise InputError(f"{cause}; correct or empty those cells, or give ", CLASSIFY)
-    return numbers[~np.isnan(numbers)], ~np.isnan(numbers)
+        cause = f"{file}: the target, column {quoted(cells.name)}, holds text in {_first_of(strays, cells)}"
+        raise InputError(f"{cause}, and a regression needs numbers; correct or empty those cells, or give ", CLASSIFY)
+    return pd.Series(numbers, cells.index, name=cells.name).dropna()
 
 
 def events_in(text: pd.Series) -> Floats:
@@ -165,10 +171,9 @@ def events_in(text: pd.Series) -> Floats:
     return words.per_row(np.array([_EVENTS.get(_label_in(word).casefold(), np.nan) for word in words.distinct]), np.nan)
 
 
-def read_survival(times: pd.Series, text: pd.Series, file: str, name: str) -> pd.DataFrame:
-    """The events in column `name`, beside their times."""
+def read_survival(times: pd.Series, text: pd.Series, file: str) -> pd.DataFrame:
     if (strays := np.isnan(events := events_in(text))).any():
-        cause = f"{file}: the event column {quoted(name)} is not yes or no in {_first_of(strays, text)}"
+        cause = f"{file}: the event column {quoted(text.name)} is not yes or no in {_first_of(strays, text)}"
         raise InputError(f"{cause}; write 1 where the event was seen, and 0 where the row is censored")
     if (negative := times.to_numpy() < 0).any():
         raise InputError(f"{file}: the time is negative in {_first_of(negative, times)}; correct or delete those rows")

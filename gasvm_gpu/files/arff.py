@@ -33,12 +33,12 @@ def read_arff(source: Source) -> Contents:
                 declared[len(names)] = _values(found[2], found[2].count(",") + 1 if "," in found[2] else 0)
             names.append(text_of(_unquoted(found[1])))
         elif line.lower().startswith("@data") and names:
-            weights: dict[int, str] = {}
+            source.decimal.given, weights = source.options.decimal or ".", dict[int, str]()
             # KEEL does not hold a column to its declared values.
             checked = {} if output or source.options.format == "keel" else declared
             blocks = text_blocks(_records(lines, names, checked, weights, source), len(names), "line")
             target = names.index(output) if output in names else None
-            return Contents(tuple(names), blocks, frozenset(declared), target, ".", weights=weights)
+            return Contents(tuple(names), blocks, frozenset(declared), target, weights=weights)
     raise source.error("has no @attribute lines followed by @data; if it is not ARFF or KEEL, set ", FORMAT)
 
 

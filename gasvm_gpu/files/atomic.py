@@ -1,4 +1,4 @@
-"""Writing a file so that a crash or a full disk leaves the earlier one whole."""
+"""Writing a file so that a crash, a full disk or a second run cannot spoil it."""
 
 import errno
 import os
@@ -55,6 +55,31 @@ def check_writable(path: PathLike) -> None:
                 pass
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another path") from error
+
+
+@contextmanager
+def locked(checkpoint: PathLike | None) -> Iterator[None]:
+    """One run at a time, even if one dies. The lock is a file beside the checkpoint, which each write replaces."""
+    if checkpoint is None or Path(checkpoint).is_char_device():
+        yield
+        return
+    from filelock import FileLock, Timeout
+
+    check_writable(checkpoint)
+    target = Path(os.path.realpath(checkpoint))
+    lock = target.with_name(f".{target.name[:240]}.lock")
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"another run is using the checkpoint {checkpoint}; wait for it, stop it, or choose another path"
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()  # while it is held, so that no later run's lock is taken away
 
 
 def _descriptor(path: Path) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -14,9 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.files.cells import CURRENCY, GAPS, NUMBER, USUAL_GAPS, Form, are_gaps, matches, read_numerals, text_of
+from gasvm_gpu.files.cells import CURRENCY, GAPS, USUAL_GAPS, Form, are_gaps, read_numerals, text_of, words_of
 from gasvm_gpu.files.columns import numbered_name, spare_name
-from gasvm_gpu.files.source import Source
+from gasvm_gpu.files.source import DecimalMark, Source
 from gasvm_gpu.wording import listed, quoted
 
 BLOCK_CELLS = 2**19
@@ -47,16 +48,6 @@ class Unsplit(Sequence[str]):
         return self.text.split(self.separator)
 
 
-class DecimalMark:
-    """Settles 1.234 and 1,234: by the user's word, else by the rest of the column, else by the rest of the file."""
-
-    def __init__(self, source: Source, prescribed: str | None = None, semicolons: bool = False) -> None:
-        self.source, self.given = source, source.options.decimal or prescribed
-        self.semicolons = semicolons  # they separate the fields where the decimal mark is a comma
-        self.commas_lead_by = 0  # over the cells read so far
-        self.columns_with_commas: set[int] = set()
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """Columns of text, and after them those of `frame`, which come with their types. There may be none of either."""
@@ -84,8 +75,8 @@ class Block:
     def text(self, position: int) -> pd.Series:
         if position < self.width:
             return pd.Series(self.columns([position]).to_numpy(zero_copy_only=False), self.index, dtype=object)
-        column = self.frame.iloc[:, position - self.width].astype(object)
-        return column.map(text_of).where(column.notna(), "").astype(object)
+        words = words_of(self.frame.iloc[:, position - self.width].astype(object), known=GAPS)
+        return pd.Series(words.per_row(np.array(words.distinct, object), ""), self.index, dtype=object)
 
     def n_filled(self, position: int) -> int:
         if position < self.width:
@@ -96,30 +87,35 @@ class Block:
         """The text of one after another."""
         return self.cells.take(np.add.outer(self.column_starts[positions], self.row_starts[rows]).ravel())
 
-    def typed(self, positions: Sequence[int], as_text: Collection[int], decimal: DecimalMark) -> pd.DataFrame:
+    def numbers(self, position: int, source: Source) -> pd.Series:
+        return self.typed([position], (), source)[position]
+
+    def typed(self, positions: Sequence[int], as_text: Collection[int], source: Source) -> pd.DataFrame:
         """Columns labelled by position: numbers where every cell is one or a gap, and otherwise text."""
         if not (stored := [position for position in positions if position >= self.width]):
-            return self._parsed(positions, as_text, decimal)
+            return self._parsed(positions, as_text, source)
         frame = self.frame.iloc[:, np.array(stored) - self.width].set_axis(stored, axis=1)
         texts = [place for place, dtype in frame.dtypes.items() if dtype in ("object", "str") and place not in as_text]
         if dressed := [place for place in texts if _are_dressed(frame[place])]:
             starts, n_rows = np.zeros(max(dressed) + 1, np.intp), len(frame)  # the other columns share a run of gaps
             starts[dressed] = n_rows * np.arange(1, len(dressed) + 1)
             cells = pa.array([*[""] * n_rows, *chain.from_iterable(map(self.text, dressed))], pa.large_string())
-            mark = DecimalMark(decimal.source) if self.width else decimal  # after text, they are from another file
-            frame[dressed] = Block(cells, self.index, np.arange(n_rows), starts)._parsed(dressed, (), mark)
+            origin = copy(source)
+            if self.width:  # after text, these columns are from a label file, which has its own decimal mark
+                origin.decimal = DecimalMark(source.options.decimal)
+            frame[dressed] = Block(cells, self.index, np.arange(n_rows), starts)._parsed(dressed, (), origin)
         if own := [position for position in positions if position < self.width]:
-            return pd.concat([self._parsed(own, as_text, decimal), frame], axis=1)[list(positions)]
+            return pd.concat([self._parsed(own, as_text, source), frame], axis=1)[list(positions)]
         return frame
 
-    def _parsed(self, positions: Sequence[int], as_text: Collection[int], decimal: DecimalMark) -> pd.DataFrame:
+    def _parsed(self, positions: Sequence[int], as_text: Collection[int], source: Source) -> pd.DataFrame:
         candidates = np.array([position for position in positions if position not in as_text], dtype=np.intp)
         values, forms = self._numerals(candidates)
-        self._settle_marks(candidates, values, forms, decimal)
+        self._settle_marks(candidates, values, forms, source)
         pure = ~(forms == Form.WORD).any(axis=1) & ~_are_codes(forms)
         whole = pure & (forms == Form.WHOLE).all(axis=1)
         whole[whole] = ((np.abs(counts := values[whole]) < 2**53) & (counts == counts.round())).all(axis=1)
-        self._notice_currencies(candidates[pure], forms[pure], decimal.source)
+        self._notice_currencies(candidates[pure], forms[pure], source)
         words = {position: self._words(position, USUAL_GAPS) for position in positions if position in as_text}
         for row in np.flatnonzero(~pure):
             column = self._words(candidates[row])
@@ -155,19 +151,17 @@ class Block:
 
     def _notice_currencies(self, positions: NDArray[np.intp], forms: NDArray[np.int8], source: Source) -> None:
         firsts = self.cells.take(self.row_starts[(forms > Form.GAP).argmax(axis=1)] + self.column_starts[positions])
-        for position in positions[matches(firsts, CURRENCY)]:
+        for position in positions[pc.match_substring_regex(firsts, CURRENCY).to_numpy(False)]:
             signs = pc.extract_regex(self.columns([position]), f"(?P<sign>{CURRENCY})").drop_null().field(0)
             if len(signs := sorted(signs.unique().to_pylist())) > 1:
                 source.notices.add(f"column {position + 1} mixes {listed(signs)}, and the amounts are not converted")
 
-    def _settle_marks(
-        self, positions: NDArray[np.intp], values: NDArray[Any], forms: NDArray[Any], decimal: DecimalMark
-    ) -> None:
-        if decimal.given == ".":
+    def _settle_marks(self, positions: NDArray[Any], values: NDArray[Any], forms: NDArray[Any], source: Source) -> None:
+        if (decimal := source.decimal).given == ".":
             forms[forms == Form.COMMA] = Form.WORD
         own_lead = _comma_lead(forms)
         decimal.commas_lead_by += int(own_lead.sum())
-        decimal.columns_with_commas.update(positions[own_lead > 0].tolist())
+        decimal.columns_with_commas |= set(positions[own_lead > 0].tolist())
         unsure = (forms >= Form.POINT_OR_THOUSANDS).any(axis=1) & (_is_mostly_numbers(forms))
         file_lead = decimal.commas_lead_by
         if not decimal.given and not file_lead and (own_lead[unsure] == 0).any():
@@ -183,9 +177,8 @@ class Block:
                 cell, place = quoted(self.text(positions[row]).iloc[first]), f"{self.index.name} {self.index[first]}"
                 doubt = f"{place}, column {positions[row] + 1}: the mark in {cell} could mean decimals or thousands"
                 if thousands.any() or (forms[row] == Form.WHOLE).any():
-                    cause = f"{decimal.source.name}, {doubt}; name the decimal mark with "
-                    raise InputError(cause, _COMMA, " or ", _POINT)
-                decimal.source.notices.add(f"{doubt}; it is read as decimals, and ", _COMMA, " overrides that")
+                    raise InputError(f"{source.name}, {doubt}; name the decimal mark with ", _COMMA, " or ", _POINT)
+                source.notices.add(f"{doubt}; it is read as decimals, and ", _COMMA, " overrides that")
                 decimal.semicolons = False  # said once
             values[row, thousands] = (values[row, thousands] * 1000).round()
 
@@ -196,8 +189,6 @@ class Contents:
     blocks: Iterator[Block]
     nominal: frozenset[int] = frozenset()  # columns that the file declares to be categories
     target: int | None = None  # the column that the file declares to be the label
-    decimal: str | None = None  # the mark that the format prescribes
-    semicolons: bool = False  # they separate the fields
     ignored: dict[str, list[int]] = field(default_factory=dict)  # columns that are not features, by the reason
     transposed: bool = False  # the reader has seen to it that the samples are in the rows
     non_samples: tuple[str, ...] = ()  # the columns of numbers that it has left out for that
@@ -212,9 +203,6 @@ class Contents:
         """The header, with a name for every column that has none."""
         taken = set(self.header)
         return [name or spare_name(numbered_name(number), taken) for number, name in enumerate(self.header, 1)]
-
-    def decimal_mark(self, source: Source) -> DecimalMark:
-        return DecimalMark(source, self.decimal, self.semicolons)
 
     def weights_of(self, block: Block) -> pd.Series:
         """As text. A row that declares none has 1."""
@@ -259,9 +247,9 @@ def _flattened(rows: list[Any]) -> pa.Array:
 
 def _are_dressed(column: pd.Series) -> bool:
     """Numbers that were stored as text since they are written as 1,234.50 or $12."""
-    words = [word.strip() for word in column.dropna().iloc[:1000] if isinstance(word, str)]
-    numerals = read_numerals(words)[1] >= Form.WHOLE
-    return bool(2 * numerals.sum() > len(words) and not matches(pa.array(words), NUMBER)[numerals].all())
+    words = words_of(column.dropna().iloc[:1000], known=GAPS)
+    numerals = read_numerals(words.distinct)[1] >= Form.WHOLE
+    return bool(2 * words.counts[numerals].sum() > words.counts.sum() and np.isnan(words.numbers()[numerals]).any())
 
 
 def _are_codes(forms: NDArray[np.int8]) -> NDArray[np.bool_]:

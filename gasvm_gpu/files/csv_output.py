@@ -14,9 +14,8 @@ _HARMLESS = re.compile(r"[+-]((\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
 def safe_cell(value: object) -> str:
     """The value as text, behind an apostrophe if it could run as a formula. A gap is empty."""
-    if not isinstance(value, str):
-        return "" if value is None or value is pd.NA or value != value else _guarded(str(value))
-    return _guarded(value)
+    text = "" if value is None or value is pd.NA or value != value else str(value)
+    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
 def write_rows(stream: TextIO, rows: Iterable[Iterable[object]]) -> None:
@@ -24,7 +23,3 @@ def write_rows(stream: TextIO, rows: Iterable[Iterable[object]]) -> None:
     # csv quotes a carriage return only if the line end has one, and unquoted it would start a new row.
     cells = ([safe_cell(value).replace("\r\n", "\n").replace("\r", "\n") for value in row] for row in rows)
     csv.writer(stream, lineterminator="\n").writerows(cells)
-
-
-def _guarded(text: str) -> str:
-    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text

@@ -4,12 +4,11 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
 
 from gasvm_gpu.files.blocks import Contents, Record, Unsplit
 from gasvm_gpu.files.cells import folded
-from gasvm_gpu.files.layout import table_in
+from gasvm_gpu.files.layout import Layout
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import SEPARATOR, Source
 
@@ -27,10 +26,11 @@ def read_delimited(source: Source) -> Contents:
     declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None  # Excel's own hint
     head = ["\n", *head[1:]] if declared else head
     separator = source.options.separator or (declared[1] if declared else _likeliest_separator(head, source.needed))
-    contents = table_in(split_lines(chain(head, lines), separator, skipped, source), source, "line")
+    source.decimal.semicolons = separator == ";"
+    contents = Layout(split_lines(chain(head, lines), separator, skipped, source), source).contents()
     if not source.streaming and not contents.transposed:
         check_shape(source.n_lines - skipped - 1, len(contents.header), source.name)
-    return replace(contents, semicolons=separator == ";")
+    return contents
 
 
 def split_lines(lines: Iterable[str], separator: str, skipped: int, source: Source) -> Iterator[Record]:

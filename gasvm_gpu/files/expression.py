@@ -12,7 +12,7 @@ from gasvm_gpu.files.blocks import Contents
 from gasvm_gpu.files.cells import are_gaps, folded, text_of
 from gasvm_gpu.files.columns import spare_name
 from gasvm_gpu.files.delimited import split_lines
-from gasvm_gpu.files.layout import grid_of
+from gasvm_gpu.files.layout import Layout
 from gasvm_gpu.files.source import FORMAT, Source
 from gasvm_gpu.files.transposing import transposed
 
@@ -36,7 +36,8 @@ def read_gct(source: Source) -> Contents:
     n_features, n_samples, n_descriptions, n_annotations = sizes if len(sizes) == 4 else (*sizes, 1, 0)
     header = next(lines, (0, ""))[1]
     separator = max("\t;,", key=header.count) if "\t" not in header else "\t"  # a spreadsheet may have saved it
-    grid = grid_of(split_lines(chain([header], (line for _, line in lines)), separator, number, source), source)
+    records = split_lines(chain([header], (line for _, line in lines)), separator, number, source)
+    grid = Layout(records, source).grid()
     found = len(grid.index) - 1 - n_annotations, grid.width - 1 - n_descriptions
     if found != (n_features, n_samples):
         cause = f"it states {n_features:,} rows by {n_samples:,} samples, but has {found[0]:,} by {found[1]:,}"
@@ -59,7 +60,7 @@ def read_series_matrix(source: Source) -> Contents:
     if end < 2:
         way_out = "GEO has the counts of a sequencing study among its supplementary files"
         raise source.error(f"describes the samples but holds no measurements; {way_out}")
-    grid = grid_of(split_lines(table[:end], "\t", len(above) + 1, source), source)
+    grid = Layout(split_lines(table[:end], "\t", len(above) + 1, source), source).grid()
     contents = transposed(grid, source, 1)
     described, characteristics = _sample_fields("".join(above), grid.width - 1, source)
     columns = {spare_name(name, contents.header): cells for name, cells in (characteristics | described).items()}

@@ -28,21 +28,10 @@ _TOTAL = re.compile(
 )
 
 
-def table_in(records: Iterator[Record], source: Source, noun: str) -> Contents:
-    """`records` start below the rows that the user has asked to skip. `noun` is "line" or "row"."""
-    layout = _Layout(records, source, noun)
-    if source.options.transpose or layout.has_features_in_rows():
-        return transposed(layout.grid(), source)
-    return layout.table()
+class Layout:
+    """`records` start below the rows that the user has asked to skip. Messages call each a "line" or a "row"."""
 
-
-def grid_of(records: Iterator[Record], source: Source) -> Block:
-    """The whole of a table that has a feature in each line, with its header as the first."""
-    return _Layout(records, source, "line").grid()
-
-
-class _Layout:
-    def __init__(self, records: Iterator[Record], source: Source, noun: str) -> None:
+    def __init__(self, records: Iterator[Record], source: Source, noun: str = "line") -> None:
         self.source, self.noun, self.notice = source, noun, source.notices.add
         self.records, ahead = tee(dropwhile(lambda record: not any(map(str.strip, record[1])), records))
         filled = (record for record in ahead if not self._is_blank(record[1]))
@@ -54,7 +43,11 @@ class _Layout:
         self.head = [*head, *islice(filled, min(200, _SAMPLE_CELLS // widest))]  # the first that are not blank
         self.rows = [[text_of(cell) for cell in cells] for _, cells in self.head]
 
-    def has_features_in_rows(self) -> bool:
+    def contents(self) -> Contents:
+        is_turned = self.source.options.transpose or self._has_features_in_rows()
+        return transposed(self.grid(), self.source) if is_turned else self._table()
+
+    def _has_features_in_rows(self) -> bool:
         """A later file that is laid out so. Numbers, such as wavelengths, could be ids by chance."""
         features = set(self.source.features)
         leading = list({min(found) for row in self.rows if (found := features.intersection(row[:2]))})
@@ -64,7 +57,7 @@ class _Layout:
             self.notice("the model's features are in the rows, so the file is read as with ", TRANSPOSE)
         return are_words
 
-    def table(self) -> Contents:
+    def _table(self) -> Contents:
         rows, places = self.rows, [f"{self.noun} {line}" for line, _ in self.head]
         named, data = find_start(rows, places, self.source)
         self._skip(top := data if named is None else named)
@@ -83,6 +76,7 @@ class _Layout:
         return _with_roles(contents, *declared) if declared else contents
 
     def grid(self) -> Block:
+        """The whole of a table that has a feature in each row, with its header as the first."""
         later = self.rows[len(self.rows) // 2 :]
         extent = Counter(map(_extent, later)).most_common(1)[0][0]
         filled = median(sum(map(bool, row)) for row in later)

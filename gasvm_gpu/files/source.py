@@ -69,6 +69,16 @@ class ReadOptions:
             raise InputError(ENCODING, f": no text encoding {quoted(self.encoding)}; {usual}") from error
 
 
+@dataclass
+class DecimalMark:
+    """Settles 1.234 and 1,234: by the user's word, else by the rest of the column, else by the rest of the file."""
+
+    given: str | None  # by the user, or by the format
+    semicolons: bool = False  # they separate the fields where the decimal mark is a comma
+    commas_lead_by: int = 0  # over the cells read so far
+    columns_with_commas: frozenset[int] = frozenset()
+
+
 class Source:
     """Can be opened again and again. Notices about the reading collect in `notices`, unshown."""
 
@@ -86,6 +96,7 @@ class Source:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"cannot read a {type(path).__name__}; give the path of a file")
         self.name, self.options, self.notices, self.ranges = str(path), options, Notices.silent(), {}
+        self.decimal = DecimalMark(options.decimal)
         self.streaming = streaming  # the rows are not held in memory, so their number has no limit
         self._path = Path(path).expanduser()
         if self._path.is_dir():

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -36,8 +35,8 @@ def transposed(grid: Block, source: Source, n_leading: int | None = None) -> Con
     index = pd.RangeIndex(1, len(samples) + 1, name="sample")
     block = Block(grid.cells, index, grid.column_starts[samples], grid.row_starts)
     header, namesakes = _told_apart(names, source)
-    contents = Contents(header, iter([block]), samples=0 if is_named else None, transposed=True)
-    return replace(contents, non_samples=tuple(non_samples), namesakes=namesakes)
+    first, others = 0 if is_named else None, tuple(non_samples)
+    return Contents(header, iter([block]), samples=first, transposed=True, non_samples=others, namesakes=namesakes)
 
 
 def transposed_contents(contents: Contents, source: Source) -> Contents:
@@ -49,7 +48,8 @@ def transposed_contents(contents: Contents, source: Source) -> Contents:
         cells += [pa.array([name], pa.large_string()), pc.cast(values, pa.large_string()).fill_null("")]
     n_rows = len(block.index) + 1
     grid = Block(pa.concat_arrays(cells), pd.RangeIndex(n_rows), np.arange(n_rows), np.arange(len(cells) // 2) * n_rows)
-    return replace(transposed(grid, source), decimal=".")
+    source.decimal.given = source.options.decimal or "."
+    return transposed(grid, source)
 
 
 def _guessed_layout(grid: Block, top: list[str], source: Source) -> tuple[int | None, list[int], list[str]]:

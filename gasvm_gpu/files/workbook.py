@@ -8,7 +8,7 @@ from typing import IO, Any
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.blocks import Contents
 from gasvm_gpu.files.cells import text_of
-from gasvm_gpu.files.layout import table_in
+from gasvm_gpu.files.layout import Layout
 from gasvm_gpu.files.limits import check_bytes, check_shape
 from gasvm_gpu.files.source import SHEET, Source
 from gasvm_gpu.wording import listed, quoted, suggestion
@@ -28,7 +28,7 @@ def read_workbook(source: Source) -> Contents:
             way_out = "if it is an archive, unpack it; if it is damaged or has a password, save it again as xlsx or CSV"
             raise source.error(f"cannot be read as a workbook ({error}); {way_out}") from error
     rows = islice(enumerate(sheet.iter_rows() if sheet.height else (), 1), source.options.skip_rows, None)
-    return table_in(((row, list(map(_cell_text, values))) for row, values in rows), source, "row")
+    return Layout(((row, list(map(_cell_text, values))) for row, values in rows), source, "row").contents()
 
 
 def _check_size(stream: IO[bytes], file: str) -> None:

@@ -15,12 +15,12 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
+from gasvm_gpu.features.places import Origin
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.features.training import column_positions
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.targets import KINDS, Target
-from gasvm_gpu.wording import quoted
 
 _TYPED_PRECISION = 1e-5  # costs are shown with six digits, and one that is typed back must find its row
 
@@ -68,29 +68,6 @@ class Findings:
         return np.repeat(np.sqrt(weights), support * [feature.width for feature in encoding.features])
 
 
-@dataclass(frozen=True)
-class Origin:
-    """The file that a model was trained on, as far as reading a later one needs it."""
-
-    target: str | None = None
-    columns: tuple[str, ...] | None = None  # all of them, in order
-    groups: str | None = None  # the column that kept rows together
-    order: str | None = None  # the column that put them in time order
-    weights: str | None = None  # the column that weighed them
-    non_samples: tuple[str, ...] = ()  # columns of a turned table that its label file did not list, such as Length
-    event: str | None = None  # the column that said whether the target, a time, ended in the event
-
-    def unmet(self, grouped: bool, ordered: bool) -> list[str]:
-        """Warnings for a refit whose folds would lack what those of the search had."""
-        lacking = [(self.groups, "kept groups whole", grouped), (self.order, "looked forward in time", ordered)]
-        return [
-            f"the search's folds {how}, by column {quoted(column)}, and these do not, so probabilities, a threshold "
-            "or intervals may be too confident"
-            for column, how, met in lacking
-            if column and not met
-        ]
-
-
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     settings: Settings  # settled by the outcomes
@@ -99,7 +76,7 @@ class FittedModel:
     classes: NDArray[Any]  # a regression has one, which means nothing
     machine: SupportVectorMachine
     calibration: Any = None  # from held-out decision values; its type is `kind.calibration`
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
     scaling: Scaling = field(default_factory=Scaling)  # of the selected columns
     threshold: float | None = None  # of two classes, the second is predicted from this decision value up; None is 0
 

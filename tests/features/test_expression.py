@@ -12,7 +12,7 @@ from scipy.io import savemat
 
 from gasvm_gpu import read_table
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.features.matching import ID_COLUMN, read_chunks
+from gasvm_gpu.features.matching import ID_COLUMN
 from gasvm_gpu.features.reading import read_dataset
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.source import ReadOptions
@@ -279,8 +279,7 @@ def test_a_sample_or_a_gene_that_becomes_a_regressions_target_is_pointed_out(wri
 
 
 def later(trained, path, labels=None, **settings):
-    options = ReadOptions(transpose=True, labels=labels)
-    return pd.concat(read_chunks(path, options, trained.encoding, non_samples=trained.dataset.non_samples, **settings))
+    return pd.concat(trained.chunks(path, options=ReadOptions(transpose=True, labels=labels), **settings))
 
 
 BESIDE_SAMPLES = {

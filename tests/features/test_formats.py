@@ -55,7 +55,7 @@ def test_a_table_is_found_behind_notes_below_a_title_and_off_the_corner(workbook
     for options in ({}, {"sheet": "data"}, {"sheet": "2", "skip_rows": 3}):
         dataset = read(path, **options)
         assert rows_of(dataset) == loans.to_numpy().tolist()
-        assert dataset.source_rows[0] == 5
+        assert dataset.X.index[0] == 5
     assert "--sheet" in spelt(read(path).notices[0])
     with pytest.raises(InputError, match="did you mean 'data'"):
         read(path, sheet="Dta")
@@ -109,7 +109,7 @@ def test_arff_has_quotes_dates_gaps_weights_and_sparse_rows(write):
     dataset = read(write(ARFF))
     np.testing.assert_array_equal(dataset.X["the size"], [2.5, np.nan, 0])
     assert dataset.X["code"].tolist() == ["x, y", "2", "1"]
-    assert (dataset.y.tolist(), dataset.source_rows.tolist()) == (["yes", "no", "yes"], [8, 10, 11])
+    assert (dataset.y.tolist(), dataset.X.index.tolist()) == (["yes", "no", "yes"], [8, 10, 11])
     for line in ("1,?,3,no", "1,?"):
         with pytest.raises(InputError, match="line 12"):
             read(write(ARFF + line))

@@ -1,12 +1,14 @@
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from gasvm_gpu.errors import InputError, SearchWarning
+from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.matching import ID_COLUMN, LABEL_COLUMN, read_chunks, read_test_set
+from gasvm_gpu.features.matching import ID_COLUMN, LABEL_COLUMN, Matcher
+from gasvm_gpu.features.places import ID, Origin
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files import blocks
 from gasvm_gpu.files.source import ReadOptions
@@ -20,10 +22,13 @@ class Trained:
         self.dataset = read(path, **options)
         self.encoding = fit_encoding(as_table(self.dataset.X))
         self.matrix = self.encoding.transform(as_table(self.dataset.X))
-        self.origin = {"target": self.dataset.target, "columns": self.dataset.columns}
+
+    def chunks(self, path, selected=None, id_column=None, options=None, **unknown):
+        matcher = Matcher(self.encoding, replace(self.dataset.origin, **unknown), selected, given={ID: id_column})
+        return matcher.chunks(path, options or ReadOptions(), Notices())
 
     def later(self, path, selected=None, **settings):
-        rows = pd.concat(read_chunks(path, ReadOptions(), self.encoding, selected, **self.origin | settings))
+        rows = pd.concat(self.chunks(path, selected, **settings))
         return self.encoding.transform(as_table(rows), selected), rows
 
 
@@ -110,7 +115,9 @@ def test_a_file_without_a_header_and_with_too_few_columns_is_refused(trained, wr
 def test_a_model_trained_on_an_array_reads_a_file_by_position(loans, write):
     X = loans[["age", "income"]].to_numpy()
     encoding = fit_encoding(as_table(X))
-    (rows,) = read_chunks(write(as_csv(loans[["age", "income", "class"]])), ReadOptions(), encoding)
+    (rows,) = Matcher(encoding, Origin()).chunks(
+        write(as_csv(loans[["age", "income", "class"]])), ReadOptions(), Notices()
+    )
     np.testing.assert_array_equal(encoding.transform(as_table(rows)), encoding.transform(as_table(X)))
 
 
@@ -131,7 +138,7 @@ def test_a_long_file_comes_in_bounded_chunks_and_each_notice_comes_once(trained,
     sizes = []
     with warnings.catch_warnings(record=True) as caught, pytest.raises(InputError, match="line 483"):
         warnings.simplefilter("always", SearchWarning)
-        sizes.extend(len(chunk) for chunk in read_chunks(path, ReadOptions(), trained.encoding))
+        sizes.extend(len(chunk) for chunk in trained.chunks(path))
     assert sizes == [100] * 4
     assert ["skipped 1 line" in str(warning.message) for warning in caught] == [True]
 
@@ -140,7 +147,7 @@ def test_a_test_file_gets_the_training_classes(trained, write):
     head, classes = "class,balance,city,income,age\n", np.array(["bad", "good"])
 
     def test_set(text):
-        return read_test_set(write(text), ReadOptions(), trained.encoding, classes, **trained.origin)
+        return Matcher(trained.encoding, trained.dataset.origin).dataset(write(text), ReadOptions(), classes)
 
     dataset = test_set(head + "GOOD.,1,Zürich,2,3\n,1,Zürich,2,3\nbad,4,Zürich,5,6\n")
     assert (dataset.y.tolist(), dataset.unlabelled) == (["good", "bad"], 1)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_diabetes
 
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.reading import read_dataset, read_table
@@ -39,11 +40,13 @@ def test_decimal_commas_and_thousands_are_told_apart_in_a_target(read):
         (range(1000, 1000 + 3 * 257, 3), "regression", False),
         (np.repeat([3, 4, 5, 6, 7, 8], [2, 10, 60, 50, 20, 3]), "classification", True),
         (np.arange(60) * 7 % 45, "classification", True),
+        (load_diabetes().target.astype(int), "regression", False),
+        (np.arange(1000) % 200, "classification", False),
         (np.arange(260) % 26, "classification", False),
         (["5%", "10%", "2.5%"] * 9, "classification", False),
     ],
 )
-def test_whole_numbers_stay_classes_up_to_the_limit(read, targets, task, hinted):
+def test_whole_numbers_stay_classes_unless_they_are_too_many_or_too_rare(read, targets, task, hinted):
     dataset = read(targets)
     assert (dataset.task, any("looks like a measurement" in each for each in dataset.notices)) == (task, hinted)
 

@@ -337,7 +337,7 @@ def test_roles_rows_and_notices_are_reported(write):
     )
     dataset = read(path, target="class", ignore=["5"], groups=2, order_by="when")
     assert dataset.y.tolist() == [1, -1, 1]
-    assert dataset.source_rows.tolist() == [2, 6, 7]
+    assert dataset.X.index.tolist() == [2, 6, 7]
     assert dataset.groups.tolist() == ["007", "7", "8"]
     assert dataset.order.astype("datetime64[D]").astype(str).tolist() == ["2024-01-13", "2024-02-01", "2024-03-01"]
     assert dataset.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
