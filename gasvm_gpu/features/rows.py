@@ -101,6 +101,8 @@ def labelled_rows(
 
     Without groups, an order or a splitter as the settings' `cv`, rows that depend on each other are looked for.
     """
+    if isinstance(X, pd.DataFrame) and len(X) < X.shape[1] < 10**7 / max(len(X), 1):
+        X = X.copy()  # pandas may hold each column apart, which slows every slice of a wide table; a copy joins them
     table = as_table(X)
     target = _screened(target_of(y, table.n_rows, weights, settings.task), table)
     groups = None if groups is None else checked_groups(groups, table.n_rows)

@@ -125,8 +125,6 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     refuse_duplicates(names or (), "X")
     if any(dtype == np.dtype(object) for dtype in set(frame.dtypes)):
         frame = frame.infer_objects()
-    if len(columns) > len(frame):  # pandas may hold each column apart, which slows every slice; a copy joins them
-        frame = frame.copy()
     table = Table(frame, names, np.array([dtype.kind for dtype in frame.dtypes]))
     if "c" in table.dtype_kinds:
         name = table.name(int(np.argmax(table.dtype_kinds == "c")))
