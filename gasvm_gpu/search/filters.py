@@ -174,7 +174,8 @@ def _outcomes(stage: Stage, island: Bits, given: Array, clock: Clock) -> tuple[N
     levels, classes = np.zeros((contrasts.shape[1], len(island)), np.int8), np.full(len(island), -1, np.int32)
     levels[:, rows[taken]] = _levels(np, contrasts, taken, given[rows], clock).T
     classes[rows[taken]] = own[taken]
-    return levels, classes
+    n_contrasts = problem.n_classes if problem.n_classes > 2 else len(levels)  # the island may lack a class
+    return np.resize(levels, (n_contrasts, len(island))), classes
 
 
 def _balanced_sample(rows: NDArray[np.intp], classes: NDArray[np.integer], key: Key) -> NDArray[np.intp]:

@@ -184,3 +184,11 @@ def test_a_checkpoint_records_what_each_auto_stood_for(tmp_path):
     model = validated().fit(X, Y, checkpoint=tmp_path / "run")
     assert {"population_size", "scoring", "class_weight"} <= kept(tmp_path / "run")["auto"].keys()
     assert whole_result(validated().fit(X, Y, checkpoint=tmp_path / "run")) == whole_result(model)
+
+
+@pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_class_of_one_row_which_some_island_lacks_does_not_disturb_the_choice(n_classes):
+    table, labels = planted(90, n_classes=n_classes, shift=3)
+    labels[0] = n_classes
+    assert GASVMClassifier(random_state=0, scoring="accuracy").fit(table, labels).support_[:2].any()
