@@ -27,7 +27,7 @@ def blind_filters(monkeypatch):
 def test_a_large_population_finds_three_columns_that_matter_only_together(blind_filters, tmp_path):
     model = GASVMClassifier(population_size=600, **QUICK)
     assert np.flatnonzero(model.fit(X[:300], JOINT[:300]).support_).tolist() == [4, 17, 23]
-    assert model.validated_score_ == pytest.approx(model.score(X[300:], JOINT[300:]), abs=0.08)
+    assert 0.75 < model.validated_score_ < model.score(X[300:], JOINT[300:])  # the islands have fewer rows
     unbroken = model.front_
     model.fit(X[:300], JOINT[:300], checkpoint=tmp_path / "run", callback=lambda row: True)
     assert model.fit(X[:300], JOINT[:300], checkpoint=tmp_path / "run").front_.equals(unbroken)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.datasets import make_friedman1
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import brier_score_loss
 from sklearn.metrics.pairwise import euclidean_distances
@@ -111,5 +110,10 @@ def test_auto_keeps_rbf_for_a_smooth_boundary_and_takes_laplace_for_steps():
 
 
 def test_a_column_that_says_nothing_alone_joins_once_the_others_are_in():
-    table, y = make_friedman1(400, 120, noise=0.3, random_state=0)
-    assert GASVMRegressor(**QUICK).fit(table, y).support_[:5].all()
+    random = np.random.default_rng(2)
+    table, y = random.normal(size=(200, 600)), random.normal(size=200)
+    table[:, 0] = y + 0.6 * table[:, 1]  # the second column is the first one's error
+    chosen = [
+        GASVMRegressor(column_weights=each, **QUICK).fit(table, y).support_[:2].tolist() for each in ("auto", None)
+    ]
+    assert chosen == [[True, True], [True, False]]
