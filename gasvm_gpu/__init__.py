@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gasvm_gpu.batch import cross_validate_batch
     from gasvm_gpu.estimator import GASVMClassifier, GASVMRegressor, GASVMSurvival, load, save
     from gasvm_gpu.evaluation.protocols import evaluate
+    from gasvm_gpu.evaluation.significance import permutation_test, q_values
     from gasvm_gpu.export import to_onnx
     from gasvm_gpu.features.reading import read_table
     from gasvm_gpu.search.own_strategy import Strategy
@@ -20,6 +21,8 @@ __all__ = [
     "cross_validate_batch",
     "evaluate",
     "load",
+    "permutation_test",
+    "q_values",
     "read_table",
     "save",
     "to_onnx",
@@ -34,6 +37,8 @@ _HOMES = {
     "cross_validate_batch": "batch",
     "evaluate": "evaluation.protocols",
     "load": "estimator",
+    "permutation_test": "evaluation.significance",
+    "q_values": "evaluation.significance",
     "read_table": "features.reading",
     "save": "estimator",
     "to_onnx": "export",

@@ -48,6 +48,8 @@ _ATTRIBUTES = """
         The winner's score on the islands' held-out folds, less the luck of choosing it. NaN under "genetic".
     selection_frequency_ : ndarray of float, one for each input column
         The share of the islands that have the column among as many as the winner.
+    q_values_ : ndarray of float, one for each input column
+        With `max_fdr`. NaN for a covariate.
     scaling_ : str
     search_score_, fitness_ : float
         The winner's. They steered the search, so they overstate the accuracy on new rows: use `evaluate`.
@@ -226,7 +228,8 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         return vars(self)["_model"]
 
     def _adopt(self, model: FittedModel) -> Self:
-        self.__dict__.pop("feature_names_in_", None)
+        for optional in ("feature_names_in_", "q_values_"):
+            self.__dict__.pop(optional, None)
         self.__dict__.update(self._attributes(model), _model=model)
         return self
 
@@ -238,6 +241,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
             shown["feature_names_in_"] = np.array([feature.name for feature in features], dtype=object)
         shown["column_weights_"] = found.support * (1.0 if found.column_weights is None else found.column_weights)
         shown["selection_frequency_"] = found.support.astype(np.float64) if found.frequency is None else found.frequency
+        shown |= {} if found.q_values is None else {"q_values_": found.q_values}
         return shown | {"validated_score_": found.validated[0], "n_features_in_": len(features)}
 
     def __sklearn_clone__(self) -> Self:

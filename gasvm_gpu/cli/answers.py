@@ -98,8 +98,9 @@ def answered(
     inputs = [feature.name for feature in compress(model.encoding.features, model.encoding.inputs(model.found.support))]
     for chunk in chunks:
         rows, table = chunk[inputs], answer(chunk)
-        drift.add(as_table(rows))
-        if n_reasons:
+        if inputs:  # an empty panel has none
+            drift.add(as_table(rows))
+        if n_reasons and inputs:
             reasons = _leading_reasons(explain(model, rows, notices, n_rows), rows, n_reasons)
             table = table.rename(columns={name: f"{name}_id" for name in reasons}).join(reasons)
         n_rows += len(chunk)

@@ -15,6 +15,7 @@ from gasvm_gpu.errors import InputError
 
 _HOLDOUT = 0.2
 _HOLDOUT_HELP = f"The share of rows that measure the winner; {_HOLDOUT} unless given, and 0 for none."
+_PERMUTATIONS_HELP = "Search again on this many shuffled targets, such as 200, for a p-value."
 
 
 def search(
@@ -25,6 +26,8 @@ def search(
     out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model here.")] = None,
     holdout: Annotated[float | None, typer.Option(metavar="SHARE", help=_HOLDOUT_HELP)] = None,
     checkpoint: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the search here, or resume it.")] = None,
+    permutations: Annotated[int | None, typer.Option(metavar="N", help=_PERMUTATIONS_HELP)] = None,
+    q_values: Annotated[bool, typer.Option("--q-values", help="Give each column its false discovery rate.")] = False,
 ) -> None:
     """Find the columns, C and gamma for a table, and for a regression epsilon.
 
@@ -42,9 +45,12 @@ def search(
         from gasvm_gpu.driver.loop import Controls
         from gasvm_gpu.driver.steps import Stop
         from gasvm_gpu.evaluation.holdout import search_with_holdout
+        from gasvm_gpu.evaluation.significance import require_permutations, with_significance
         from gasvm_gpu.features.reading import describe
         from gasvm_gpu.model.file import write_model
 
+    if permutations is not None:
+        require_permutations(permutations)
     controls = Controls(told(), checkpoint, finish_on_interrupt=True)
     inputs = read_inputs(data, split, settings, not output.quiet, controls.notices)
     dataset, description = inputs.dataset, describe(inputs.dataset, inputs.encoding)  # now, within max_time
@@ -58,7 +64,11 @@ def search(
     )
     quiet = replace(result.model.settings, verbose=0)
     keep = partial(write_model, replace(result.model, settings=quiet, origin=dataset.origin), out) if out else None
-    deliver(result, output, {"data": description}, keep)
+    try:
+        if result.found.stop != Stop.INTERRUPT:
+            result = with_significance(result, inputs.rows, inputs.settings, permutations, q_values, checkpoint)
+    finally:  # a refusal or Ctrl-C does not lose the search
+        deliver(result, output, {"data": description}, keep)
     if result.found.stop == Stop.INTERRUPT:
         resume = "; the same command resumes the search" if checkpoint else ""
         tell(f"interrupted after generation {len(result.found.history)}, so this is the best so far{resume}")

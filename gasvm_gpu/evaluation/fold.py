@@ -79,7 +79,7 @@ def run_fold(
 ) -> Steps[FoldRecord]:
     """Under `nested`, the test rows have no part in either winner."""
     scoring_rows, notices = fold.test if protocol == "paper" else None, measuring.notices
-    settings = _settings_for(settings, fold, scoring_rows is None)
+    settings = settings_for(settings, fold, scoring_rows is None)
     training = training_rows(fold.train, settings)
     training.encoding.positions(fold.test.table)  # a missing column is refused now, not after the search
     found = yield from search(training, settings, notices, scoring_rows, with_front)
@@ -127,7 +127,7 @@ def fold_result(fold: OuterFold, record: FoldRecord, measuring: HeldOutScoring, 
     )
 
 
-def _settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) -> Settings:
+def settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) -> Settings:
     """A rare class that the settings name may have no training row in this fold."""
     changes: dict[str, Any] = {"random_state": fold.seed, "verbose": 0}
     if cross_validates or fold.train.target.needs_held_out(settings):

@@ -166,6 +166,8 @@ class Evaluation:
         overlap = float(np.mean([fold.ga.metrics.n_rows / fold.n_train for fold in self.folds]))
 
         def lead(method: str, key: str) -> Difference:
+            if method == "covariates" and all(f.ga.selected == f.baselines[method].selected for f in self.folds):
+                return Difference(0.0, 0.0, 0.0, 1.0)  # no column was added, so none has gained anything
             return difference(
                 self.figures("ga", key), self.figures(method, key), overlap, self.ga.pooled.errorless(key)
             )

@@ -6,8 +6,9 @@ from functools import partial
 
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Compute, Deadline, Steps, resumed
+from gasvm_gpu.driver.steps import Compute, Deadline, Steps, Stop, resumed
 from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.evaluation.covariates import covariates_alone, gain
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_points, measured_front
 from gasvm_gpu.evaluation.results import Importance, SearchResult, provenance
 from gasvm_gpu.features.outliers import outlier_notices
@@ -60,12 +61,16 @@ def _steps(
         lambda clock: fit_model(settings, found, training, of_first_fit, clock.part(share))
     )
     held_out, importance, front = None, tuple[Importance, ...](), front_points(model)
+    over_covariates = None
     if held:
         held_out = measuring.held_out(held, measuring.predictions(model, held))
         importance = yield Compute(partial(measuring.importance, model, held, seed))
         yield Deadline((1 + search_share(len(searched))) / 2, least=2.0)
         front = yield from measured_front(model, searched, held, measuring, held_out.predictions)
         yield Deadline(None)
+        if settings.covariates is not None and found.stop != Stop.INTERRUPT:
+            alone = yield from covariates_alone(settings, training, held, measuring)
+            over_covariates = gain(held_out, alone.held_out, held, measuring.scoring)
     if len(searched) < len(rows):
         training = training_rows(rows, settings)
         notices.extend(outlier_notices(rows.table, training.encoding))
@@ -75,10 +80,8 @@ def _steps(
     if held_out and held_out.metrics.warning:
         notices.add(held_out.metrics.warning)
     origin = provenance(settings, rows, source, seed, found.engine, started)
-    refitted = model is not measured
-    return SearchResult(
-        model, split, len(searched), held_out, importance, front, tuple(notices), origin, measured.threshold, refitted
-    )
+    rest = tuple(notices), origin, measured.threshold, model is not measured, over_covariates
+    return SearchResult(model, split, len(searched), held_out, importance, front, *rest)
 
 
 def _sides(rows: Rows, share: float, test: Rows | None, seed: int, notices: Notices) -> tuple[Rows, Rows | None, str]:

@@ -116,7 +116,7 @@ def measured_front(
     if model.threshold is not None:  # the other points have none
         model, winners = replace(model, threshold=None), replace(winners, predicted=(winners.decision >= 0) * 1)
     try:
-        if max(len(train), len(test)) > MOST_ROWS:  # then the winner too, so that the points compare
+        if max(len(train), len(test)) > MOST_ROWS and points[1:]:  # then the winner too, so that the points compare
             random = np.random.default_rng(model.found.seed)
             train, test = (rows[random.permutation(len(rows))[:MOST_ROWS]] for rows in (train, test))
             answers = yield from _answers(model, points, train, test, measuring)

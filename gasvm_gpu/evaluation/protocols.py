@@ -27,8 +27,9 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.baselines import named_baselines
-from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold
 from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult, compare, feature_use, stability
+from gasvm_gpu.evaluation.covariates import covariates_alone
+from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold, settings_for
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
 from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed
@@ -36,6 +37,7 @@ from gasvm_gpu.evaluation.results import provenance
 from gasvm_gpu.evaluation.rivals import Rivals
 from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
+from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.wording import counted
 
@@ -183,7 +185,7 @@ def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Not
         front_levels([record.front for record in records]),
         tuple(notices),
         provenance(settings, rows, design.source, seed, engine, started),
-        {name: measuring.summary([fold.baselines[name] for fold in results], tested) for name in design.baselines},
+        {name: measuring.summary([fold.baselines[name] for fold in results], tested) for name in results[0].baselines},
         described(design.baselines),
         tuple(described(step) for _, step in design.steps),
     )
@@ -220,6 +222,9 @@ def _outer_fold(
         with_front = design.with_fronts and design.protocol == "nested"
         record = yield from run_fold(settings, fold, measuring, design.protocol, with_front)
         yield Keep(key, partial(asdict, record))
+    if settings.covariates is not None:
+        own = settings_for(settings, fold, cross_validates=True)
+        baselines["covariates"] = yield from covariates_alone(own, training_rows(train, own), test, measuring)
     result = replace(
         fold_result(fold, record, measuring, given.test.ids), n_train=len(given.train), baselines=baselines
     )

@@ -108,6 +108,27 @@ class FrontPoint:
 
 
 @dataclass(frozen=True, eq=False)
+class PermutationTest:
+    p_value: float
+    score: float  # of the search on the real outcomes
+    null_scores: NDArray[np.float64]  # (permutations,)
+    scoring: str
+    validated: bool  # else the scores steered their searches, and are all optimistic
+    shuffling: str  # in words
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Scores on the held-out rows, with the other columns and with the covariates alone."""
+
+    full: float | None
+    covariates: float | None
+    gain: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class SearchResult:
     model: FittedModel  # refitted on all rows, except those of a test file
     split: str  # in words, which rows were held out
@@ -119,6 +140,9 @@ class SearchResult:
     provenance: Provenance
     measured_threshold: float | None = None  # of the model behind `holdout`; the refit sets its own
     refitted: bool = False  # `model` is not the one behind `holdout`
+    covariate_gain: Gain | None = None
+    permutation_test: PermutationTest | None = None  # on all rows
+    q_values: dict[str, float] | None = None  # by column. With max_fdr on the search's rows, and otherwise on all
 
     @property
     def found(self) -> Findings:
@@ -136,7 +160,7 @@ class SearchResult:
     def to_dict(self) -> dict[str, Any]:
         return {
             **model_figures(self.model),
-            **picked(self, "verdicts split importance front notices"),
+            **picked(self, "verdicts split importance front notices covariate_gain permutation_test q_values"),
             "selection_frequency": selection_frequencies(self.model),
             "evaluations": self.found.evaluations,
             "search_rows": self.n_search_rows,

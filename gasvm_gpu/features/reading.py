@@ -288,7 +288,8 @@ def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
 
 def checked_features(X: pd.DataFrame, source: Source) -> pd.DataFrame:
     try:
-        as_table(X)
+        if X.shape[1]:  # an empty panel has none
+            as_table(X)
     except InputError as error:  # such as infinity
         raise InputError(f"{source.name}: {error}") from error
     return X

@@ -104,6 +104,8 @@ class FittedModel:
 
     def matrix(self, X: Any, notices: Notices | None = None) -> Floats:
         """The selected columns, as the machine takes them. Without `notices`, it warns of rows unlike training."""
+        if isinstance(X, pd.DataFrame) and not self.found.support.any():  # an empty panel needs no column
+            return np.zeros((len(X), 0))
         table = as_table(X)
         matrix = self.scaling.apply(self.encoding.transform(table, self.found.support, notices))
         matrix *= self.found.factors(self.encoding)

@@ -1,0 +1,1 @@
+"""What tells a finding from chance: shuffles of the outcomes, and q-values from decoy columns."""

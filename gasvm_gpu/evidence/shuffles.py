@@ -1,0 +1,130 @@
+"""Shuffles that part the outcomes from the columns, and keep what groups, time order and covariates say of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.tree import DecisionTreeRegressor
+
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.errors import InputError
+from gasvm_gpu.features.training import Training, column_positions
+
+Codes = NDArray[np.intp]
+
+_WITHIN = 0.25  # of the outcomes' variance. With less inside the groups, a shuffle there would change next to nothing
+_STRATUM = 10  # units at least, of those whose covariates are alike but not equal
+_CELL = 4  # units on average with equal covariates, from which only equal ones exchange outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class Shuffles:
+    """Units exchange their outcomes within a stratum. They are groups if the outcome is the group's, or else rows."""
+
+    rows: Codes  # those whose weight is above 0, in time order if there is one
+    unit: Codes  # (rows,), numbered as they first occur
+    stratum: Codes  # (units,)
+    contrasts: Floats  # (units, contrasts): `Target.contrasts`
+    covariates: NDArray[np.bool_]  # (encoded columns,)
+    noun: str  # for the units
+    within_groups: bool
+    in_time: bool
+    seed: int
+
+    @classmethod
+    def of(cls, training: Training, settings: Settings, encoded: Floats) -> Self:
+        target, times = training.target, training.times
+        rows = np.flatnonzero(target.weights > 0)
+        rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
+        contrasts, noun = target.contrasts[rows], training.unit
+        unit = pd.factorize(rows if training.units is None else training.units[rows])[0]
+        group = np.zeros(unit.max() + 1, np.intp)
+        if within_groups := bool(
+            np.var(contrasts - means_by(unit, contrasts)[unit]) > _WITHIN * contrasts.var(0).mean()
+        ):
+            group, unit, noun = unit, np.arange(len(rows)), "rows"
+        contrasts = means_by(unit, contrasts)
+        covariates = np.isin(
+            column_owners(training), column_positions(training.table, settings.covariates, "covariates")
+        )
+        stratum = _strata(group, means_by(unit, encoded[:, covariates][rows]), contrasts, times is not None)
+        return cls(
+            rows, unit, stratum, contrasts, covariates, noun, within_groups, times is not None, settings.random_state
+        )
+
+    def require(self, fewest: int, claim: str) -> None:
+        """A unit that can only be given its own outcome again adds nothing, so a rare class sets the limit."""
+        outcome = np.unique(self.contrasts.round(12), axis=0, return_inverse=True)[1].ravel()
+        counts = pd.Series(outcome).groupby(self.stratum).value_counts().groupby(level=0)
+        if (count := int(np.minimum(counts.sum(), 2 * (counts.sum() - counts.max())).sum())) < fewest:
+            raise InputError(
+                f"{claim} at least {fewest} {self.noun} that can be paired with one of another outcome, such as "
+                f"{fewest // 2} of each class. Here {count} can ({self.description}); add {self.noun}"
+            )
+
+    @property
+    def description(self) -> str:
+        among = ["within their group"] * self.within_groups + ["among like covariates"] * bool(self.covariates.any())
+        how = "shifted in time" if self.in_time else "shuffled"
+        return " ".join([f"the outcomes of {self.noun} are {how}", " and ".join(among)]).strip()
+
+    @property
+    def limit(self) -> float:
+        """Of distinct shuffles."""
+        return int(np.bincount(self.stratum).max()) - 1 if self.in_time and not self.within_groups else np.inf
+
+    def donors(self, number: int) -> Codes:
+        """(units,): whose outcome each gets. A shift in time goes round, so that runs of like outcomes stay whole."""
+        places, random = np.argsort(self.stratum, kind="stable"), np.random.default_rng([self.seed, number])
+        if not self.in_time:
+            return np.lexsort((random.random(len(places)), self.stratum))[np.argsort(places)]
+        sizes, stratum = np.bincount(self.stratum), self.stratum[places]
+        shifts = random.integers(sizes) if self.within_groups else self._shifts[number] * sizes // sizes.max()
+        starts = np.searchsorted(stratum, stratum)
+        return places[starts + (np.arange(len(places)) - starts + shifts[stratum]) % sizes[stratum]][np.argsort(places)]
+
+    def sources(self, number: int, n_rows: int) -> Codes:
+        """The same for each row of the table. A group takes its donor's rows in turn, as often as it needs."""
+        sources, sizes, donor = np.arange(n_rows), np.bincount(self.unit), self.donors(number)[self.unit]
+        turn = pd.Series(self.unit).groupby(self.unit).cumcount().to_numpy() % sizes[donor]
+        sources[self.rows] = self.rows[np.argsort(self.unit, kind="stable")][(sizes.cumsum() - sizes)[donor] + turn]
+        return sources
+
+    @cached_property
+    def _shifts(self) -> Codes:
+        return 1 + np.random.default_rng(self.seed).permutation(int(self.limit))
+
+
+def column_owners(training: Training) -> Codes:
+    """(encoded columns,): the input column that each comes from."""
+    widths = [feature.width for feature in training.encoding.features]
+    return np.repeat(np.arange(len(widths)), widths)
+
+
+def means_by(codes: Codes, values: Floats) -> Floats:
+    return pd.DataFrame(values).groupby(codes).mean().to_numpy(np.float64)
+
+
+def standardised(values: Floats) -> Floats:
+    """A column that varies only by rounding stays near 0."""
+    return (values - values.mean(axis=0)) / values.std(axis=0).clip(1e-9)
+
+
+def _strata(group: Codes, covariates: Floats, contrasts: Floats, in_time: bool) -> Codes:
+    """Cells of equal covariates. If those are too small, neighbours, above all in what the covariates predict."""
+    cells = np.unique(np.column_stack([group, covariates]), axis=0, return_inverse=True)[1].ravel()
+    if not covariates.size or cells.max() < len(cells) / _CELL:
+        return cells
+    if in_time:  # small strata would cut the runs of like outcomes apart
+        return group
+    covariates = standardised(covariates)
+    predicted = standardised(covariates @ np.linalg.lstsq(covariates, contrasts)[0])
+    places = np.hstack([covariates, predicted * np.sqrt(covariates.shape[1])])
+    tree = DecisionTreeRegressor(min_samples_leaf=_STRATUM, random_state=0)
+    for own in pd.Series(group).groupby(group).indices.values():
+        cells[own] = tree.fit(places[own], places[own]).apply(places[own])
+    return np.unique(np.column_stack([group, cells]), axis=0, return_inverse=True)[1].ravel()
