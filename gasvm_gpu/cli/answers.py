@@ -105,7 +105,7 @@ def answered(
             table = table.rename(columns={name: f"{name}_id" for name in reasons}).join(reasons)
         n_rows += len(chunk)
         yield table
-    notices.extend(drift.notices())
+    notices.extend(drift.notices() if inputs else ())
 
 
 def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> pd.DataFrame:

@@ -45,15 +45,14 @@ def search(
         from gasvm_gpu.driver.loop import Controls
         from gasvm_gpu.driver.steps import Stop
         from gasvm_gpu.evaluation.holdout import search_with_holdout
-        from gasvm_gpu.evaluation.significance import require_permutations, with_significance
+        from gasvm_gpu.evaluation.significance import require_enough, with_significance
         from gasvm_gpu.features.reading import describe
         from gasvm_gpu.model.file import write_model
 
-    if permutations is not None:
-        require_permutations(permutations)
     controls = Controls(told(), checkpoint, finish_on_interrupt=True)
     inputs = read_inputs(data, split, settings, not output.quiet, controls.notices)
     dataset, description = inputs.dataset, describe(inputs.dataset, inputs.encoding)  # now, within max_time
+    require_enough(inputs.rows, inputs.settings, permutations, q_values)
     result = search_with_holdout(
         inputs.settings,
         inputs.rows,
@@ -67,7 +66,7 @@ def search(
     try:
         if result.found.stop != Stop.INTERRUPT:
             result = with_significance(result, inputs.rows, inputs.settings, permutations, q_values, checkpoint)
-    finally:  # a refusal or Ctrl-C does not lose the search
+    finally:  # Ctrl-C does not lose the search
         deliver(result, output, {"data": description}, keep)
     if result.found.stop == Stop.INTERRUPT:
         resume = "; the same command resumes the search" if checkpoint else ""

@@ -176,8 +176,10 @@ def named_baselines(given: Any) -> dict[str, Any]:
             raise InputError(BASELINES, " needs a name for each estimator, as in {'tree': DecisionTreeClassifier()}")
         given = {name: name for name in given}
     for name, baseline in (given or {}).items():
-        if not isinstance(name, str) or name.casefold() in ("", "ga", "grid"):
-            raise InputError(BASELINES, f" cannot call one {name!r}; give it a name other than 'ga' and 'grid'")
+        if not isinstance(name, str) or name.casefold() in ("", "ga", "grid", "covariates"):
+            raise InputError(
+                BASELINES, f" cannot call one {name!r}; give a name other than 'ga' and 'grid', or 'covariates'"
+            )
         if isinstance(baseline, str):
             if baseline not in (usual := [*USUAL[Classes.task], "cox"]):
                 raise InputError(BASELINES, f": no {quoted(baseline)}; {suggestion(baseline, usual, 'usual ones')}")

@@ -27,9 +27,9 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.baselines import named_baselines
-from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult, compare, feature_use, stability
 from gasvm_gpu.evaluation.covariates import covariates_alone
 from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold, settings_for
+from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult, compare, feature_use, stability
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
 from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from gasvm_gpu.base_estimator import GASVM, settings_of
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.loop import Controls, drive
@@ -18,7 +18,7 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.results import PermutationTest, SearchResult
 from gasvm_gpu.evidence.repeats import repeated
 from gasvm_gpu.evidence.shuffles import Shuffles
-from gasvm_gpu.evidence.stability import find_q_values
+from gasvm_gpu.evidence.stability import FEWEST_FOR_Q, find_q_values
 from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import note_dependence
 from gasvm_gpu.features.training import Training, training_rows
@@ -33,7 +33,7 @@ _FEWEST_UNITS = 10  # five of each class can be arranged in 126 ways, and four i
 
 
 def permutation_test(
-    model: GASVM,
+    model: BaseEstimator,
     X: Any,
     y: Any,
     n_permutations: int = 200,
@@ -48,11 +48,12 @@ def permutation_test(
     tests what the other columns add to them. `model` is left as it is, and the rest is as for `fit`.
     """
     training, settings = _given(model, X, y, groups, sample_weight)
-    return run_permutations(training, settings, n_permutations, Controls(checkpoint=checkpoint))
+    controls = Controls(checkpoint=checkpoint)
+    return drive(_permutations(training, settings, n_permutations, controls.notices), settings, controls)
 
 
 def q_values(
-    model: GASVM,
+    model: BaseEstimator,
     X: Any,
     y: Any,
     groups: ArrayLike | None = None,
@@ -66,15 +67,30 @@ def q_values(
     seed, `max_fdr` selects the columns whose q-value is within it. The rest is as for `fit`.
     """
     training, settings = _given(model, X, y, groups, sample_weight)
-    q = run_q_values(training, settings, Controls(checkpoint=checkpoint))
+    note_dependence(training, (), Notices())
+    q = drive(_q_values(training, settings), settings, Controls(checkpoint=checkpoint))
     return pd.Series(q, X.columns if isinstance(X, pd.DataFrame) else training.feature_names, name="q_value")
 
 
-def _given(model: GASVM, X: Any, y: Any, groups: Any, weights: Any) -> tuple[Training, Settings]:
+def _given(model: BaseEstimator, X: Any, y: Any, groups: Any, weights: Any) -> tuple[Training, Settings]:
+    from gasvm_gpu.base_estimator import GASVM, settings_of  # which `gasvm search` need not wait for
+
     if not isinstance(model, GASVM):
         raise InputError(f"model is a {type(model).__name__}; give an estimator of ours, such as GASVMClassifier")
     settings = settings_of(model)
     return training_rows(labelled_rows(X, y, settings, groups, weights=weights), settings), settings
+
+
+def require_enough(rows: Rows, settings: Settings, count: int | None, with_q: bool) -> None:
+    """Refuse before a search what `with_significance` would refuse after it."""
+    if count is None and not with_q:
+        return
+    training = training_rows(rows, settings)
+    shuffles = Shuffles.of(training, settings, training.encoding.transform(rows.table, notices=Notices.silent()))
+    if count is not None:
+        _require_permutations(count, shuffles, training)
+    if with_q:
+        shuffles.require(FEWEST_FOR_Q, "q-values need", training.target)
 
 
 def with_significance(
@@ -84,40 +100,33 @@ def with_significance(
     settings, q, test = replace(settings, random_state=result.provenance.seed), result.found.q_values, None
     controls = Controls(Notices.silent(), checkpoint, title="against chance: ")
     if with_q and q is None:
-        q = run_q_values(training_rows(rows, settings), settings, controls)
+        q = drive(_q_values(training_rows(rows, settings), settings), settings, controls)
     if count:
-        test = run_permutations(training_rows(rows, settings), settings, count, controls)
+        test = drive(
+            _permutations(training_rows(rows, settings), settings, count, Notices.silent()), settings, controls
+        )
     by_name = None if q is None else dict(zip(rows.feature_names, q.tolist(), strict=True))
     return replace(result, permutation_test=test, q_values=by_name)
 
 
-def run_q_values(training: Training, settings: Settings, controls: Controls) -> Floats:
-    def steps() -> Steps[Floats]:
-        note_dependence(training, (), controls.notices)
-        return (yield from find_q_values(training, (yield from resumed(settings, "q-values")), "q-values"))[0]
-
-    return drive(steps(), settings, controls)
+def _q_values(training: Training, settings: Settings) -> Steps[Floats]:
+    return (yield from find_q_values(training, (yield from resumed(settings, "q-values")), "q-values"))[0]
 
 
-def require_permutations(count: Any) -> None:
+def _require_permutations(count: Any, shuffles: Shuffles, training: Training) -> None:
     if not isinstance(count, Integral) or int(count) < _FEWEST_PERMUTATIONS:
         cause = f" is {count!r}, and p can reach 0.05 only with {_FEWEST_PERMUTATIONS} or more; give 200, say"
         raise InputError(_PERMUTATIONS, cause)
-
-
-def run_permutations(training: Training, settings: Settings, count: int, controls: Controls) -> PermutationTest:
-    require_permutations(count)
-    return drive(_permutations(training, replace(settings, max_fdr=None), count, controls.notices), settings, controls)
+    shuffles.require(_FEWEST_UNITS, "a permutation test needs", training.target)
+    if int(count) > shuffles.limit:
+        cause = f" is {count}, which in time order needs {count + 1} {shuffles.noun}; these allow {shuffles.limit}"
+        raise InputError(_PERMUTATIONS, cause)
 
 
 def _permutations(training: Training, settings: Settings, count: int, notices: Notices) -> Steps[PermutationTest]:
-    settings = training.target.settled((yield from resumed(settings, "permutations")))
+    settings = training.target.settled((yield from resumed(replace(settings, max_fdr=None), "permutations")))
     prepared = prepare(training, settings, notices)
-    shuffles = Shuffles.of(training, settings, prepared.encoded)
-    shuffles.require(_FEWEST_UNITS, "a permutation test needs")
-    if count > shuffles.limit:
-        cause = f" is {count}, which in time order needs {count + 1} {shuffles.noun}; these allow {shuffles.limit}"
-        raise InputError(_PERMUTATIONS, cause)
+    _require_permutations(count, shuffles := Shuffles.of(training, settings, prepared.encoded), training)
     work = partial(_score, training, replace(settings, verbose=0, scheduler=None), prepared.encoded, shuffles)
     score, *null = yield from repeated(work, count + 1, "search", "permutations", training, settings)
     null_scores = np.array(null)

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.tree import DecisionTreeRegressor
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.training import Training, column_positions
+from gasvm_gpu.targets.target import Target
 
 Codes = NDArray[np.intp]
 
@@ -43,24 +43,20 @@ class Shuffles:
         contrasts, noun = target.contrasts[rows], training.unit
         unit = pd.factorize(rows if training.units is None else training.units[rows])[0]
         group = np.zeros(unit.max() + 1, np.intp)
-        if within_groups := bool(
-            np.var(contrasts - means_by(unit, contrasts)[unit]) > _WITHIN * contrasts.var(0).mean()
-        ):
+        inside = contrasts - means_by(unit, contrasts)[unit]
+        if within_groups := bool(inside.var() > _WITHIN * contrasts.var(axis=0).mean()):
             group, unit, noun = unit, np.arange(len(rows)), "rows"
-        contrasts = means_by(unit, contrasts)
-        covariates = np.isin(
-            column_owners(training), column_positions(training.table, settings.covariates, "covariates")
-        )
-        stratum = _strata(group, means_by(unit, encoded[:, covariates][rows]), contrasts, times is not None)
-        return cls(
-            rows, unit, stratum, contrasts, covariates, noun, within_groups, times is not None, settings.random_state
-        )
+        given = column_positions(training.table, settings.covariates, "covariates")
+        contrasts, covariates = means_by(unit, contrasts), np.isin(column_owners(training), given)
+        stratum = _strata(group, means_by(unit, encoded[:, covariates][rows]), contrasts, in_time := times is not None)
+        return cls(rows, unit, stratum, contrasts, covariates, noun, within_groups, in_time, settings.random_state)
 
-    def require(self, fewest: int, claim: str) -> None:
+    def require(self, fewest: int, claim: str, target: Target) -> None:
         """A unit that can only be given its own outcome again adds nothing, so a rare class sets the limit."""
         outcome = np.unique(self.contrasts.round(12), axis=0, return_inverse=True)[1].ravel()
         counts = pd.Series(outcome).groupby(self.stratum).value_counts().groupby(level=0)
-        if (count := int(np.minimum(counts.sum(), 2 * (counts.sum() - counts.max())).sum())) < fewest:
+        count = min(np.minimum(counts.sum(), 2 * (counts.sum() - counts.max())).sum(), target.n_informative)
+        if count < fewest:
             raise InputError(
                 f"{claim} at least {fewest} {self.noun} that can be paired with one of another outcome, such as "
                 f"{fewest // 2} of each class. Here {count} can ({self.description}); add {self.noun}"
@@ -121,6 +117,8 @@ def _strata(group: Codes, covariates: Floats, contrasts: Floats, in_time: bool) 
         return cells
     if in_time:  # small strata would cut the runs of like outcomes apart
         return group
+    from sklearn.tree import DecisionTreeRegressor  # which a plain search need not wait for
+
     covariates = standardised(covariates)
     predicted = standardised(covariates @ np.linalg.lstsq(covariates, contrasts)[0])
     places = np.hstack([covariates, predicted * np.sqrt(covariates.shape[1])])

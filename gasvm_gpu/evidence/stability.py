@@ -22,7 +22,8 @@ from gasvm_gpu.evidence.repeats import repeated
 from gasvm_gpu.evidence.shuffles import Codes, Shuffles, column_owners, means_by, standardised
 from gasvm_gpu.features.training import Training, column_positions
 
-_FEWEST_UNITS, _DECOY_SETS, _HALVES = 20, 100, 50
+FEWEST_FOR_Q = 20  # units, so that a half has ten
+_DECOY_SETS, _HALVES = 100, 50
 # Of the error rate, for columns alone and in pairs. The rest is a margin, since shuffles among like rows are inexact.
 _SHARES = np.array([[0.65], [0.15]])
 _PAIR_WORK = 5e8  # rows times columns squared, for which the most promising columns are tried in pairs
@@ -115,7 +116,7 @@ def find_q_values(training: Training, settings: Settings, key: str) -> Steps[tup
     `settings` have a seed, and `key` is the run's in the checkpoint.
     """
     screen = yield Compute(lambda clock: Screen.of(training, settings))
-    screen.shuffles.require(_FEWEST_UNITS, "q-values need")
+    screen.shuffles.require(FEWEST_FOR_Q, "q-values need", training.target)
     q = np.ones(training.table.n_columns)
     q[column_positions(training.table, settings.covariates, "covariates")] = np.nan
     if not len(screen.tested):

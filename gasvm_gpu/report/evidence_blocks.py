@@ -11,8 +11,11 @@ from gasvm_gpu.report.formats import between, decimal, score_format, score_name
 from gasvm_gpu.report.targets import Run
 from gasvm_gpu.wording import counted
 
-_USUAL_RATE = 0.1
-_FEWEST_SHOWN = 5
+Q_VALUES = (
+    "Q-values compared each column's stability in half-samples (after Melikechi and Miller, 2024), alone and in pairs, "
+    "with that of shuffled decoy columns (after Hédou et al., 2024)."
+)
+_USUAL_RATE, _FEWEST_SHOWN = 0.1, 5
 
 
 def covariates(run: Run) -> Iterator[Block]:
@@ -72,9 +75,6 @@ def sentences(result: SearchResult) -> Iterator[str]:
     if result.covariate_gain:
         yield "The gain over the covariates alone was measured on the test set, with a jackknife interval."
     if test := result.permutation_test:
-        yield f"For a p-value the search was run on all rows, and {len(test.null_scores):,} times more ({test.shuffling})."
-    if result.q_values:
-        yield (
-            "Q-values compared each column's stability in half-samples (after Melikechi and Miller, 2024), alone and "
-            "in pairs, with that of shuffled decoy columns (after Hédou et al., 2024)."
-        )
+        yield f"For p, the search ran on all rows, and {len(test.null_scores):,} times more ({test.shuffling})."
+    if result.q_values and not result.model.settings.max_fdr:
+        yield Q_VALUES

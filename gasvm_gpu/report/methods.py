@@ -12,6 +12,7 @@ from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.grid import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.features.preprocessing import default_window, parse_steps
+from gasvm_gpu.report import evidence_blocks
 from gasvm_gpu.report.formats import joined, name, printable, significant, whole
 from gasvm_gpu.report.targets import VIEWS, view_of
 from gasvm_gpu.search.preparation import AUTO_ROWS, MANY_DECISIONS
@@ -68,6 +69,7 @@ def _of_search(result: SearchResult) -> Iterator[str]:
     else:
         yield "Performance was measured once, on the test set."
         yield _intervals(result.holdout.metrics)
+    yield from evidence_blocks.sentences(result)
     if result.refitted:
         yield "The final model was then trained again on all rows, with the same features and parameters."
 
@@ -134,6 +136,10 @@ def _search(
         searcher = f"the search strategy {name(settings['strategy'])}, run for {generations}"
     kernels = [_KERNELS[each] for each in Settings(kernel=settings["kernel"]).kernel_names]
     machine = f"{VIEWS[run.task].machine} with the {kernels[0]} kernel"
+    if rate := settings["max_fdr"]:
+        yield f"The features were those within a false discovery rate of {rate:g}. {evidence_blocks.Q_VALUES}"
+        yield f"An SVM was tuned for them by {name(settings['scoring'])} in {_inner_folds(run)}."
+        return
     yield f"The features and the parameters of a {machine} were chosen together by {searcher}."
     penalty = "the number of features" if settings["feature_costs"] is None else "the cost of the features"
     where = "on the test rows" if on_test_rows else f"in {_inner_folds(run)}"

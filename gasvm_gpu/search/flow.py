@@ -26,6 +26,7 @@ from gasvm_gpu.search.filters import alone, together
 from gasvm_gpu.search.front import Front
 from gasvm_gpu.search.islands import N_ISLANDS, Islands
 from gasvm_gpu.search.own_strategy import OwnPopulations
+from gasvm_gpu.search.panel import panel_search
 from gasvm_gpu.search.populations import Populations, for_islands
 from gasvm_gpu.search.preparation import Prepared, prepare
 from gasvm_gpu.search.rivals import other_kernels, reweighted
@@ -50,7 +51,10 @@ def search(
     training: Training, settings: Settings, notices: Notices, scoring_rows: Rows | None = None, with_front: bool = True
 ) -> Steps[Findings]:
     """`scoring_rows` supply the fitness in place of cross-validation, and nothing else."""
-    prepared = prepare(training, (yield from resumed(settings, KEY)), notices, scoring_rows)
+    settings = yield from resumed(settings, KEY)
+    if settings.max_fdr:
+        return (yield from panel_search(search, training, settings, notices))
+    prepared = prepare(training, settings, notices, scoring_rows)
     own = yield from _begin(prepared, notices)
     front = yield from own.choose_subset()
     return own.findings((yield from own.tune(front, with_front)))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
+from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.driver.steps import Compute, Steps, Together
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evidence.stability import Screen, find_q_values
@@ -51,12 +52,11 @@ def panel_search(search: Search, training: Training, settings: Settings, notices
         notices.add("no column is within ", Setting("max_fdr", settings.max_fdr), f", so the model {outcome}")
         return replace(found, q_values=q)
 
-    stages = prepared.with_each_kernel(prepared.stage(found.scaling))
-    stage = next(each for each in stages if each.problem.kernel.name == found.kernel)
+    stage = prepared.stage(found.scaling).with_kernel(kernel_of(settings, found.kernel))
     islands, ranks = Islands.of(stage), []
     for rows in islands.rows:
         ranks.append((yield Compute(partial(ranks_on, stage.rows[rows]))))
-    curves = yield from validate(islands, [Order(stage, np.array(ranks), size)])
+    curves = yield from validate(islands, [Order(stage, np.array(ranks), size, stage.usual)])
     unseen = Front.of_curves(Rule.of(prepared.settings, stage, islands), curves).findings(prepared, islands)
     front = found.front.assign(validated_score=unseen.validated[0], validated_error=unseen.validated[1])
     own = {name: getattr(unseen, name) for name in ("validated", "frequency", "islands")}
@@ -72,6 +72,8 @@ def search_within(
     columns = np.flatnonzero(usable)[:1] if is_empty else np.flatnonzero(support)  # a search needs one
     fixed = {"keep_features": columns, "max_features": len(columns), "feature_costs": settings.feature_costs}
     within = replace(settings, **UNCONSTRAINED | fixed, scheduler=None)
+    if settings.max_fdr:  # the islands' own panels, which validate it, have none
+        within = replace(within, column_weights=None)
     (found,) = yield Together({name: partial(_one, search, training, within, notices)}, 1)
     if not is_empty:
         return found

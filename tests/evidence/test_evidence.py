@@ -15,10 +15,8 @@ from gasvm_gpu.errors import InputError
 from gasvm_gpu.evaluation import significance
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 
-QUICK = dict(
-    population_size=4, max_generations=1, scaling="minmax", kernel="rbf", engine="cpu", n_jobs=1, random_state=0
-)
-FLAGS = "--population 4 --generations 1 --scaling minmax --kernel rbf --engine cpu --jobs 1 --seed 0".split()
+QUICK = {"population_size": 4, "max_generations": 1, "kernel": "rbf", "engine": "cpu", "n_jobs": 1, "random_state": 0}
+FLAGS = ["--population=4", "--generations=1", "--kernel=rbf", "--engine=cpu", "--jobs=1", "--seed=0"]
 
 
 def table(shift, n_rows=80, width=10, seed=1):
@@ -70,11 +68,11 @@ def test_permutations_resume_without_a_seed_and_refuse_other_data(tmp_path, monk
 
 def test_too_little_for_a_claim_is_refused_with_what_it_needs():
     (X, y), model = table(1), GASVMClassifier(**QUICK)
-    with pytest.raises(InputError, match="n_permutations is 10.* 19 or more"):
+    with pytest.raises(InputError, match=r"n_permutations is 10.* 19 or more"):
         permutation_test(model, X, y, 10)
-    with pytest.raises(InputError, match="at least 10 groups.*Here 4 can"):
+    with pytest.raises(InputError, match=r"at least 10 groups.*Here 4 can"):
         permutation_test(model, X, y, groups=np.arange(80) % 6)
-    with pytest.raises(InputError, match="at least 20 rows.*Here 12 can"):
+    with pytest.raises(InputError, match=r"at least 20 rows.*Here 12 can"):
         q_values(model, X[:18], y[:18])
 
 
@@ -163,3 +161,12 @@ def test_the_command_saves_and_uses_an_empty_panel(tmp_path, monkeypatch, capsys
     assert "no column is within --max-fdr 0.02" in capsys.readouterr().err
     assert run(["inspect", "model"]) == run(["predict", "model", "rows.csv", "--out", "answers.csv"]) == 0
     assert len(pd.read_csv("answers.csv").iloc[:, -1].drop_duplicates()) == 1
+
+
+def test_the_command_refuses_too_few_rows_before_it_searches(tmp_path, capsys):
+    X, y = table(1, 18)
+    X.assign(y=y).to_csv(path := tmp_path / "rows.csv", index=False)
+    for flag, needed in (("--q-values", "at least 20 rows"), ("--permutations=5", "--permutations is 5")):
+        assert run(["search", str(path), flag]) == 2
+        printed = capsys.readouterr()
+        assert needed in printed.err and not printed.out
