@@ -160,7 +160,7 @@ def _search(
     elif settings["strategy"] == "genetic":
         yield "The fittest chromosome was the winner."
     if kernels[1:]:
-        yield f"The {joined(kernels[1:])} kernel{'s' * bool(kernels[2:])} could replace the {kernels[0]} by validating clearly better."
+        yield f"Other kernels ({joined(kernels[1:])}) could replace the first by validating clearly better."
     if run.weighted:
         yield "Each row's weight multiplied its C, and weighed it in every score."
     if any("are scored on a" in notice for notice in result.notices):
