@@ -2,7 +2,7 @@
 
 1. A point's merit is its mean score on the held-out folds, less the price of its size.
 2. On a narrow table that price is the fitness's. On a wide one it is the same for each doubling.
-3. The defaults are the first curve, the first hyperparameters and, on a wide table, 100 features.
+3. The defaults are the first curve, the first hyperparameters and, on a wide table, 100 features, or all of a spectrum.
 4. Leaving a default costs half a standard error, and for the size most of a row for each doubling or halving.
 5. The highest merit wins.
 6. The score that is reported is this whole rule's, with each fold in turn left out of the choice.
@@ -57,7 +57,8 @@ class Rule:
         scores = scores - _CAUTION * error * ((np.arange(scores.shape[1]) > 0) * 1 + (not is_default))
         if not self.by_doubling:
             return objective.fitness(scores, curve.prices[:, None])
-        doublings = np.log2(curve.sizes / NARROW)[:, None]
+        usual = curve.stage.genes.max_size if curve.stage.is_spectrum else NARROW
+        doublings = np.log2(curve.sizes / usual)[:, None]
         scores = scores - _ROWS_PER_DOUBLING / self.islands.n_evidence * np.abs(doublings)
         return objective.accuracy_weight * scores - _PRICE_OF_DOUBLING * doublings
 

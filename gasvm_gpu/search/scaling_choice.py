@@ -15,13 +15,11 @@ from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.preparation import Prepared
 from gasvm_gpu.search.stage import RANKING_TOL, Stage
 
-_COLLINEAR = 10  # the others bend each column in its own way, which drowns the small differences between columns
-
 
 def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[Stage]:
     """Each is tried with all the columns, or on a wide table with those that each island's filter ranks highest."""
-    if prepared.settings.scaling != "auto" or first.collinearity > _COLLINEAR:
-        return first
+    if prepared.settings.scaling != "auto" or first.is_spectrum:
+        return first  # the others bend each column in its own way, which drowns a spectrum's small differences
 
     orders = []
     for scaling in SCALINGS:

@@ -27,6 +27,7 @@ class Hyperparameters(NamedTuple):
 # Every subset is validated with each of these. The first is used unless another scores clearly better.
 USUAL = (Hyperparameters(8, 0.7), Hyperparameters(8, 0.03), Hyperparameters(64, 0.25), Hyperparameters(8, 2.5))
 _USUAL_OF = {"laplace": (Hyperparameters(32, 0.1, 0.03), Hyperparameters(2, 0.3))}
+_SPECTRUM = 10
 RANKING_TOL = 0.1  # of the solver, for fits that only rank
 
 
@@ -52,6 +53,11 @@ class Stage:
     def is_rate(self) -> bool:
         """Whether a score is a share of the rows, as those of classes are."""
         return self.target.has_classes
+
+    @property
+    def is_spectrum(self) -> bool:
+        """Its signal is spread over the small differences between all its columns."""
+        return self.collinearity >= _SPECTRUM
 
     @property
     def usual(self) -> Sequence[Hyperparameters]:
