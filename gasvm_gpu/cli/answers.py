@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import compress
@@ -15,8 +15,8 @@ import pandas as pd
 
 from gasvm_gpu.cli.inputs import read_options, require_one_source
 from gasvm_gpu.cli.options import ReadingFlags
+from gasvm_gpu.cli.tallies import TALLIES
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.matching import LABEL_COLUMN, Matcher
 from gasvm_gpu.features.places import GROUPS, ORDER_BY
 from gasvm_gpu.features.reading import Dataset, example_dataset
@@ -26,28 +26,24 @@ from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import Training, retraining_rows
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.csv_output import write_rows
-from gasvm_gpu.model.explain import explain
+from gasvm_gpu.model.file import read_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.formats import printable
-from gasvm_gpu.targets import Survival
 from gasvm_gpu.targets.classes import known_labels
 
 _Roles = Mapping[Setting, str | None]  # the columns that flags name
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def check_task(model: FittedModel, task: str | None, foreign: Mapping[str, object]) -> None:
-    """`foreign` has the flags that only the other task takes."""
-    for flag in (flag for flag, value in foreign.items() if value is not None):
-        raise InputError(f"{flag} does not apply to this model, which is a {model.settings.task}; leave it out")
-    if task not in (None, model.settings.task):
-        raise InputError(f"--task {task} does not fit this model, which is a {model.settings.task}; search anew")
-
-
-def with_event(model: FittedModel, event: str | None) -> FittedModel:
-    """With the name that this file gives to the event column."""
-    check_task(model, None, {} if model.kind is Survival else {"--event": event})
-    return replace(model, origin=replace(model.origin, event=event or model.origin.event))
+def opened_model(path: Path, task: str | None, flags: Mapping[str, Any]) -> FittedModel:
+    """`flags` has those that only some tasks take, with None for one that was left out."""
+    model = read_model(path)
+    own = model.settings.task
+    if foreign := [flag for flag, value in flags.items() if value is not None and flag not in TALLIES[own].flags]:
+        raise InputError(f"{foreign[0]} does not apply to this model, which is a {own}; leave it out")
+    if task not in (None, own):
+        raise InputError(f"--task {task} does not fit this model, which is a {own}; search anew")
+    return replace(model, origin=replace(model.origin, event=flags["--event"] or model.origin.event))
 
 
 def write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
@@ -70,10 +66,6 @@ def write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
             stream.flush()
 
 
-def as_lists(tables: Iterable[pd.DataFrame]) -> dict[str, Any]:
-    return pd.concat(tables).to_dict("list")
-
-
 def chunks_to_predict(
     model: FittedModel, file: Path | None, example: str | None, reading: ReadingFlags, given: _Roles, notices: Notices
 ) -> Iterator[pd.DataFrame]:
@@ -83,39 +75,6 @@ def chunks_to_predict(
         return iter([dataset.X.assign(**{LABEL_COLUMN: dataset.y})])
     matcher = Matcher(model.encoding, model.origin, model.found.support, not model.kind.has_classes, given)
     return matcher.chunks(file, read_options(reading), notices)
-
-
-def answered(
-    chunks: Iterable[pd.DataFrame],
-    model: FittedModel,
-    answer: Callable[[pd.DataFrame], pd.DataFrame],
-    n_reasons: int | None,
-    notices: Notices,
-) -> Iterator[pd.DataFrame]:
-    """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
-    model = replace(model, settings=replace(model.settings, verbose=1))
-    drift, n_rows = Drift(replace(model.encoding, named=True), model.found.support), 0
-    inputs = [feature.name for feature in compress(model.encoding.features, model.encoding.inputs(model.found.support))]
-    for chunk in chunks:
-        rows, table = chunk[inputs], answer(chunk)
-        if inputs:  # an empty panel has none
-            drift.add(as_table(rows))
-        if n_reasons and inputs:
-            reasons = _leading_reasons(explain(model, rows, notices, n_rows), rows, n_reasons)
-            table = table.rename(columns={name: f"{name}_id" for name in reasons}).join(reasons)
-        n_rows += len(chunk)
-        yield table
-    notices.extend(drift.notices() if inputs else ())
-
-
-def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> pd.DataFrame:
-    names, shares = explained.columns[:-1], explained.to_numpy()[:, :-1]
-    order = np.argsort(-np.abs(shares), axis=1, kind="stable")
-    values, shares = (np.take_along_axis(each, order, 1) for each in (rows[names].to_numpy(object), shares))
-    parts = {"reason": names.to_numpy()[order], "value": np.where(pd.isna(values), "", values), "share": shares}
-    columns = {f"{key}_{rank + 1}": parts[key][:, rank] for rank in range(min(n_reasons, len(names))) for key in parts}
-    rest = {"other_shares": shares[:, n_reasons:].sum(axis=1), "baseline": explained.to_numpy()[:, -1]}
-    return pd.DataFrame(columns | rest)
 
 
 def rows_to_refit(

@@ -10,10 +10,9 @@ import typer
 
 from gasvm_gpu import __version__
 from gasvm_gpu.cli.bench import bench, selfcheck
-from gasvm_gpu.cli.export import export
 from gasvm_gpu.cli.inspect import inspect
 from gasvm_gpu.cli.options import SectionedCommand, with_groups_spread
-from gasvm_gpu.cli.predict import predict, refit
+from gasvm_gpu.cli.predict import export, predict, refit
 from gasvm_gpu.cli.reproduce import reproduce
 from gasvm_gpu.cli.search import evaluate, search
 from gasvm_gpu.cli.status import reporting_plainly

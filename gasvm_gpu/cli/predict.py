@@ -1,4 +1,4 @@
-"""The commands that take a saved model: `gasvm predict` and `gasvm refit`."""
+"""The commands that take a saved model: `gasvm predict`, `gasvm refit` and `gasvm export`."""
 
 import sys
 from contextlib import suppress
@@ -11,7 +11,7 @@ import typer
 
 from gasvm_gpu.cli.options import JsonFlag, ModelArgument, ReadingFlags, Task
 from gasvm_gpu.cli.outputs import check_outputs, print_json
-from gasvm_gpu.cli.status import told
+from gasvm_gpu.cli.status import tell, told
 
 _FOLDS_HELP = "As for search, for the folds behind probabilities, a threshold and intervals."
 _INTERVAL_HELP = "For a regression: add low and high, which hold this share of new rows, such as 0.9."
@@ -49,29 +49,28 @@ def predict(
     """
     check_outputs([model, file, reading.labels], {"--out": out})
 
+    import pandas as pd
+
     from gasvm_gpu.cli import answers
     from gasvm_gpu.cli.settings import label_from
     from gasvm_gpu.cli.tallies import TALLIES
     from gasvm_gpu.features.places import GROUPS, ID
     from gasvm_gpu.files.columns import TARGET
-    from gasvm_gpu.model.file import read_model
     from gasvm_gpu.targets.target import WEIGHTS
 
-    fitted, notices = answers.with_event(read_model(model), event), told()
     given = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label, "--interval": interval}
-    given["--horizon"] = horizon or None
-    kind = TALLIES[fitted.settings.task]
-    answers.check_task(fitted, task, {flag: value for flag, value in given.items() if flag not in kind.flags})
+    given |= {"--horizon": horizon or None, "--event": event}
+    fitted, notices = answers.opened_model(model, task, given), told()
     if pos_label is not None:
         given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
-    tally = kind(fitted, notices, given)
+    tally = TALLIES[fitted.settings.task](fitted, notices, given)
     roles = {ID: id_column, TARGET: target, GROUPS: groups, WEIGHTS: weights}
     chunks = answers.chunks_to_predict(fitted, file, example, reading, roles, notices)
-    tables = answers.answered(chunks, fitted, tally.answer, reasons, notices)
+    tables = tally.tables(chunks, reasons)
     if json:
         if out:
             answers.write_csv(tables, out)
-        output = None if out else answers.as_lists(tables)
+        output = None if out else pd.concat(tables).to_dict("list")
         print_json({**tally.to_dict(), "output": output})
         return
     with suppress(BrokenPipeError):  # as with `| head`: the reader has all that it wants
@@ -109,19 +108,18 @@ def refit(
     """
     check_outputs([model, file, reading.labels], {"--out": out})
 
-    from gasvm_gpu.cli.answers import check_task, rows_to_refit, with_event
+    from gasvm_gpu.cli.answers import opened_model, rows_to_refit
     from gasvm_gpu.core.validation import checked
     from gasvm_gpu.features.places import GROUPS, ORDER_BY
     from gasvm_gpu.files.columns import TARGET, find_columns
-    from gasvm_gpu.model.file import read_model, write_model
+    from gasvm_gpu.model.file import write_model
     from gasvm_gpu.model.refit import for_refit, refit_model
     from gasvm_gpu.report.summaries import model_summary
     from gasvm_gpu.report.terminal import print_result
     from gasvm_gpu.search.own_features import retuned
     from gasvm_gpu.targets.target import WEIGHTS
 
-    earlier, notices = with_event(read_model(model), event), told()
-    check_task(earlier, task, {} if earlier.kind.has_classes else {"--threshold": threshold})
+    earlier, notices = opened_model(model, task, {"--event": event, "--threshold": threshold}), told()
     names = earlier.origin.columns or [feature.name for feature in earlier.encoding.features]
     places = chain.from_iterable(find_columns(features or (), names, "--features", str(model)))
     listed = [names[place] for place in places]
@@ -146,3 +144,24 @@ def refit(
     else:
         print(f"Refitted on {len(training):,} rows. None was held out, so there is no new estimate of accuracy.\n")
         print_result(fitted)
+
+
+def export(
+    model: ModelArgument, onnx: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")]
+) -> None:
+    """Write a model as an ONNX graph, which predicts without this package.
+
+    The graph takes each selected column under its name, as it is in your table: it imputes, encodes and scales.
+    """
+    check_outputs([model], {"--onnx": onnx})
+
+    from gasvm_gpu.estimator import load
+    from gasvm_gpu.export import to_onnx
+    from gasvm_gpu.files.atomic import replacing
+    from gasvm_gpu.wording import counted, listed
+
+    proto = to_onnx(load(model))
+    with replacing(onnx) as stream:
+        stream.write(proto.SerializeToString())
+    inputs, outputs = ([value.name for value in values] for values in (proto.graph.input, proto.graph.output))
+    tell(f"wrote {onnx}, with {counted(len(inputs), 'input')} ({listed(inputs)}) and the outputs {listed(outputs)}")

@@ -1,7 +1,7 @@
 """A saved model's answers for a file. Only what the metrics need is kept from one chunk of rows to the next."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.errors import InputError, Message, Notices
+from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.matching import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
 from gasvm_gpu.features.roles import events_in, match_labels, numbers_in, read_groups, read_weights
+from gasvm_gpu.features.table import as_table
+from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.classes import NOTABLE_LOSS, ClassView
 from gasvm_gpu.report.measurements import MeasurementView
@@ -28,12 +31,13 @@ from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted
 
 _UNKNOWN = -2  # from match_labels
+_ROLES = [ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN]
 
 Mask = NDArray[np.bool_]
 
 
 class Tally(ABC):
-    flags: ClassVar[tuple[str, ...]]  # those of `gasvm predict` that only this kind of target takes
+    flags: ClassVar[tuple[str, ...]]  # those that only this kind of target takes
     unusable: ClassVar[str]  # completes "rows whose ...", of a label that cannot be scored
 
     def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
@@ -55,18 +59,25 @@ class Tally(ABC):
     @abstractmethod
     def _measure(self, answers: Any, groups: NDArray[Any] | None, unit: str) -> Any: ...
 
-    def answer(self, chunk: pd.DataFrame) -> pd.DataFrame:
-        """The output's columns for these rows."""
-        roles = [ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN]
-        features = chunk.drop(columns=roles, errors="ignore")
-        answers, columns = self._answers(self._model.matrix(features, self._notices))
-        self._n_rows += len(chunk)
-        if LABEL_COLUMN in chunk:
-            self._keep(answers, chunk)
-        if ID_COLUMN in chunk:
-            name = chunk.attrs["id_name"]
-            columns = {f"{name}_id" if name in columns else name: chunk[ID_COLUMN].to_numpy()} | columns
-        return pd.DataFrame(columns)
+    def tables(self, chunks: Iterable[pd.DataFrame], n_reasons: int | None) -> Iterator[pd.DataFrame]:
+        """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
+        model = replace(self._model, settings=replace(self._model.settings, verbose=1))  # for the reasons' progress
+        drift = Drift(replace(model.encoding, named=True), model.found.support)
+        for chunk in chunks:
+            rows = chunk.drop(columns=_ROLES, errors="ignore")
+            if drift.features:  # an empty panel has none
+                drift.add(as_table(rows))
+            answers, columns = self._answers(model.matrix(rows, self._notices))
+            if n_reasons:
+                columns |= _leading_reasons(explain(model, rows, self._notices, self._n_rows), rows, n_reasons)
+            self._n_rows += len(chunk)
+            if LABEL_COLUMN in chunk:
+                self._keep(answers, chunk)
+            if ID_COLUMN in chunk:
+                name = chunk.attrs["id_name"]
+                columns = {f"{name}_id" if name in columns else name: chunk[ID_COLUMN].to_numpy()} | columns
+            yield pd.DataFrame(columns)
+        self._notices.extend(drift.notices() if drift.features else ())
 
     def finish(self) -> tuple[Any, Any]:
         """The labelled rows' answers and their metrics, or None for both. It lets go of the rows."""
@@ -106,6 +117,15 @@ class Tally(ABC):
                 self._groups.append(read_groups(chunk[GROUP_COLUMN][known], "--groups"))
 
 
+def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> Columns:
+    names, shares = explained.columns[:-1], explained.to_numpy()[:, :-1]
+    order = np.argsort(-np.abs(shares), axis=1, kind="stable")
+    values, shares = (np.take_along_axis(each, order, 1) for each in (rows[names].to_numpy(object), shares))
+    parts = {"reason": names.to_numpy()[order], "value": np.where(pd.isna(values), "", values), "share": shares}
+    columns = {f"{key}_{rank + 1}": parts[key][:, rank] for rank in range(min(n_reasons, len(names))) for key in parts}
+    return columns | {"other_shares": shares[:, n_reasons:].sum(axis=1), "baseline": explained.to_numpy()[:, -1]}
+
+
 class ClassTally(Tally):
     """The user's --threshold, a probability, takes the place of the model's own rule."""
 
@@ -140,8 +160,12 @@ class ClassTally(Tally):
 
     def finish(self) -> tuple[Any, Any]:
         if self._lost > NOTABLE_LOSS * self._n_rows:
-            has_threshold = self._model.threshold is not None
-            self._notices.add(_not_likeliest(self._n_contradicted, len(self._counts), has_threshold))
+            cause = "SVM's vote, with any class weights" if self._model.threshold is None else "model's threshold"
+            way_out = "give gasvm predict --threshold 0.5" if len(self._counts) == 2 else "take the largest probability"
+            self._notices.add(
+                f"in {counted(self._n_contradicted, 'row')} the prediction is not the likeliest class, since it "
+                f"follows the {cause}; for the likeliest, {way_out}"
+            )
         return super().finish()
 
     def _measure(self, answers: Predictions, groups: NDArray[Any] | None, unit: str) -> Metrics:
@@ -169,15 +193,6 @@ def _check_threshold(model: FittedModel, threshold: float) -> None:
         raise InputError(f"--threshold is for two classes, and this model has {len(model.classes)}; leave it out")
 
 
-def _not_likeliest(n_rows: int, n_classes: int, has_threshold: bool) -> str:
-    cause = "the model's threshold" if has_threshold else "the SVM's vote, with any class weights"
-    way_out = "give gasvm predict --threshold 0.5" if n_classes == 2 else "take the largest probability"
-    return (
-        f"in {counted(n_rows, 'row')} the prediction is not the likeliest class, since it follows {cause}; "
-        f"for the likeliest, {way_out}"
-    )
-
-
 class MeasurementTally(Tally):
     flags = ("--interval",)
     unusable = "target is no number"
@@ -199,7 +214,7 @@ class MeasurementTally(Tally):
 
 
 class SurvivalTally(Tally):
-    flags = ("--horizon",)
+    flags = ("--horizon", "--event")
     unusable = "time is no number from 0, or whose event is not yes or no"
 
     def _answers(self, matrix: Floats) -> tuple[Risks, Columns]:
