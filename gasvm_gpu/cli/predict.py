@@ -58,8 +58,8 @@ def predict(
     from gasvm_gpu.files.columns import TARGET
     from gasvm_gpu.targets.target import WEIGHTS
 
-    given = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label, "--interval": interval}
-    given |= {"--horizon": horizon or None, "--event": event}
+    given: dict[str, object] = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label}
+    given |= {"--interval": interval, "--horizon": horizon or None, "--event": event}
     fitted, notices = answers.opened_model(model, task, given), told()
     if pos_label is not None:
         given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")

@@ -200,7 +200,7 @@ class MeasurementTally(Tally):
     def _answers(self, matrix: Floats) -> tuple[Estimates, Columns]:
         predicted, coverage = self._model.machine.decision_function(matrix), self._given["--interval"]
         bounds = None if coverage is None else self._model.intervals(predicted, coverage)
-        answers = Estimates(predicted, predicted, None, bounds)
+        answers = Estimates(predicted, predicted, bounds=bounds)
         return answers, MeasurementView.answer_columns(answers)
 
     def _truth(self, chunk: pd.DataFrame) -> tuple[Floats, Mask, Mask]:

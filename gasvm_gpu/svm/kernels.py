@@ -1,9 +1,9 @@
 """The kernels, with SVC's meanings. Each fast solver has the twin of this table in one function."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import mul
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ _KERNELS = {
     "rbf": _Formula(_rbf, lambda v, m, gamma: -np.expm1(-2 * gamma * v), ("gamma",)),
     "linear": _Formula(lambda x, z: x @ z.T, lambda v, m: v, ()),
     "poly": _Formula(
-        lambda x, z, gamma, degree, coef0: math.prod([gamma * (x @ z.T) + coef0] * degree),  # far quicker than pow
+        lambda x, z, gamma, degree, coef0: reduce(mul, [gamma * (x @ z.T) + coef0] * degree),  # quicker than pow
         lambda v, m, gamma, degree, coef0: (
             (gamma * (m + v) + abs(coef0)) ** degree - (gamma * m + abs(coef0)) ** degree
         ),

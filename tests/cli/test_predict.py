@@ -145,7 +145,7 @@ def test_groups_count_once_towards_the_intervals(gasvm, model):
 
 
 def test_a_threshold_leads_the_report_and_labels_against_their_probabilities_are_explained(gasvm, loans):
-    flags = ["--keep-features", "income", "--max-features", "1", "--probability", "--min-sensitivity", "0.95"]
+    flags = ["--keep-features", "income", "--max-features", "1", "--probability", "--min-sensitivity", "0.98"]
     assert "% sensitivity and " in gasvm("search", loans, *TINY, *flags, "--out", "m").out.splitlines()[1]
     result = gasvm("predict", "m", loans, "--out", "out.csv")
     rows = pd.read_csv("out.csv")
