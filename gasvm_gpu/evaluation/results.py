@@ -233,10 +233,11 @@ def provenance(
     settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float
 ) -> Provenance:
     """`started` is a reading of `time.monotonic`."""
-    given, seconds = (described(settings.parameters()), changed_settings(settings)), time.monotonic() - started
-    run = source, len(rows), rows.feature_names, rows.content_hash(), *given, seed, engine, versions(), seconds
-    kept_to = *(each is not None for each in (rows.groups, rows.times, rows.copies)), rows.target.weighted
-    return Provenance(*run, *kept_to, settings.task, mean_spectrum(settings, rows.table))
+    data = source, len(rows), rows.feature_names, rows.content_hash()
+    run = described(settings.parameters()), changed_settings(settings), seed, engine, versions()
+    kept_to = rows.groups is not None, rows.times is not None, rows.copies is not None, rows.target.weighted
+    seconds = time.monotonic() - started
+    return Provenance(*data, *run, seconds, *kept_to, settings.task, mean_spectrum(settings, rows.table))
 
 
 def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:

@@ -3,26 +3,17 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
-from itertools import cycle, repeat
+from functools import partial
+from itertools import cycle
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import as_json
-from gasvm_gpu.report.content import (
-    COLOURS,
-    Axis,
-    Block,
-    Column,
-    Paragraph,
-    Plot,
-    Record,
-    RecordTable,
-    Series,
-    csv_only,
-)
-from gasvm_gpu.report.formats import MISSING, between, decimal, name, percent, whole
+from gasvm_gpu.report import content
+from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
+from gasvm_gpu.report.formats import between, decimal, name, percent, whole
 from gasvm_gpu.report.target_view import INTERVAL, OWN_COLUMNS, Columns, Measure, TargetView
 from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions, Roc
 from gasvm_gpu.targets.reliability import THRESHOLDS
@@ -150,48 +141,37 @@ class ClassView(TargetView):
             return
         if found.accuracy_lost > NOTABLE_LOSS:
             yield Paragraph(f"In {counted(found.contradicted, 'row')} the prediction is not the likeliest class.")
-        lines = [
-            ("Brier score", found.brier, None, f"Lower is better; the base rate gets {decimal(found.baseline_brier)}"),
-            ("Slope", found.slope, found.slope_interval, "1 is right; below it, they are too extreme"),
-            ("Intercept", found.intercept, found.intercept_interval, "0 is right; below it, they are too high"),
+        rows = [
+            {"label": "Brier score", "value": found.brier, "ends": None},
+            {"label": "Calibration slope", "value": found.slope, "ends": found.slope_interval},
+            {"label": "Calibration intercept", "value": found.intercept, "ends": found.intercept_interval},
         ]
-        rows = [dict(zip(("label", "value", "ends", "meaning"), line, strict=True)) for line in lines]
-        columns = [Column.text("Calibration", "label"), Column.number("Result", "value", decimal)]
-        columns.append(Column.number(INTERVAL, "ends", lambda ends: between(*ends, decimal) if ends else ""))
-        note = f"{MISSING}: the probabilities part these rows fully, so no slope fits." * (found.slope is None)
-        yield RecordTable(rows, [*columns, Column.text("Meaning", "meaning")], note=note)
+        columns = [Column.text("Measure", "label"), Column.number("Result", "value", decimal)]
+        note = (
+            f"The base rate's Brier score is {decimal(found.baseline_brier)}; lower is better. A slope below 1 means "
+            "that the probabilities are too extreme, and an intercept below 0 that they are too high."
+        )
+        yield RecordTable(rows, [*columns, Column.number(INTERVAL, "ends", partial(between, show=decimal))], note=note)
         _, x, y, low, high = zip(*map(astuple, found.bins), strict=True)
         series = [Series((0, 1), (0, 1), "Perfect", "grey", "dashed"), Series(x, high, INTERVAL, "blue", "band", low)]
-        axes, positive = (
-            (Axis("Mean probability", "unit"), Axis("Share that came true", "unit")),
-            self.metrics.positive_class,
-        )
-        note = (
-            f"Rows are grouped by the probability of {quoted(positive.label) if positive else 'their likeliest class'}."
-        )
-        yield Plot(
-            "Calibration", *axes, [*series, Series(x, y, "Model", style="joined")], note, "calibration", half=True
-        )
+        series.append(Series(x, y, "Model", style="joined"))
+        whose = quoted(positive.label) if (positive := self.metrics.positive_class) else "the likeliest class"
+        axes = Axis(f"Probability of {whose}", "unit"), Axis("Share that came true", "unit")
+        yield Plot("Calibration", *axes, series, name="calibration", half=True)
         yield csv_only("calibration", map(vars, found.bins))
         if positive:
-            yield from _decision_curve(*found.net_benefit)
+            yield from _decision_curve(found.net_benefit)
 
 
-def _decision_curve(ours: Floats, of_all: Floats) -> list[Block]:
-    floor = -0.25 * max(
-        ours.max(), of_all.max(), 0.01
-    )  # acting on all loses without bound, which would flatten the rest
+def _decision_curve(benefits: Floats) -> Iterator[Block]:
+    ours, of_all = np.where(benefits < -0.25 * benefits.max(), np.nan, benefits)  # large losses would flatten the rest
     series = [Series((0, 1), (0, 0), "Act on none", "grey", "dashed")]
-    series.append(Series(THRESHOLDS, np.where(of_all < floor, np.nan, of_all), "Act on all", "orange", "faint"))
-    series.append(Series(THRESHOLDS, np.where(ours < floor, np.nan, ours), "Model"))
+    series += [Series(THRESHOLDS, of_all, "Act on all", "orange", "faint"), Series(THRESHOLDS, ours, "Model")]
     axes = Axis("Probability from which to act", "unit"), Axis("Net benefit")
-    note = "The model is of use at the thresholds where it lies above both other lines."
-    lines = zip(THRESHOLDS, ours, of_all, strict=True)
-    records = ({"threshold": cut, "net_benefit": own, "net_benefit_of_all": others} for cut, own, others in lines)
-    return [
-        Plot("Decision curve", *axes, series, note, "decision_curve", half=True),
-        csv_only("decision_curve", records),
-    ]
+    yield Plot("Decision curve", *axes, series, "The model helps where it is highest.", "decision_curve", half=True)
+    yield csv_only(
+        "decision_curve", content.records_of(threshold=THRESHOLDS, net_benefit=benefits[0], of_all=benefits[1])
+    )
 
 
 def _matrix(metrics: Metrics, note: str) -> RecordTable:
@@ -243,7 +223,7 @@ def roc_blocks(methods: Mapping[str, Metrics]) -> list[Block]:
         for index, roc in enumerate(row.roc for row in first.per_class if row.roc):
             label = None if index else "Each class"
             series.append(Series(roc.false_positive_rate, roc.true_positive_rate, label, "grey", "faint"))
-    for (method, auc, roc), colour in reversed(list(zip(curves, cycle(COLOURS), strict=False))):
+    for (method, auc, roc), colour in reversed(list(zip(curves, cycle(content.COLOURS), strict=False))):
         x, y = roc.false_positive_rate, roc.true_positive_rate
         series.append(Series(x, y, method, colour, detail=f", AUC {decimal(auc)}"))
     if first.operating_point and first.specificity is not None:
@@ -254,7 +234,6 @@ def roc_blocks(methods: Mapping[str, Metrics]) -> list[Block]:
 
 
 def _roc_records(method: str, roc: Roc) -> Iterator[Record]:
+    rates = {key: getattr(roc, key) for key in ("false_positive_rate", "true_positive_rate")}
     method = method.lower() if method in ("GA", "Grid", "Model") else method
-    cuts = repeat(None) if roc.thresholds is None else roc.thresholds
-    for x, y, cut in zip(roc.false_positive_rate, roc.true_positive_rate, cuts, strict=False):
-        yield {"method": method, "false_positive_rate": x, "true_positive_rate": y, "threshold": cut}
+    return content.records_of(method=method, **rates, threshold=roc.thresholds)

@@ -3,8 +3,9 @@
 All text here is plain and may hold users' names: each view makes it safe in its own way.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import ArrayLike
@@ -71,6 +72,12 @@ class RecordTable(Block):
 
 def csv_only(stem: str, records: Iterable[Record]) -> RecordTable:
     return RecordTable(records, (), csv=stem, terminal=False, page=False)
+
+
+def records_of(**columns: Any) -> Iterator[Record]:
+    """From arrays of one length, and single values that every line has."""
+    listed = (each.tolist() if hasattr(each, "tolist") else repeat(each) for each in columns.values())
+    return (dict(zip(columns, values, strict=True)) for values in zip(*listed, strict=False))
 
 
 def facts(values: Mapping[str, object], **options: Any) -> RecordTable:

@@ -25,7 +25,7 @@ def covariates(run: Run) -> Iterator[Block]:
         gain = Gain(result.ga.score.mean, result.baselines["covariates"].score.mean, lead.mean, lead.low, lead.high)
     if gain:
         adds = "add to" if (gain.low or 0) > 0 else "are not shown to add to"
-        interval = between(gain.low, gain.high, show) or "unknown"
+        interval = between((gain.low, gain.high), show) or "unknown"
         yield Paragraph(
             f"The other columns {adds} the covariates. Held-out {score_name(run.scoring)} is {show(gain.covariates)} "
             f"with the covariates alone and {show(gain.full)} with the full model: a gain of {show(gain.gain)} "

@@ -20,6 +20,9 @@ from gasvm_gpu.wording import counted
 
 _MOST_BARS, _MOST_WEIGHTS, _MOST_NAMES = 25, 200, 6
 _NOTABLE_IMPORTANCE = 0.05  # the least that fills a bar, so that the largest of some trifles does not look large
+_FRONT_COSTS = {"cost_limit": "Cost limit", "cost": "Cost"}
+_FRONT_SCORES: dict[str, tuple[str, Any]] = {"validated_score": ("Validated", "green"), "score": ("Held out", "blue")}
+_FRONT_SCORES["optimistic_score"] = "Search score (optimistic)", "grey"
 
 
 def chosen(run: Run) -> Iterator[Block]:
@@ -48,11 +51,9 @@ def chosen(run: Run) -> Iterator[Block]:
     key = "importance" if run.search and "importance" in has else "share"
     if bars := [row for row in rows if row[key] is not None][:_MOST_BARS]:
         x = Axis("Chosen by", "rate") if key == "share" else Axis("Fall in held-out score when shuffled")
-        y, lengths = Axis("", names=[row["feature"] for row in bars]), [row[key] for row in bars]
-        title = "Chosen columns" + f", the first {_MOST_BARS} of {whole(len(rows))}" * (len(rows) > _MOST_BARS)
-        yield Plot(
-            title, x, y, [Series(lengths, range(len(bars)), style="bars")], name="features", page=False, half=True
-        )
+        y, sizes = Axis("", names=[row["feature"] for row in bars]), [row[key] for row in bars]
+        title = "Chosen columns" + f", the first {_MOST_BARS}" * (len(rows) > _MOST_BARS)
+        yield Plot(title, x, y, [Series(sizes, range(len(bars)), style="bars")], "", "features", page=False, half=True)
 
 
 def _feature_records(run: Run) -> list[dict[str, Any]]:
@@ -83,9 +84,8 @@ def _how_many(run: Run) -> str:
         if stability is not None:
             text += f" Their stability is {stability:z.2f}: 1 if all folds choose alike, and about 0 at random."
     elif run.model:
-        text = (
-            f"The search chose {whole(len(run.model.selected))} of {counted(len(run.model.found.support), 'column')}."
-        )
+        support = run.model.found.support
+        text = f"The search chose {whole(support.sum())} of {counted(len(support), 'column')}."
     if (cost := cost_of(run)) is None:
         return text
     costs = run.provenance and run.provenance.settings["feature_costs"]
@@ -162,57 +162,33 @@ def weights(run: Run) -> Iterator[Block]:
 
 def front(run: Run) -> Iterator[Block]:
     """The best subset of each size or cost. The score that steered the search is shown only if there is no other."""
-    lines = _front_records(run)
-    if len(lines) < 2:
+    if len(lines := _front_records(run)) < 2:
         return
     has = {key for line in lines for key, value in line.items() if value is not None}
-    key, show = "cost" if "cost" in has else "n_features", score_format(run.scoring)
-    labels = {
-        score: label for score, label in (("validated_score", "Validated"), ("score", "Held out")) if score in has
-    }
-    labels = labels or {"optimistic_score": "Search score (optimistic)"}
-    columns = [
-        *(
-            Column.number(capitalised(each.replace("_", " ")), each, amount)
-            for each in ("cost_limit", "cost")
-            if each in has
-        ),
-        Column("Columns", lambda row: "* " * row.get("winner", 0) + f"{round(row['n_features'], 1):,g}"),
-        *(Column.spread(label, score, show) for score, label in labels.items()),
-    ]
-    rows, note = (
-        [line | {"validated_score_std": line.get("validated_error")} for line in lines],
-        "Each fold finds its own.",
-    )
+    key = "cost" if "cost" in has else "n_features"
+    scores = [score for score in ("validated_score", "score") if score in has] or ["optimistic_score"]
+    rows: list[dict[str, Any]] = [line | {"validated_score_std": line.get("validated_error")} for line in lines]
+    winner = next((index for index, row in enumerate(rows) if row.get("winner")), -1)
+    x = [row[key] for row in rows]
+    series = [Series(x, [row[score] for row in rows], *_FRONT_SCORES[score], "joined") for score in scores]
+    columns = [Column.number(label, each, amount) for each, label in _FRONT_COSTS.items() if each in has]
+    columns.append(Column("Columns", lambda row: "* " * row.get("winner", 0) + f"{round(row['n_features'], 1):,g}"))
+    columns += [Column.spread(_FRONT_SCORES[score][0], score, score_format(run.scoring)) for score in scores]
+    note = "Small gaps between lines are noise, and the best line is partly luck."
     if run.model:
-        places, subsets = _spectrum_places(run), [line["features"] for line in lines]
-        for row, before, now in zip(rows, [[], *subsets], subsets, strict=False):
-            row["change"] = _change(before, now, places)
-        columns.append(Column("Subset (+ and - change the line above)", itemgetter("change"), numeric=False))
-        note = f"* The winner. gasvm refit {'--cost' if key == 'cost' else '--size'} makes a model of any line."
-        lines = [line | {"features": "; ".join(line["features"])} for line in lines]
+        places = _spectrum_places(run)
+        for before, row, line in zip([{"features": []}, *rows], rows, lines, strict=False):
+            row["change"] = _change(before["features"], row["features"], places)
+            line["features"] = "; ".join(row["features"])
+        columns.append(Column("Subset, or its change", itemgetter("change"), numeric=False))
+        series[:0] = [Series([x[winner]], [rows[winner][scores[0]]], "The winner", "orange", "rings")] * (winner >= 0)
+        note = f"* The winner. {note} gasvm refit {'--cost' if key == 'cost' else '--size'} makes a model of any line."
     if run.provenance and run.provenance.n_rows > MOST_ROWS:
         note += f" Each subset was trained on, and measured on, at most {whole(MOST_ROWS)} rows."
-    series = [
-        Series(
-            [row[key] for row in rows],
-            [row[score] for row in rows],
-            label,
-            "blue" if score == "score" else "green",
-            "joined",
-        )
-        for score, label in labels.items()
-    ]
-    winner = next((index for index, row in enumerate(rows) if row.get("winner")), -1)
-    for row in rows[winner : winner + 1]:
-        series.insert(0, Series([row[key]], [row[next(iter(labels))]], "The winner", "orange", "rings"))
-    x = Axis("Cost") if key == "cost" else Axis("Columns", "ratio" if rows[-1][key] > 50 * rows[0][key] else "count")
+    axis = Axis("Cost") if key == "cost" else Axis("Columns", "ratio" if x[-1] > 50 * x[0] else "count")
     title = "The best subset at each cost" if key == "cost" else "The best subset of each size"
-    yield Plot(title, x, score_axis(run.scoring), series, name="front", half=not run.model)
-    note += " Small gaps between lines are noise, and the best line is partly luck."
-    yield RecordTable(
-        rows, columns, note=note, half=not run.model, limit=max(12, winner + 2) if run.provenance else 100
-    )
+    yield Plot(title, axis, score_axis(run.scoring), series, name="front", half=not run.model)
+    yield RecordTable(rows, columns, note=note, half=not run.model, limit=max(12, winner + 2) if run.search else 50)
     yield csv_only("front", lines)
 
 

@@ -59,8 +59,8 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def between(low: float | None, high: float | None, show: Format) -> str:
-    return "" if low is None else f"{show(low)} to {show(high)}"
+def between(ends: Sequence[float | None] | None, show: Format) -> str:
+    return f"{show(ends[0])} to {show(ends[1])}" if ends and ends[0] is not None else ""
 
 
 def spread(mean: float | None, std: float | None, show: Format) -> str:

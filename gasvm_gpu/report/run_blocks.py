@@ -21,6 +21,7 @@ _ENDINGS: dict[str, str] = {
     Stop.NO_GAIN: "until the validated score stopped rising",
     Stop.TIME: "until time ran out",
 }
+_LISTS = ("selected", "weights", "column_weights")  # among a model's figures; they have CSV files of their own
 
 
 def notices(run: Run) -> list[Block]:
@@ -40,11 +41,12 @@ def parameters(run: Run) -> Iterator[Block]:
     if model := run.model:
         found, kernel = model.found, model.machine.kernel
         gamma = found.gamma if "gamma" in kernel.uses else None
+        half = None if run.view else half_interval(model)
         numbers = {"C": found.C, "gamma": gamma, "epsilon": found.epsilon, "Threshold": model.threshold}
         values = {
             "Target": model.origin.target,
             "Classes": listed(model.classes.tolist(), 30) if model.kind.has_classes else None,
-            "90% interval": (half := half_interval(model)) and f"±{significant(half)} at a middling prediction",
+            "90% interval": f"±{significant(half)} at a middling prediction" if half else None,
             "Kernel": kernel.name,
             **{label: significant(value) for label, value in numbers.items() if value is not None},
             "Scaling": found.scaling,
@@ -101,8 +103,8 @@ def summary(run: Run) -> Iterator[Block]:
         record |= picked(result.ga.n_features, "mean std", "n_features_") | {"cost_mean": cost_of(run)}
         yield csv_only("summary", [record | picked(result, "stability") | warning])
     elif search := run.search:
-        record = {key: value for key, value in model_figures(search.model).items() if not key.endswith("weights")}
-        record |= {"n_features": len(record.pop("selected")), "optimistic_search_score": record.pop("search_score")}
+        record = {key: value for key, value in model_figures(search.model).items() if key not in _LISTS}
+        record |= {"n_features": len(search.selected), "optimistic_search_score": record.pop("search_score")}
         record |= {"cost": cost_of(run), "evaluations": search.found.evaluations, "search_rows": search.n_search_rows}
         yield csv_only("summary", [record | picked(search, "split") | warning])
 

@@ -8,18 +8,8 @@ from typing import Any
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import HeldOut
-from gasvm_gpu.report.content import (
-    COLOURS,
-    Axis,
-    Block,
-    Column,
-    Paragraph,
-    Plot,
-    Record,
-    RecordTable,
-    Series,
-    csv_only,
-)
+from gasvm_gpu.report import content
+from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
 from gasvm_gpu.report.feature_blocks import score_axis
 from gasvm_gpu.report.formats import between, capitalised, joined, name, p_value, score_name
 from gasvm_gpu.report.target_view import INTERVAL, ends
@@ -55,7 +45,7 @@ def differences(run: Run) -> Iterator[Block]:
     ]
     word, show, _ = run.view.measures[key := run.view.leading[-1]]
     means = {method: {x: each.mean_of(x) for x in (key, "n_features")} for method, each in result.methods.items()}
-    rows = [row | means[row["method"]] for row in records if row["measure"] == key]
+    rows: list[Record] = [row | means[row["method"]] for row in records if row["measure"] == key]
     findings: dict[str, list[str]] = {}
     for row in rows:
         clear = row["p"] is not None and row["p"] < SIGNIFICANCE
@@ -76,16 +66,14 @@ def differences(run: Run) -> Iterator[Block]:
     if len(result.folds) == 1:
         yield RecordTable(rows, columns, note="One fold gives no test of whether the methods differ.")
         return
-    columns += [
-        Column(INTERVAL, lambda row: between(row["low"], row["high"], signed)),
-        Column.number("p", "p", p_value),
-    ]
+    columns.append(Column(INTERVAL, lambda row: between((row["low"], row["high"]), signed)))
     note = (
         "Nadeau and Bengio's corrected t-test, not adjusted for the number of methods. Against the grid, Wilcoxon's p "
         f"is {p_value(result.wilcoxon_p)}{f' ({result.wilcoxon_note})' * bool(result.wilcoxon_note)}."
     )
     yield Paragraph(f"By {word}, the genetic search (GA) is {found}.")
-    yield from (RecordTable(rows, columns, note=note), csv_only("differences", records))
+    yield RecordTable(rows, [*columns, Column.number("p", "p", p_value)], note=note)
+    yield csv_only("differences", records)
 
 
 def repeats(run: Run) -> Iterator[Block]:
@@ -93,7 +81,7 @@ def repeats(run: Run) -> Iterator[Block]:
         return
     word, show, _ = run.view.measures[key := run.view.leading[-1]]
     means = [mean for mean in result.by_repeat["ga"][key] if mean is not None]
-    extremes = between(min(means, default=None), max(means, default=None), show)
+    extremes = between(means and [min(means), max(means)], show)
     yield Paragraph(f"Over {count} repeats on the same rows, with new folds and seeds, the GA's {word} is {extremes}.")
     lines = (
         {"method": method, "repeat": repeat + 1, **{measure: each[repeat] for measure, each in by_measure.items()}}
@@ -110,7 +98,7 @@ def folds(run: Run) -> Iterator[Block]:
     numbers = range(1, len(result.folds) + 1)
     series = [
         Series(numbers, result.figures(method, "score"), label, colour, "points" if method == "ga" else "rings")
-        for (method, label), colour in zip(_labels(result).items(), cycle(COLOURS), strict=False)
+        for (method, label), colour in zip(_labels(result).items(), cycle(content.COLOURS), strict=False)
     ]
     if len(numbers) > 1:
         title = f"{capitalised(score_name(run.scoring))} in each fold"
@@ -154,5 +142,4 @@ def _answers(where: dict[str, int], ours: HeldOut, others: dict[str, HeldOut]) -
     columns = {"row": ours.row_ids, **view.truth_column(ours.predictions), **view.answer_columns(ours.predictions)}
     for method, theirs in others.items():
         columns |= {f"{method}_{key}": values for key, values in view.answer_columns(theirs.predictions).items()}
-    for values in zip(*(column.tolist() for column in columns.values()), strict=True):
-        yield where | dict(zip(columns, values, strict=True))
+    return content.records_of(**where, **columns)

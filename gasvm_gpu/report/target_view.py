@@ -102,7 +102,7 @@ class TargetView(ABC):
         """What follows the headline: its interval, the guess, and any reason to distrust the model."""
         metrics, several = self.metrics, len(self.leading) > 1
         intervals = " and ".join(
-            between(*metrics.intervals[key], self.measures[key].show) + f" for {self.measures[key].word}" * several
+            between(metrics.intervals[key], self.measures[key].show) + f" for {self.measures[key].word}" * several
             for key in self.leading
             if key in metrics.intervals
         )
@@ -126,8 +126,9 @@ class TargetView(ABC):
             | {guessed: getattr(metrics.baseline, key, None), **self.context(key)}
             for key in self.measures
         }
-        lines = {each.word: records[key] | ends(metrics, key) | each._asdict() for key, each in self.measures.items()}
-        shown = [line for word, line in lines.items() if word not in (self.measures[key].word for key in self.leading)]
+        own, leading = self.measures.items(), [self.measures[key].word for key in self.leading]
+        lines = {each.word: records[key] | each._asdict() | {"ends": metrics.intervals.get(key)} for key, each in own}
+        shown = [line for word, line in lines.items() if word not in leading]
 
         def column(key: str, heading: str) -> Column:
             return Column(
@@ -136,14 +137,14 @@ class TargetView(ABC):
 
         results = [column(*each) for each in (headings or {"value": "Result"}).items()]
         columns = [Column("Measure", lambda row: capitalised(row["word"]), numeric=False), *results]
-        columns.insert(2, Column(INTERVAL, lambda row: between(row["low"], row["high"], row["show"])))
+        columns.insert(2, Column(INTERVAL, lambda row: between(row["ends"], row["show"])))
         if any(line[guessed] is not None for line in shown):
             columns.append(Column("Guessing", lambda row: "" if row[guessed] is None else row["show"](row[guessed])))
         if not headings:
             columns.append(Column.text("Meaning", "meaning", terminal=False))
         notes = [
             self.basis,
-            "Means over the folds. The GA's have a deviation, and an interval from all rows together." * bool(headings),
+            "Means over the folds; the genetic search's (GA) have a deviation and an interval." * bool(headings),
             f"{MISSING}: these rows cannot give it." * any(getattr(metrics, key) is None for key in self.measures),
             "Each figure weighs the rows; counts of rows do not." * metrics.weighted,
         ]

@@ -70,12 +70,11 @@ def reliability(predictions: Any, positive: int, units: NDArray[np.intp]) -> Rel
     hits, misses, unknown = odds[came_true], odds[~came_true], (None, None)
     mixed = len(hits) > 0 and len(misses) > 0
     overlap = mixed and hits.min() < misses.max() and misses.min() < hits.max()  # or the best slope is infinite
-    slope = _logistic(np.vstack([ones, odds]), 0, came_true, weights, units) if overlap else unknown
-    intercept = _logistic(ones, odds, came_true, weights, units) if mixed else unknown
+    slope, slope_ends = _logistic(np.vstack([ones, odds]), 0, came_true, weights, units) if overlap else unknown
+    intercept, ends = _logistic(ones, odds, came_true, weights, units) if mixed else unknown
     benefit = np.array([_net_benefit(each, came_true, weights) for each in (chance, ones[0])])
-    return Reliability(
-        brier, baseline, bins, int(np.count_nonzero(lost)), float(lost.mean()), *slope, *intercept, benefit
-    )
+    n_lost = int(np.count_nonzero(lost))
+    return Reliability(brier, baseline, bins, n_lost, float(lost.mean()), slope, slope_ends, intercept, ends, benefit)
 
 
 def _logistic(
@@ -87,7 +86,7 @@ def _logistic(
     model's own variance is taken.
     """
 
-    def loss(coefficients: Floats) -> tuple[float, Floats]:
+    def loss(coefficients: Floats) -> tuple[Any, Floats]:
         odds = coefficients @ inputs + offset
         return weights @ (np.logaddexp(0, odds) - outcome * odds), inputs @ (weights * (expit(odds) - outcome))
 

@@ -38,6 +38,9 @@ def test_a_searchs_figures_follow_from_its_predictions_and_no_name_runs_as_a_for
     assert tables["confusion"]["rows"].tolist() == metrics.confusion_matrix(truth, rows["prediction"]).ravel().tolist()
     chances = np.average(tables["calibration"]["predicted"], weights=tables["calibration"]["rows"])
     assert chances == pytest.approx(rows[f"probability_{LABELS[1]}"].mean())
+    acted = rows[f"probability_{LABELS[1]}"] >= 0.4
+    benefit = tables["decision_curve"].set_index("threshold")["net_benefit"][0.4]
+    assert benefit == pytest.approx((acted & positive).mean() - (acted & ~positive).mean() * 0.4 / 0.6)
     names = tables["features"]["feature"].tolist()
     assert "'=1+1" in names and "=1+1" not in names
 

@@ -2,6 +2,7 @@ import io
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from rich.cells import cell_len
 
@@ -13,7 +14,7 @@ from gasvm_gpu.targets.class_metrics import Predictions, measure
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.report.conftest import NAMES
-from tests.tables import named, planted, quick
+from tests.tables import named, planted, quick, with_holdout
 
 
 @pytest.fixture
@@ -83,3 +84,11 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped_and_a_long_table_is_c
 def test_a_score_that_is_the_auc_is_not_given_twice(shown):
     words = " ".join(shown(evaluate(quick(scoring="roc_auc"), *planted(), cv=2)).split())
     assert "AUC on held-out rows" in words and " AUC 0." not in words
+
+
+def test_neighbours_in_a_spectrum_are_shown_as_a_range(shown):
+    X, y = planted(n_columns=12)
+    table = pd.DataFrame(X, columns=[f"nm{400 + 10 * place}" for place in range(12)])
+    result = with_holdout(quick(bands=4, keep_features=["nm430"], max_features=3), table, y)
+    for text in (shown(result), shown(result.model)):
+        assert "nm430 to nm450" in text and "nm440" not in text
