@@ -41,6 +41,11 @@ class Problem:
         return self.n_classes * (self.n_classes - 1) // 2 if self.targets is None else 1
 
     @property
+    def largest_pair(self) -> int:
+        """The rows of the two largest classes."""
+        return int(np.sort(np.bincount(self.labels))[-2:].sum())
+
+    @property
     def dual(self) -> Dual:
         return Dual.of_classes(self.n_rows) if self.targets is None else Dual.of_targets(self.targets, self.censored)
 

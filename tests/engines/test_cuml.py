@@ -10,7 +10,6 @@ import pytest
 
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.cuda.device import cupy
-from gasvm_gpu.engines.cuda.program import Kernel
 from gasvm_gpu.engines.cuml import library
 from gasvm_gpu.engines.cuml import scorer as engine
 from gasvm_gpu.engines.cuml.library import require_cuml
@@ -114,13 +113,13 @@ def test_the_folds_of_one_candidate_are_in_flight_together_on_the_callers_device
     assert devices == [1, 1, 1]
 
 
-def test_each_stream_is_waited_for_before_another_reads_its_work(cuml_on_path, monkeypatch):
-    events, launch = [], Kernel.launch
+def test_each_stream_is_waited_for_before_another_reads_its_work(before_fit, monkeypatch):
+    events = []
 
     def record(event):
         events.append((threading.current_thread(), event))
 
-    monkeypatch.setattr(Kernel, "launch", lambda kernel, *given: (record(kernel.raw.name), launch(kernel, *given)))
+    before_fit(lambda svc, X: record("fit"))
     monkeypatch.setattr(cupy().cuda.Stream, "synchronize", lambda stream: record("wait"))
     problem = make_problem()
     scorer_of(problem, 2).score(CANDIDATES, make_task(problem))

@@ -7,11 +7,10 @@ import pytest
 from gasvm_gpu.engines.cuda import islands, solver
 from gasvm_gpu.engines.cuda.program import KERNELS
 from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS, Variant, static_shared_bytes
-from gasvm_gpu.engines.cuml import scorer as cuml
 from tests.emulator.fixtures import skip_outside_ci
 from tests.emulator.nvrtc import ARCHITECTURES, CompileError, compile_for, is_installed
 
-PROGRAMS = (islands.PROGRAM, solver.PROGRAM, *(variant.program for variant in VARIANTS), *cuml.PROGRAMS.values())
+PROGRAMS = (islands.PROGRAM, solver.PROGRAM, *(variant.program for variant in VARIANTS))
 
 CROWDED = """
 extern "C" __global__ void __launch_bounds__(1024, 1) crowded(double* values, int rounds) {
