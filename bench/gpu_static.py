@@ -31,13 +31,14 @@ def count_work(workload: Workload) -> Entry:
     assert scores.predictions is not None and scores.converged.all()
     agreement = check(workload, scores.predictions, run_loop(workload))
     sizes = {"chromosomes": len(workload.candidates), "fits": workload.n_fits, "threads": threads}
-    return sizes | asdict(scorer.tally) | asdict(card.counters) | {"agreement": asdict(agreement)}
+    work = {name: int(scorer.tally[name]) for name in ("fits", "smo_steps", "newton_steps", "kernel_rows")}
+    return sizes | work | asdict(card.counters) | {"agreement": asdict(agreement)}
 
 
 def compiled_size(n_rows: int, architecture: int) -> Entry:
     threads, block_kib, all_kib = _MULTIPROCESSORS[architecture]
     limits = Limits(architecture, 1, block_kib << 10, all_kib << 10, 2)
-    block = Block.of(TUNING, limits, 20, n_rows, n_rows)
+    block = Block(TUNING, limits, 20, n_rows, n_rows)
     usage = compile_for(block.variant.program.source(), architecture).kernels["solve"]
     return asdict(usage) | {
         "threads": block.tier.threads,

@@ -1,5 +1,5 @@
 // A `Job` on the device: its problem, folds and candidates, and where its results go.
-// gasvm_gpu/engines/cuda/jobs.py and solver.py fill these structs.
+// gasvm_gpu/engines/cuda/jobs.py and scorer.py fill these structs, and transfer.py reads their layout from here.
 //
 // A place is a row's position here. With more than two classes the rows are sorted by class, so that a pair of classes
 // is two runs of places. Otherwise they are one run in their own order, and a held-out label decides nothing. Each run

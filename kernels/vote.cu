@@ -45,12 +45,10 @@ __device__ inline void weigh_confusion(const Job& job, long long candidate) {
     }
 }
 
-// Adds up the lanes' parts of a split's two sums.
-__device__ inline void store_sums(const Job& job, long long candidate, int split, double first, double second) {
-    first = over_warp(first, Add());
-    second = over_warp(second, Add());
-    double* sums = job.results.errors + 2 * (candidate * job.splits.n_splits + split);
-    if (warp_lane() < 2) sums[warp_lane()] = warp_lane() ? second : first;
+// Of the threads that know a split's two sums, those of rank 0 and 1 write them.
+__device__ inline void store_sums(const Job& job, long long candidate, int split, int rank, double first,
+                                  double second) {
+    if (rank < 2) job.results.errors[2 * (candidate * job.splits.n_splits + split) + rank] = rank ? second : first;
 }
 
 // A warp owns one split at a time, and adds in a fixed order.
@@ -66,18 +64,20 @@ __device__ inline void sum_errors(const Job& job, long long candidate) {
             squared = fma(weighted, size, squared);
             absolute += weighted;
         }
-        store_sums(job, candidate, split, squared, absolute);
+        squared = over_warp(squared, Add());
+        store_sums(job, candidate, split, warp_lane(), squared, over_warp(absolute, Add()));
     }
 }
 
-// The twin of `counted_pairs` in gasvm_gpu/core/concordance.py. A warp owns one split at a time.
+// The twin of `counted_pairs` in gasvm_gpu/core/concordance.py. The work grows with the square of a split, and cannot
+// pause, so a block of BLOCK_THREADS shares each split: a warp owns one earlier row at a time.
 __device__ inline void count_pairs(const Job& job, long long candidate) {
     const Splits& splits = job.splits;
     const double* predicted = job.results.decisions + candidate * splits.n_slots;
-    for (int split = threadIdx.x / WARP_LANES; split < splits.n_splits; split += blockDim.x / WARP_LANES) {
+    for (int split = 0; split < splits.n_splits; ++split) {
         const int begin = splits.first_slot[split], end = splits.first_slot[split + 1];
         double concordant = 0, comparable = 0;
-        for (int first = begin; first < end; ++first) {
+        for (int first = begin + threadIdx.x / WARP_LANES; first < end; first += BLOCK_WARPS) {
             if (job.rows.censored[splits.slot_place[first]]) continue;
             const double time = -job.rows.linear[splits.slot_place[first]];
             for (int later = begin + warp_lane(); later < end; later += WARP_LANES) {
@@ -89,11 +89,12 @@ __device__ inline void count_pairs(const Job& job, long long candidate) {
                 comparable += weight;
             }
         }
-        store_sums(job, candidate, split, concordant, comparable);
+        concordant = over_block(concordant, Add());
+        store_sums(job, candidate, split, threadIdx.x, concordant, over_block(comparable, Add()));
     }
 }
 
-// A block owns one candidate.
+// A block owns one candidate. It has BLOCK_THREADS threads if any job is censored; their number changes no other sum.
 extern "C" __global__ void judge(const Job* jobs, int n_jobs) {
     const Job& job = owner_of(blockIdx.x, jobs, n_jobs, &Job::first_candidate);
     const int candidate = blockIdx.x - job.first_candidate;

@@ -117,7 +117,7 @@ class FormulaScorer:
 
     def score_job(self, job, poll):
         candidates, task = job.candidates, job.task
-        scores = Scores.blank(len(candidates), job.problem, task.folds, False, False)
+        scores = replace(job, task=Task(task.folds)).blank_scores()
         worth = np.cos(np.arange(candidates.masks.shape[1]) * 1.3)
         luck = np.sin(np.log(candidates.C) + np.log(candidates.gamma) * task.folds.slot_row[:5].sum())
         hits = np.round(500 + 400 * np.tanh(candidates.masks @ worth / 4) + 30 * luck)

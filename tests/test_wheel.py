@@ -31,7 +31,7 @@ def test_the_wheel_holds_every_file_and_runs_a_search_outside_the_checkout(insta
         assert [path for path in files if not (installed / home / path.relative_to(ROOT / folder)).exists()] == []
 
     program = (
-        "import sys; from gasvm_gpu.engines.cuda.program import KERNELS; print(KERNELS, file=sys.stderr);"
+        "import sys; from gasvm_gpu.engines.cuda.device import KERNELS; print(KERNELS, file=sys.stderr);"
         "from gasvm_gpu.cli import main; main()"
     )
     search = ["search", "--example", "iris", "--engine", "sklearn", "--population", "4", "--generations", "1", "--json"]

@@ -32,9 +32,6 @@ class Field:
         """The lowest and the highest value."""
         return self.decode(np.array([0, 1], np.uint64), 1)
 
-    def clip(self, value: float) -> float:
-        return float(np.clip(value, *self.ends))
-
 
 @dataclass(frozen=True, eq=False)
 class Genes:
@@ -114,12 +111,8 @@ class Layout:
             for field, start in zip(self.fields, range(0, self.mask_start, length), strict=True)
         )
         if self.relative_gamma:
-            gamma = gamma / self.sum_selected(self.genes.variances, population)
+            gamma = gamma / sum_selected(self.genes.variances, masks)
         return Candidates(C, gamma, masks, *epsilon)
-
-    def sum_selected(self, values: NDArray[np.float64], population: Population) -> NDArray[np.float64]:
-        rows, genes = self.genes_on(population)
-        return np.bincount(rows, values[genes], len(population)).astype(np.float64)
 
 
 def _unpacked(population: Population, n_bits: int) -> Bits:

@@ -45,10 +45,6 @@ class CountMetric:
     average: Average = Average.POSITIVE
     positive: int = 1
 
-    def reads(self, folds: Folds) -> tuple[bool, bool]:
-        """Slots with weights need the predictions, since the engines count in integers."""
-        return folds.slot_weight is not None, False
-
     def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         if folds.slot_weight is None:
             return self.of_counts(scores.confusion.sum(axis=1))
@@ -102,9 +98,6 @@ class ErrorMetric:
 
     measure: ErrorMeasure
 
-    def reads(self, folds: Folds) -> tuple[bool, bool]:
-        return False, False
-
     def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         assert scores.errors is not None
         squared, absolute = (np.fmin(_added(scores.errors[..., kind]), WORST_ERROR) for kind in (0, 1))
@@ -133,15 +126,11 @@ class RowMetric:
     function: Callable[[Scores, Folds], Floats]
     needs_decisions: bool
 
-    def reads(self, folds: Folds) -> tuple[bool, bool]:
-        return True, self.needs_decisions
-
     def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         return self.function(scores, folds)
 
 
-# `reads` says whether it needs each slot's prediction, and its decision values. `of` gives a score for each candidate.
-Metric: TypeAlias = CountMetric | ErrorMetric | RowMetric
+Metric: TypeAlias = CountMetric | ErrorMetric | RowMetric  # `of` gives a score for each candidate
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What a scorer is given, and what it returns."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.svm.dual import Dual
 from gasvm_gpu.svm.kernels import Kernel
+
+_BY_SPLIT, _BY_SLOT = ("confusion", "errors"), ("predictions", "decisions")  # what the second axis of `Scores` is
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +87,34 @@ class Folds:
     def n_slots(self) -> int:
         return len(self.slot_row)
 
+    @property
+    def slot_split(self) -> NDArray[np.intp]:
+        return np.repeat(np.arange(self.n_splits), np.diff(self.first_slot))
+
     def slots(self, split: int) -> slice:
         return slice(int(self.first_slot[split]), int(self.first_slot[split + 1]))
+
+    def some_splits(self, splits: Sequence[int]) -> "Folds":
+        """`splits` are rising."""
+        return self._keeping(np.isin(self.slot_split, splits), self.weights)
+
+    def within(self, rows: NDArray[np.bool_]) -> "Folds | None":
+        """The same splits among only these rows, less those that are left with an empty side. None if all are."""
+        weights = self.weights * rows
+        kept = rows[self.slot_row] & (weights.max(axis=1) > 0)[self.slot_split]
+        return self._keeping(kept, weights) if kept.any() else None
+
+    def _keeping(self, slots: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Folds":
+        counts = np.bincount(self.slot_split[slots], minlength=self.n_splits)
+        first_slot = np.cumsum([0, *counts[counts > 0]], dtype=np.int32)
+        slot_weight = None if self.slot_weight is None else self.slot_weight[slots]
+        return Folds(weights[counts > 0], self.slot_row[slots], first_slot, slot_weight)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Folds"]) -> Self:
+        held_out = [part.slot_row[part.slots(split)] for part in parts for split in range(part.n_splits)]
+        slot_weight = None if parts[0].slot_weight is None else np.concatenate([part.score_weights for part in parts])
+        return replace(cls.of(np.concatenate([part.weights for part in parts]), held_out), slot_weight=slot_weight)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,27 +173,22 @@ class Scores:
     coefficients: NDArray[np.float64] | None = None  # (candidates, splits, max(1, classes - 1), rows)
     biases: NDArray[np.float64] | None = None  # (candidates, splits, pairs)
 
-    @classmethod
-    def blank(cls, count: int, problem: Problem, folds: Folds, predictions: bool, decisions: bool) -> Self:
-        """Ready to be filled: nothing counted, nothing failed, and a value never written stands out."""
-        targets = problem.targets
-        return cls(
-            np.zeros((count, folds.n_splits, problem.n_classes, problem.n_classes), np.int32),
-            np.ones(count, np.bool_),
-            np.zeros(count, np.int64),
-            np.full((count, folds.n_slots), -1, np.int32) if predictions and targets is None else None,
-            np.full((count, folds.n_slots, problem.n_pairs), np.nan) if decisions else None,
-            None if targets is None else np.full((count, folds.n_splits, 2), np.nan),
-        )
-
     def part(self, which: slice | NDArray[np.bool_]) -> Self:
-        arrays = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(None if array is None else array[which] for array in arrays))  # type: ignore[arg-type]
+        return replace(self, **{name: array[which] for name, array in vars(self).items() if array is not None})
 
-    @classmethod
-    def joined(cls, parts: Iterable["Scores"]) -> Self:
-        columns = zip(*([getattr(part, field.name) for field in fields(cls)] for part in parts), strict=True)
-        return cls(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in columns))  # type: ignore[arg-type]
+    def on_splits(self, folds: Folds, splits: Sequence[int]) -> Self:
+        """From those on `folds` to those on `folds.some_splits(splits)`."""
+        kept = dict.fromkeys(_BY_SPLIT, splits) | dict.fromkeys(_BY_SLOT, np.isin(folds.slot_split, splits))
+        arrays = ((name, getattr(self, name)) for name in kept)
+        return replace(self, **{name: array[:, kept[name]] for name, array in arrays if array is not None})
+
+    @staticmethod
+    def joined(parts: Iterable["Scores"], by_split: bool = False) -> "Scores":
+        """Of several runs of candidates, or `by_split` of the same candidates on the parts of `Folds.joined`."""
+        parts = list(parts)
+        names = _BY_SPLIT + _BY_SLOT if by_split else vars(parts[0])
+        given = {name: [getattr(part, name) for part in parts] for name in names if getattr(parts[0], name) is not None}
+        return replace(parts[0], **{name: np.concatenate(arrays, int(by_split)) for name, arrays in given.items()})
 
 
 def target_spread(targets: NDArray[np.float64], folds: Folds) -> float:

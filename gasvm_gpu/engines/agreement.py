@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, Self
 
@@ -12,11 +13,11 @@ from gasvm_gpu.core.chromosome import Field, Genes, Layout
 from gasvm_gpu.core.fitness import CountMetric, Floats, Measure, Objective
 from gasvm_gpu.core.folds import dealt_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.generation import bred
 from gasvm_gpu.engines.protocols import Job, Plan, Poll, Scorer, Task, ignore
-from gasvm_gpu.engines.requests import Evolve, Request, or_raise
+from gasvm_gpu.engines.protocols import Evolve, Request, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
@@ -75,11 +76,8 @@ class Trial:
 
 def trial(engine: Engine, only: Hashable = None) -> Trial:
     """The worst outcome among the variants of the engine's solver, or that of one."""
-    outcomes = [
-        _trial(replace(engine, scorer=scorer), f"with {variant}, ")
-        for variant, scorer in engine.variants.items()
-        if only in (None, variant)
-    ]
+    variants = [only] if only else engine.variants
+    outcomes = [_trial(replace(engine, scorer=partial(engine.scorer, variant=v)), f"with {v}, ") for v in variants]
     return min(outcomes or [_trial(engine)], key=lambda outcome: (not outcome.fault, outcome.agreement.overall))
 
 
@@ -111,23 +109,23 @@ def _trial(engine: Engine, prefix: str = "") -> Trial:
     score = plan.objective.metric.of(expected, problem, folds)
     fitness = plan.objective.fitness(score, job.candidates.masks.sum(axis=1))
     name = "the NumPy solver" if is_svc else "scikit-learn"
+    kernels = [each for each in (Kernel("poly", 2, 1.0), Kernel("laplace")) if each.in_libsvm or engine.name != "cuml"]
     if not agreement.holds:  # first, since an engine that is wrong already may take minutes over a regression
         fault = f"its predictions equal {name}'s on only {agreement.overall:.1%} of rows"
     elif not np.allclose(ours[first].fitness, fitness, rtol=0, atol=1 - LEAST_FOR_ONE):
         fault = f"its fitness differs from that of {name}'s predictions"
-    elif not _same_regression(engine, reference, problem, folds):
-        fault = f"its regression with a polynomial kernel differs from {name}'s"
+    elif wrong := [kernel.name for kernel in kernels if not _same_regression(engine, reference, job, kernel)]:
+        fault = f"its regression with the {wrong[0]} kernel differs from {name}'s"
     else:
         fault = "" if same_children else "its genetic operators differ from NumPy's"
     return Trial(agreement, name, prefix + fault if fault else None)
 
 
-def _same_regression(engine: Engine, reference: Scorer, problem: Problem, folds: Folds) -> bool:
-    targets, kernel = np.sin(4.0 * problem.matrix.sum(axis=1, dtype=np.float64)), Kernel("poly", 2, 1.0)
+def _same_regression(engine: Engine, reference: Scorer, job: Job, kernel: Kernel) -> bool:
+    problem, targets = job.problem, np.sin(4.0 * job.problem.matrix.sum(axis=1, dtype=np.float64))
     problem = Problem(problem.matrix, np.zeros_like(problem.labels), 1, problem.column_gene, kernel, targets)
     masks = np.ones((2, len(problem.column_gene)), np.bool_)
-    candidates = Candidates(np.array([1.0, 8.0]), np.ones(2), masks, np.array([0.2, 0.05]))
-    job = Job(problem, candidates, Task(folds))
+    job = Job(problem, Candidates(np.array([1.0, 8.0]), np.ones(2), masks, np.array([0.2, 0.05])), Task(job.task.folds))
     ours, theirs = _answer(engine, job).errors, reference.score([job])[0].errors
     return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0.01)
 

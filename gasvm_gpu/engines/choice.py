@@ -1,6 +1,7 @@
 """Which engine runs: the one named or the fastest that works, here or on a Dask cluster."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -10,6 +11,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.local import local_engine
 from gasvm_gpu.errors import EngineUnavailableError, Notices
+from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.wording import counted
 
 
@@ -31,6 +33,9 @@ def choose_engine(
 
 
 def engine_for(settings: Settings, notices: Notices, problem: Problem | None = None, batch_size: int = 1) -> Engine:
+    """cuML has no Laplace kernel. If the user names it, even among others, `auto` chooses for that kernel."""
+    if problem and settings.kernel != "auto" and "laplace" in settings.kernel_names:
+        problem = replace(problem, kernel=Kernel("laplace"))
     return choose_engine(settings.engine, settings.n_jobs, settings.scheduler, problem, batch_size, notices)
 
 

@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import blake2b
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core import operators
-from gasvm_gpu.core.chromosome import Population
+from gasvm_gpu.core.chromosome import Bits, Population, sum_selected
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates
-from gasvm_gpu.engines.protocols import Task
-from gasvm_gpu.engines.requests import Evolve, Snapshot, Summary
+from gasvm_gpu.engines.protocols import Evolve, Evolved, Snapshot, Summary
 
 _OUTCOME = np.dtype([("fitness", np.float64), ("score", np.float64), ("converged", np.bool_)])
 
@@ -57,18 +56,6 @@ def _parents(request: Evolve) -> Snapshot:
     return request.parents if isinstance(request.parents, Snapshot) else request.parents.snapshot()
 
 
-@dataclass(frozen=True, eq=False)
-class HostEvolved:
-    summary: Summary
-    n_fitted: int
-    tasks: Sequence[Task]
-    population: Population  # (islands, size, words)
-    outcomes: NDArray[np.void]  # (islands, size)
-
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.population, self.outcomes["fitness"].copy())
-
-
 class Generation:
     """One search's chromosomes while they are scored. They are numbered island after island, and then the parents."""
 
@@ -77,10 +64,10 @@ class Generation:
         n_islands, size, n_words = population.shape
         self._chromosomes = population.reshape(-1, n_words)
         keys, self._outcomes = _keys(population, range(n_islands)), np.zeros(n_islands * size, _OUTCOME)
-        if isinstance(parents := request.parents, HostEvolved):
-            kept = np.flatnonzero([now is before for now, before in zip(request.tasks, parents.tasks, strict=True)])
-            keys += _keys(parents.population, kept.tolist())
-            self._outcomes = np.concatenate([self._outcomes, parents.outcomes[kept].ravel()])
+        if isinstance(request.parents, Evolved):
+            (parents, outcomes), kept = request.parents.chromosomes, np.flatnonzero(request.keeps_scores)
+            keys += _keys(parents, kept.tolist())
+            self._outcomes = np.concatenate([self._outcomes, outcomes[kept].ravel()])
         last_equal = dict(zip(keys, range(len(keys)), strict=True))
         self._source = np.array([last_equal[key] for key in keys[: n_islands * size]])
         is_new = (self._source == np.arange(n_islands * size)).reshape(n_islands, size)
@@ -90,13 +77,12 @@ class Generation:
     def candidates(self, numbers: NDArray[np.intp]) -> Candidates:
         return self.request.plan.layout.decode(self._chromosomes[numbers])
 
-    def record(self, numbers: NDArray[np.intp], score: Floats, converged: NDArray[np.bool_]) -> None:
+    def record(self, numbers: NDArray[np.intp], masks: Bits, score: Floats, converged: NDArray[np.bool_]) -> None:
         plan, outcomes = self.request.plan, self._outcomes
-        cost = plan.layout.sum_selected(plan.layout.genes.prices, self._chromosomes[numbers])
-        outcomes["fitness"][numbers] = plan.objective.fitness(score, cost)
+        outcomes["fitness"][numbers] = plan.objective.fitness(score, sum_selected(plan.layout.genes.prices, masks))
         outcomes["score"][numbers], outcomes["converged"][numbers] = score, converged
 
-    def evolved(self) -> HostEvolved:
+    def evolved(self) -> Evolved:
         """Once every unscored chromosome is recorded."""
         outcomes, population = self._outcomes[self._source], self._population
         best = int(outcomes["fitness"].argmax())
@@ -107,8 +93,9 @@ class Generation:
             mean_fitness=float(outcomes["fitness"].mean()),
             n_unconverged=int(np.count_nonzero(~outcomes["converged"])),
         )
-        n_fitted, tasks = sum(map(len, self.unscored)), tuple(self.request.tasks)
-        return HostEvolved(summary, n_fitted, tasks, population, outcomes.reshape(population.shape[:2]))
+        outcomes, n_fitted = outcomes.reshape(population.shape[:2]), sum(map(len, self.unscored))
+        snapshot = Snapshot(population, outcomes["fitness"].copy())
+        return Evolved(summary, n_fitted, tuple(self.request.tasks), (population, outcomes), lambda: snapshot)
 
 
 def _keys(population: Population, islands: Iterable[int]) -> list[tuple[int, bytes]]:

@@ -1,17 +1,18 @@
 """The engines of this machine, and which of them `auto` takes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache, partial
 
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import ENGINE_NAMES
 from gasvm_gpu.engines.agreement import trial
-from gasvm_gpu.engines.cuda.device import has_driver
+from gasvm_gpu.engines.cuda import device
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.race import faster_rival, may_suit_cuml
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices
+from gasvm_gpu.wording import counted
 
 _NO_GPU = "no NVIDIA GPU was found"
 
@@ -26,22 +27,18 @@ def local_engine(
 ) -> Engine:
     """`kernel_bytes` bounds the kernel values that a scorer keeps on the host."""
     n_threads = thread_count(n_jobs)
-    threads = f"{n_threads} thread{'s' * (n_threads > 1)}"
+    threads = counted(n_threads, "thread")
     match name:
         case "auto":
-            name, reason = _fastest(n_jobs, problem, batch_size, notices or Notices())
-            engine = local_engine(name, n_jobs, kernel_bytes=kernel_bytes)
-            scorer = partial(engine.scorer, check=_require_sound) if engine.variants else engine.scorer
-            return replace(engine, detail=f"{engine.detail}; chosen because {reason}", scorer=scorer)
+            named = partial(local_engine, n_jobs=n_jobs, kernel_bytes=kernel_bytes)
+            engine, reason = _fastest(named, problem, batch_size, notices or Notices())
+            return replace(engine, detail=f"{engine.detail}; chosen because {reason}")
         case "cuda":
-            from gasvm_gpu.engines.cuda.device import require_gpu
-
-            card = require_gpu()
-            from gasvm_gpu.engines.cuda.scorer import CudaScorer, DevicePopulations
+            from gasvm_gpu.engines.cuda.islands import DeviceEvaluator
+            from gasvm_gpu.engines.cuda.scorer import CudaScorer
             from gasvm_gpu.engines.cuda.workspace import VARIANTS
 
-            variants = {variant: partial(CudaScorer, variant=variant) for variant in VARIANTS}
-            return Engine(name, card, partial(CudaScorer, n_threads=n_threads), DevicePopulations, variants)
+            return Engine(name, device.require_gpu(), partial(CudaScorer, n_threads=n_threads), DeviceEvaluator, VARIANTS)
         case "cuml":
             from gasvm_gpu.engines.cuml.library import require_cuml
             from gasvm_gpu.engines.cuml.scorer import CumlScorer
@@ -58,33 +55,28 @@ def local_engine(
     raise InputError(f"there is no engine {name!r}; choose from auto, {', '.join(ENGINE_NAMES)}")
 
 
-def _fastest(n_jobs: int | None, problem: Problem | None, batch_size: int, notices: Notices) -> tuple[str, str]:
-    """An engine's name, and why it was chosen."""
+def _fastest(
+    named: Callable[[str], Engine], problem: Problem | None, batch_size: int, notices: Notices
+) -> tuple[Engine, str]:
+    """An engine, and why it was chosen."""
     obstacle = _gpu_obstacle("cuda")
     if obstacle == _NO_GPU:
-        return "cpu", _NO_GPU
-    with_cuml = problem is not None and may_suit_cuml(problem) and _gpu_obstacle("cuml") is None
-    if problem is not None and not obstacle:
-        obstacle = _obstacle_for(problem)
-    if obstacle and with_cuml:
-        notices.add(f"cuda is passed over for cuml: {obstacle}")
-        return "cuml", "cuda could not be used"
+        return named("cpu"), _NO_GPU
+    rival = "cuml" if problem and may_suit_cuml(problem) and not _gpu_obstacle("cuml") else "cpu"
+    if not obstacle:
+        cuda = named("cuda")
+        cuda = replace(cuda, scorer=partial(cuda.scorer, check=_require_sound))
+        try:
+            if problem:
+                cuda.prepare(problem)
+        except Exception as error:  # the table's size, or a fault in the solver that it needs
+            obstacle = str(error)
     if obstacle:
-        notices.add(f"the GPU is passed over for the CPU: {obstacle}")
-        return "cpu", "the GPU could not be used"
-    if problem is not None:
-        cuda, rival = (local_engine(name, n_jobs) for name in ("cuda", "cuml" if with_cuml else "cpu"))
-        if faster_rival(problem, batch_size, cuda, rival):
-            return rival.name, "it was faster than cuda in a trial on a table of this size"
-    return "cuda", "it passed a check against the CPU"
-
-
-def _obstacle_for(problem: Problem) -> str | None:
-    """Why `cuda` cannot take this problem: its size, or a fault in the solver that it needs."""
-    try:
-        return _gpu_obstacle("cuda", local_engine("cuda").scorer().prepare(problem).block.variant)  # type: ignore[attr-defined]
-    except Exception as error:  # drivers and compilers fail in ways of their own
-        return str(error)
+        notices.add(f"the engine cuda is passed over for {rival}: {obstacle}")
+        return named(rival), "cuda could not be used"
+    if problem and faster_rival(problem, batch_size, cuda, named(rival)):
+        return named(rival), "it was faster than cuda in a trial on a table of this size"
+    return cuda, "it passed a check against the CPU"
 
 
 def _require_sound(variant: Hashable) -> None:
@@ -100,9 +92,9 @@ def _gpu_obstacle(name: str, variant: Hashable = None) -> str | None:
     try:
         engine = local_engine(name)
         if variant is None and engine.variants:
-            return _gpu_obstacle(name, next(iter(engine.variants)))
+            return _gpu_obstacle(name, engine.variants[0])
         return trial(engine, variant).fault
     except EngineUnavailableError as error:
-        return str(error) if engine or has_driver() else _NO_GPU
+        return str(error) if engine or device.has_driver() else _NO_GPU
     except Exception as error:  # drivers and compilers fail in ways of their own
         return f"{type(error).__name__}: {error}"

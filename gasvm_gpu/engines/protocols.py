@@ -1,14 +1,15 @@
-"""What a scorer is asked to do, and the plan that a search breeds by."""
+"""What a search asks of an engine, and what it gets back: `Scores` for a `Job`, and `Evolved` for an `Evolve`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gasvm_gpu.core.chromosome import Layout
+from gasvm_gpu.core.chromosome import Layout, Population
 from gasvm_gpu.core.concordance import counted_pairs
-from gasvm_gpu.core.fitness import Floats, Metric, Objective
+from gasvm_gpu.core.fitness import Floats, Metric, Objective, RowMetric
 from gasvm_gpu.core.operators import Breeding
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, summed_errors
 from gasvm_gpu.engines.fast_solver import LOOSE_TOL
@@ -53,8 +54,9 @@ class Task:
         return self.max_iter is None and self.tol < LOOSE_TOL and not (self.keep_decisions or self.keep_coefficients)
 
     def for_metric(self, metric: Metric) -> "Task":
-        """The same, but keeping all that `metric.of` reads."""
-        predictions, decisions = metric.reads(self.folds)
+        """The same, but keeping all that `metric.of` reads. Engines count in integers, so weights need predictions."""
+        predictions = isinstance(metric, RowMetric) or self.folds.slot_weight is not None
+        decisions = isinstance(metric, RowMetric) and metric.needs_decisions
         return replace(self, keep_predictions=predictions, keep_decisions=decisions)
 
 
@@ -80,12 +82,19 @@ class Job:
         return len(self.candidates) * self.fits_per_candidate
 
     def blank_scores(self) -> Scores:
-        problem, task, shape = self.problem, self.task, (len(self.candidates), self.task.folds.n_splits)
-        scores = Scores.blank(shape[0], problem, task.folds, task.keep_predictions, task.keep_decisions)
-        if not task.keep_coefficients:
-            return scores
-        coefficients = np.zeros((*shape, max(1, problem.n_classes - 1), problem.n_rows))
-        return replace(scores, coefficients=coefficients, biases=np.zeros((*shape, problem.n_pairs)))
+        """Ready to be filled: nothing counted, nothing failed, and a value never written stands out."""
+        problem, task, count, classifies = self.problem, self.task, len(self.candidates), self.problem.targets is None
+        splits, slots, n_classes = (count, task.folds.n_splits), (count, task.folds.n_slots), problem.n_classes
+        return Scores(
+            confusion=np.zeros((*splits, n_classes, n_classes), np.int32),
+            converged=np.ones(count, np.bool_),
+            n_iter=np.zeros(count, np.int64),
+            predictions=np.full(slots, -1, np.int32) if task.keep_predictions and classifies else None,
+            decisions=np.full((*slots, problem.n_pairs), np.nan) if task.keep_decisions else None,
+            errors=None if classifies else np.full((*splits, 2), np.nan),
+            coefficients=np.zeros((*splits, max(1, n_classes - 1), problem.n_rows)) if task.keep_coefficients else None,
+            biases=np.zeros((*splits, problem.n_pairs)) if task.keep_coefficients else None,
+        )
 
     def scores_of(self, decisions: Floats) -> Scores:
         """All that follows from the decision values, (candidates, slots, pairs)."""
@@ -96,8 +105,7 @@ class Job:
             scores = replace(scores, errors=summed_errors(decisions[..., 0], problem.targets, folds))
         else:
             predictions = count_votes(decisions, problem.n_classes).argmax(axis=2).astype(np.int32)
-            slot_split = np.repeat(np.arange(folds.n_splits), np.diff(folds.first_slot))
-            cells = np.arange(len(decisions))[:, None], slot_split, problem.labels[folds.slot_row], predictions
+            cells = np.arange(len(decisions))[:, None], folds.slot_split, problem.labels[folds.slot_row], predictions
             np.add.at(scores.confusion, cells, 1)
             scores = replace(scores, predictions=predictions if self.task.keep_predictions else None)
         return replace(scores, decisions=decisions if self.task.keep_decisions else None)
@@ -120,3 +128,79 @@ class Plan:
     breeding: Breeding
     objective: Objective
     seed: int  # below 2^64
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Of a scored generation, over all of its islands."""
+
+    best: Population  # (1, words): the fittest chromosome, the earlier one on a tie
+    best_fitness: float
+    best_score: float
+    mean_fitness: float
+    n_unconverged: int  # chromosomes, fitted now or earlier, with a fit that reached the step limit
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A scored generation, on the host."""
+
+    population: Population  # (islands, size, words)
+    fitness: Floats  # (islands, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Evolved:
+    """A scored generation. It stays where the engine scores it, and only that engine takes it as `parents`."""
+
+    summary: Summary
+    n_fitted: int  # chromosomes: repeats, and copies of a parent that kept its score, do not count
+    tasks: tuple[Task, ...]
+    chromosomes: Any  # with their scores, in the engine's own form
+    snapshot: Callable[[], Snapshot]
+
+
+@dataclass(frozen=True, eq=False)
+class Evolve:
+    """One generation of all the islands of one search: breed it, score it and sum it up."""
+
+    problem: Problem
+    plan: Plan
+    tasks: Sequence[Task]  # for each island, its inner folds and tol. The evaluator adds what the metric reads
+    number: int  # generation 0 is drawn, and later ones are bred from `parents`
+    parents: Evolved | Snapshot | None = None  # a `Snapshot` when a search resumes
+    # (islands, kinds, genes): each gene's chance in generation 0, the kinds taking turns. None is the plan's.
+    density: Floats | None = None
+
+    @property
+    def densities(self) -> Floats:
+        """(islands, kinds, genes), whether or not `density` is given."""
+        density = self.plan.breeding.initial_density if self.density is None else self.density
+        return density * np.ones((len(self.tasks), 1, len(self.plan.layout.genes)))
+
+    @property
+    def seeds(self) -> NDArray[np.uint64]:
+        """(islands,)"""
+        return np.array([island_seed(self.plan.seed, island) for island in range(len(self.tasks))], np.uint64)
+
+    @property
+    def keeps_scores(self) -> NDArray[np.bool_]:
+        """(islands,): a copy of a parent keeps that parent's score where the task is still the same object."""
+        before = self.parents.tasks if isinstance(self.parents, Evolved) else [None] * len(self.tasks)
+        return np.array([now is earlier for now, earlier in zip(self.tasks, before, strict=True)])
+
+
+def island_seed(seed: int, island: int) -> int:
+    return (seed + ((island + 1) << 32)) % 2**64
+
+
+Request: TypeAlias = Job | Evolve
+Answer: TypeAlias = Scores | Evolved | Exception
+
+
+def or_raise(answers: list[Answer]) -> list[Any]:
+    """For a caller that wants all of its answers or none."""
+    for answer in answers:
+        if isinstance(answer, Exception):
+            raise answer
+    return answers

@@ -18,7 +18,7 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
-from gasvm_gpu.engines.requests import or_raise
+from gasvm_gpu.engines.protocols import or_raise
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import cache_folder
 
@@ -33,8 +33,7 @@ class _TooSlow(Exception):
 
 
 def may_suit_cuml(problem: Problem) -> bool:
-    large = bool(np.sort(np.bincount(problem.labels))[-2:].sum() >= FEWEST_ROWS)
-    return large and problem.kernel.in_libsvm and problem.censored is None
+    return problem.largest_pair >= FEWEST_ROWS and problem.kernel.in_libsvm and problem.censored is None
 
 
 def faster_rival(problem: Problem, batch_size: int, cuda: Engine, rival: Engine) -> bool:

@@ -42,8 +42,7 @@ def regression_scores(targets, predicted):
     problem = Problem(np.zeros((7, 1), np.float32), np.zeros(7, np.int32), 1, np.zeros(1, np.int32), targets=targets)
     held_out = [np.array([1, 2]), np.arange(3, 7)]
     folds = Folds.of(np.ones((2, 7)), held_out)
-    scores = Scores.blank(1, problem, folds, predictions=False, decisions=False)
-    scores.errors[0] = summed_errors(predicted[1:], targets, folds)
+    scores = Scores(None, None, None, errors=summed_errors(predicted[1:], targets, folds)[None])
     return scores, problem, folds
 
 

@@ -1,6 +1,7 @@
 """The stand-in refuses what CuPy would let through to a wrong result, and what a card would refuse."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +13,17 @@ from tests.emulator.fixtures import skip_outside_ci
 from tests.emulator.test_kernels import PLANTED
 
 
-def span(values, begin=1):
-    return Struct(values=values, begin=begin, end=3)
+@pytest.fixture(autouse=True)
+def planted_structs(monkeypatch):
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.transfer.KERNELS", Path(__file__).parent)
+
+
+def span(values):
+    return Struct("Span", values=values, begin=1, end=3)
+
+
+def laid_out(*members):
+    return np.zeros(1, np.dtype([("values", "u8"), *members], align=True))
 
 
 def floats(dtype=np.float32):
@@ -39,10 +49,10 @@ WRONG_ARGUMENTS = {
     "a strided array": (lambda: {"factors": floats()[::2]}, "strided"),
     "a transposed array": (lambda: {"factors": floats().reshape(2, 4).T}, "strided"),
     "one too many": (lambda: {"extra": 1}, "takes 3 arguments"),
-    "a wrong number in a struct": (lambda: {"span": span(floats(), np.uint32(1))}, "int32 begin"),
+    "a wrong number in a struct": (lambda: {"span": laid_out(("begin", "u4"), ("end", "i4"))}, "int32 begin"),
     "a wrong array in a struct": (lambda: {"span": span(floats(np.int32))}, "values in .* points to float32"),
     "a host array in a struct": (lambda: {"span": span(np.ones(8, np.float32))}, "host array"),
-    "members in another order": (lambda: {"span": Struct(values=floats(), end=3, begin=1)}, "int32 begin; int32 end"),
+    "members in another order": (lambda: {"span": laid_out(("end", "i4"), ("begin", "i4"))}, "int32 begin; int32 end"),
     "a strided array in a struct": (lambda: {"span": span(floats()[::2])}, "strides"),
 }
 

@@ -8,14 +8,16 @@ import pytest
 
 from gasvm_gpu import cross_validate_batch
 from gasvm_gpu.core.problem import Scores
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines import local as choice
 from gasvm_gpu.engines import race
 from gasvm_gpu.engines.agreement import Agreement, trial
-from gasvm_gpu.engines.choice import choose_engine
+from gasvm_gpu.engines.choice import choose_engine, engine_for
 from gasvm_gpu.engines.cuda import device
-from gasvm_gpu.engines.evaluator import HostPopulations
+from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.sklearn import SklearnScorer
-from gasvm_gpu.errors import EngineUnavailableError, InputError, SearchWarning
+from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices, SearchWarning
+from gasvm_gpu.svm.kernels import Kernel
 from tests.engines.reference import Case
 from tests.tables import planted, quick
 
@@ -67,15 +69,21 @@ class WrongTubes(Sound):
         return super().score_job(job, epsilon=job.candidates.C)
 
 
+class WrongLaplace(Sound):
+    def score_job(self, job):
+        kernel = Kernel() if job.problem.kernel.name == "laplace" else job.problem.kernel
+        return super().score_job(replace(job, problem=replace(job.problem, kernel=kernel)))
+
+
 class Crashing(Sound):
     def score_job(self, job):
         raise RuntimeError("illegal memory access")
 
 
-class WrongChildren(HostPopulations):
-    def __init__(self, scorer, requests):
-        super().__init__(scorer, [replace(request, number=2 * request.number) for request in requests])
-        self._of = dict(zip(requests, self._of.values(), strict=True))
+class WrongChildren(Evaluator):
+    def breed(self, requests):
+        super().breed([replace(request, number=2 * request.number) for request in requests])
+        self._generations = dict(zip(requests, self._generations.values(), strict=True))
 
 
 class WrongWhenLarge(WrongPredictions):
@@ -83,10 +91,10 @@ class WrongWhenLarge(WrongPredictions):
         return (WrongPredictions if self.variant == "a large solver" else Sound).score_job(self, job)
 
 
-def install_gpu(monkeypatch, scorer, populations=HostPopulations):
+def install_gpu(monkeypatch, scorer, evaluator=Evaluator):
     monkeypatch.setattr("gasvm_gpu.engines.cuda.device.require_gpu", lambda: "Test card")
     monkeypatch.setattr("gasvm_gpu.engines.cuda.scorer.CudaScorer", scorer)
-    monkeypatch.setattr("gasvm_gpu.engines.cuda.scorer.DevicePopulations", populations)
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.islands.DeviceEvaluator", evaluator)
     monkeypatch.setattr("gasvm_gpu.engines.cuda.workspace.VARIANTS", ("a small solver", "a large solver"))
 
 
@@ -130,17 +138,18 @@ def test_auto_checks_the_solver_that_a_table_needs_and_selfcheck_all(monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("scorer", "populations", "cause"),
+    ("scorer", "evaluator", "cause"),
     [
-        (WrongPredictions, HostPopulations, "predictions equal scikit-learn's on only"),
-        (WrongCounts, HostPopulations, "fitness differs"),
-        (WrongTubes, HostPopulations, "regression with a polynomial kernel differs"),
+        (WrongPredictions, Evaluator, "predictions equal scikit-learn's on only"),
+        (WrongCounts, Evaluator, "fitness differs"),
+        (WrongTubes, Evaluator, "regression with the poly kernel differs"),
+        (WrongLaplace, Evaluator, "regression with the laplace kernel differs"),
         (Sound, WrongChildren, "operators differ"),
-        (Crashing, HostPopulations, "RuntimeError: illegal memory access"),
+        (Crashing, Evaluator, "RuntimeError: illegal memory access"),
     ],
 )
-def test_auto_passes_over_a_faulty_gpu_with_the_cause(monkeypatch, scorer, populations, cause):
-    install_gpu(monkeypatch, scorer, populations)
+def test_auto_passes_over_a_faulty_gpu_with_the_cause(monkeypatch, scorer, evaluator, cause):
+    install_gpu(monkeypatch, scorer, evaluator)
     with pytest.warns(SearchWarning, match=cause):
         assert choose_engine("auto").name == "cpu"
 
@@ -196,6 +205,13 @@ def test_a_search_and_a_batch_tell_auto_their_size(rivals):
     assert quick(engine="auto", population_size=8).fit(*planted()).engine_ == "cuda"
     cross_validate_batch(*planted(), C=[1, 2, 3], gamma=1)
     assert rivals.batches[-3:] == [3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "engine"), [("auto", "cuml"), (["rbf", "linear"], "cuml"), ("laplace", "cpu"), (["rbf", "laplace"], "cpu")]
+)
+def test_auto_never_takes_cuml_for_a_named_kernel_that_it_lacks(rivals, kernel, engine):
+    assert engine_for(Settings(kernel=kernel, n_jobs=1), Notices(), LARGE).name == engine
 
 
 def test_auto_takes_another_engine_for_a_table_that_cuda_cannot_hold(rivals, monkeypatch):

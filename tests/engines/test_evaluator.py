@@ -10,11 +10,11 @@ from gasvm_gpu.core.fitness import CountMetric, Measure, Objective, RowMetric
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines import evaluator as evaluating
-from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
-from gasvm_gpu.engines.requests import Evolve, island_seed
+from gasvm_gpu.engines.protocols import Evolve, island_seed
 from gasvm_gpu.errors import InputError
 from tests.core.layouts import make_breeding, make_layout
+from tests.engines.cuda.plans import on_host
 from tests.tables import FormulaScorer
 
 TASKS = [Task(Folds.of(np.ones((1, 2)), [np.array(rows)])) for rows in ([0, 1], [1, 1], [0, 0])]
@@ -48,7 +48,7 @@ class Counting(FormulaScorer):
 
 def courses(requests, n_generations=4, scorer=None):
     """For each search, its `Evolved` of each generation."""
-    evaluator, answers = Evaluator(scorer or Counting()), []
+    evaluator, answers = on_host(scorer or Counting()), []
     for _ in range(n_generations):
         answers.append(evaluator.answer(requests))
         requests = [replace(r, number=r.number + 1, parents=a) for r, a in zip(requests, answers[-1], strict=True)]
@@ -120,14 +120,14 @@ def test_small_batches_change_no_result(monkeypatch, limit):
     scorer = Counting()
     assert list(map(bits, courses(requests, scorer=scorer))) == expected
     assert scorer.n_calls > 50
-    scores, none = Evaluator(scorer).answer([JOB, replace(JOB, candidates=JOB.candidates[:0])])
+    scores, none = on_host(scorer).answer([JOB, replace(JOB, candidates=JOB.candidates[:0])])
     assert np.array_equal(scores.confusion, scorer.score([JOB])[0].confusion) and not len(none.confusion)
 
 
 def test_a_request_that_fails_gets_its_exception_and_loses_no_other():
     failing = replace(OBJECTIVE, metric=RowMetric(lambda scores, folds: 1 / 0, False))
     requests = [first(replace(PLAN, objective=failing)), JOB, first(replace(PLAN, layout=make_layout(5))), first()]
-    raised, scores, refused, evolved = Evaluator(Counting()).answer(requests)
+    raised, scores, refused, evolved = on_host(Counting()).answer(requests)
     assert isinstance(raised, ZeroDivisionError) and isinstance(refused, InputError)
     assert np.array_equal(scores.confusion, Counting().score([JOB])[0].confusion)
     assert bits([evolved]) == bits(courses([first()], 1)[0])
@@ -138,7 +138,7 @@ def test_what_poll_raises_passes_through():
         raise InputError("out of time")
 
     with pytest.raises(InputError, match="out of time"):
-        Evaluator(Counting()).answer([first(), JOB], poll)
+        on_host(Counting()).answer([first(), JOB], poll)
 
 
 def test_poll_counts_the_fits_and_is_called_between_the_calls_of_a_users_scorer():
@@ -147,7 +147,7 @@ def test_poll_counts_the_fits_and_is_called_between_the_calls_of_a_users_scorer(
         return np.zeros(len(scores.converged))
 
     events, plan = [], replace(PLAN, objective=replace(OBJECTIVE, metric=RowMetric(slow, False)))
-    (evolved,) = Evaluator(Counting()).answer([first(plan, TASKS[:1])], events.append)
+    (evolved,) = on_host(Counting()).answer([first(plan, TASKS[:1])], events.append)
     assert events == [evolved.n_fitted, *[None, 0] * -(-evolved.n_fitted // 16)]
 
 

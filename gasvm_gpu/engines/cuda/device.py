@@ -14,6 +14,10 @@ from gasvm_gpu.errors import EngineUnavailableError, InputError
 
 DeviceArray: TypeAlias = Any  # a cupy.ndarray
 
+_PACKAGE = Path(__file__).parents[2]
+# A wheel has the folder inside the package, and a checkout beside it.
+KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+
 OLDEST_CAPABILITY = 75
 _INSTALL = 'run `pip install ".[cuda13]"` in the checkout (".[cuda12]" if `nvidia-smi` shows CUDA 12)'
 

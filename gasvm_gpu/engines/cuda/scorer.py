@@ -1,185 +1,197 @@
-"""The `cuda` engine. The islands of all searches are bred, scored and summed up on the device, in shared launches."""
+"""The `cuda` engine's scorer: it plans the card's memory, and launches kernels/solver.cu until a batch is done."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gasvm_gpu.core.fitness import Floats, RowMetric
-from gasvm_gpu.core.problem import Problem, Scores, target_spread
-from gasvm_gpu.engines.cuda.device import DeviceArray, too_large
-from gasvm_gpu.engines.cuda.islands import PROGRAM, SUMMARY, generation_of, layout_of, search_of
-from gasvm_gpu.engines.cuda.jobs import candidates_of, in_rows, packed
-from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, blocks_for, table
-from gasvm_gpu.engines.cuda.solver import Prepared, Solver
-from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, to_device, to_host
-from gasvm_gpu.engines.cuda.workspace import TUNING, Tuning
-from gasvm_gpu.engines.evaluator import Call, Evaluator, Part
-from gasvm_gpu.engines.large_c import needs_float64, score_by_precision
-from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore
-from gasvm_gpu.engines.requests import Evolve, Request, Snapshot, Summary, or_raise
+from gasvm_gpu.core.concordance import MARGIN
+from gasvm_gpu.core.problem import Problem, Scores
+from gasvm_gpu.engines.cuda import islands
+from gasvm_gpu.engines.cuda.device import HoldsDeviceMemory, cupy, free_bytes, limits, n_that_fit, too_large
+from gasvm_gpu.engines.cuda.jobs import Places, job_of, rows_of
+from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, Program, blocks_for
+from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, record, table, to_device, to_host
+from gasvm_gpu.engines.cuda.workspace import TUNING, Block, Tuning, Variant
+from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore, or_raise
 
-_RESULT_SHARE = 0.25  # of the solver's budget, for a batch's results
-_MOST_RESULT_BYTES = 1 << 30  # since they may all go to the host
-_WARP_LANES = 32
+PROGRAM = Program(
+    ("sums.cuh", "jobs.cuh", "queue.cu", "vote.cu"), (("BLOCK_THREADS", BLOCK_THREADS), ("TIE_MARGIN", repr(MARGIN)))
+)
 
-
-class CudaScorer(Solver):
-    def __init__(self, tuning: Tuning = TUNING, *, n_threads: int = 1, **settings: Any) -> None:
-        super().__init__(tuning, **settings)
-        self.n_threads = n_threads  # of the host, for the candidates that need float64
-
-    def prepare(self, problem: Problem) -> Prepared:
-        PROGRAM.kernel("breed")
-        return super().prepare(problem)
-
-    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        return or_raise(Evaluator(self, DevicePopulations).answer(jobs, poll))
+_FEWEST_FILLED = 16  # rows of a kernel matrix in one piece, which must first find the candidate's columns
 
 
 @dataclass(frozen=True, eq=False)
-class DeviceEvolved:
-    summary: Summary
-    n_fitted: int
-    request: Evolve  # without its parents
-    layout: Struct
-    generation: Struct
+class Prepared:
+    """A problem on the device."""
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(*to_host([self.generation.words, self.generation.fitness]))
+    rows: Struct
+    places: Places
+    block: Block
 
 
-class DevicePopulations:
-    """The twin of `HostPopulations`. A generation waits for the device once for each slice of the solver's work, once
-    for the summaries, and once more if any scores or decision values are bound for the host."""
+class CudaScorer(HoldsDeviceMemory):
+    def __init__(
+        self,
+        tuning: Tuning = TUNING,
+        variant: Variant | None = None,
+        check: Callable[[Variant], None] | None = None,
+        n_threads: int = 1,  # of the host, for the candidates that need float64
+    ) -> None:
+        """`variant` takes the place of the build that suits a problem, so that a small problem can test any.
 
-    def __init__(self, solver: CudaScorer, requests: Sequence[Evolve]) -> None:
-        self._solver, self._numbers = solver, dict[Request, int](zip(requests, range(len(requests)), strict=True))
-        self.batch_bytes = min(_MOST_RESULT_BYTES, int(_RESULT_SHARE * solver.budget()))
-        if not requests:
-            return
-        self._searches = searches = list(map(_search, requests))
-        n_islands = count = 0
-        for search in searches:
-            search.first_island, n_islands = n_islands, n_islands + search.n_islands
-            search.first_chromosome, count = count, count + search.n_islands * search.children.size
-        needed = bytes_of(searches)
-        try:  # what the next generation needs is allocated apart from what it does not
-            to_device([lasting for search in searches for lasting in (search.layout, search.children)])
-            to_device(searches)
-        except MemoryError:
+        `check` is shown the build that each problem needs, before it is used.
+        """
+        super().__init__()
+        self._tuning, self._check, self._limits = tuning.with_tier(variant.tier) if variant else tuning, check, limits()
+        if variant and not variant.resident_in_shared:
+            self._limits = replace(self._limits, shared_bytes_per_block=0)
+        self._prepared, self.n_threads = WeakKeyDictionary[Problem, Prepared](), n_threads
+        self._memory: Any = None  # the workspaces, kept between batches: handed back, CuPy's pool would cut it up
+        PROGRAM.kernel("judge")
+        islands.PROGRAM.kernel("breed")
+
+    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
+        return or_raise(islands.DeviceEvaluator(self, poll).answer(jobs))
+
+    def prepare(self, problem: Problem) -> Prepared:
+        """Upload the problem and compile its solver, unless that is done."""
+        if problem not in self._prepared:
+            places = Places(problem)
+            block = Block(self._tuning, self._limits, problem.matrix.shape[1], places.count, places.largest_pair)
+            needed = (4 * block.n_columns + 20) * places.count + block.least_bytes
+            if not n_that_fit(needed, 1):
+                self._release()
+                if not n_that_fit(needed, 1):
+                    raise too_large(needed)
+            if self._check:
+                self._check(block.variant)
+            block.variant.program.kernel("solve")
+            to_device([rows := rows_of(problem, places)])
+            self._prepared[problem] = Prepared(rows, places, block)
+        return self._prepared[problem]
+
+    def budget(self) -> int:
+        """The bytes that a batch may take."""
+        return int(self._tuning.memory_share * (free_bytes() + (0 if self._memory is None else len(self._memory))))
+
+    def solve(self, asked: Sequence[tuple[Problem, Struct, Task]], poll: Poll) -> list[Struct]:
+        """From candidates to results, on the device. The jobs of one build of the solver form a queue."""
+        jobs, members = [], dict[Variant, list[tuple[Block, Struct]]]()
+        for problem, candidates, task in asked:
+            own = self.prepare(problem)
+            jobs.append(job_of(own.rows, own.places, candidates, task))
+            members.setdefault(own.block.variant, []).append((own.block, jobs[-1]))
+        queued = {}
+        for group in members.values():  # one block has room for all of a queue's problems
+            sizes = np.max([block.sizes for block, _ in group], axis=0).tolist()
+            queued[Block(self._tuning, self._limits, *sizes)] = [job for _, job in group]
+        needed = bytes_of(jobs) + sum(block.least_bytes for block in queued)
+        try:
+            to_device(jobs)
+            self._run(queued, self._workspaces(queued), poll)
+        except MemoryError:  # CuPy's own, or a plain one from the allocator that importing cuML gives it
+            self._release()
             raise too_large(needed) from None
-        self._table = table(searches)
-        arguments = self._table, len(searches)
-        if any(search.number and not search.breeding.tournament for search in searches):
-            PROGRAM.kernel("build_wheels").launch(n_islands, BLOCK_THREADS, *arguments)
-        PROGRAM.kernel("breed").launch(blocks_for(_WARP_LANES * count, THREADS), THREADS, *arguments)
-        PROGRAM.kernel("decode").launch(blocks_for(count, THREADS), THREADS, *arguments)
+        return [job.results for job in jobs]
 
-    def bytes_each(self, problem: Problem, task: Task) -> int:
-        folds = task.folds
-        of_slots = folds.n_slots * (8 * problem.n_pairs + 4)
-        of_slots += task.keep_coefficients * 8 * folds.n_splits * problem.n_classes * problem.n_rows
-        return of_slots + (folds.n_splits + 2) * (4 * problem.n_classes**2 + 16) + len(problem.column_gene) // 8
-
-    def count(self, request: Evolve, island: int) -> int:
-        """Repeats count too, since only the device knows them."""
-        return request.plan.breeding.population_size
-
-    def score(self, parts: Sequence[Part], call: Call) -> None:
-        """A job with a C too large for float32 takes launches of its own, without those candidates."""
-        apart = {
-            part: job for part in parts if isinstance(part.request, Job) and needs_float64(job := part.job()).any()
-        }
-        solver, scores = self._solver, {}
-        if apart:
-            scored = score_by_precision(solver.score, [*apart.values()], call.poll, solver.n_threads)
-            scores = dict(zip(apart, scored, strict=True))
-        if shared := [part for part in parts if part not in apart]:
-            scores |= self._scores(shared, call)
-        for part, own in scores.items():  # last, since a batch that fails is scored again
-            call.scores[part.request].append(own)
-
-    def _scores(self, parts: Sequence[Part], call: Call) -> dict[Part, Scores]:
-        """Those of the jobs. The generations keep theirs."""
-        asked = [(part.request.problem, self._candidates(part), part.task) for part in parts]
-        results = dict(zip(parts, self._solver.solve(asked, call.poll), strict=True))
-        for_host = {
-            part: _wanted(results[part], part.task, candidates)
-            for part, (_, candidates, _) in zip(parts, asked, strict=True)
-            if isinstance(part.request, Job) or isinstance(part.request.plan.objective.metric, RowMetric)
-        }
-        arrays = iter(to_host([array for wanted in for_host.values() for array in wanted]))
-        given, of_jobs = dict[Part, Floats](), {}
-        for part, wanted in for_host.items():
-            is_repeat, confusion, unconverged, n_iter, *kept = islice(arrays, len(wanted))
-            scores = Scores(confusion, ~unconverged, n_iter.astype(np.int64), *kept)
-            if isinstance(part.request, Job):
-                of_jobs[part] = in_rows(part.job(), scores)
+    def _workspaces(self, queued: dict[Block, list[Struct]]) -> list[Struct]:
+        """The queues share the budget equally. If the card gives less than it promised, the budget is halved."""
+        budget = self.budget() // len(queued)
+        while True:
+            workspaces = [self._plan(block, jobs, budget) for block, jobs in queued.items()]
+            try:
+                if self._memory is None or len(self._memory) < bytes_of(workspaces):
+                    self._memory = None
+                    self._pool.free_all_blocks()
+                    self._memory = cupy().empty(bytes_of(workspaces), np.uint8)
+            except MemoryError:
+                if not budget:
+                    raise
+                budget = budget // 2 if budget > min(block.least_bytes for block in queued) else 0
             else:
-                given[part] = np.zeros(len(is_repeat))
-                given[part][~is_repeat] = call.measure(part, scores.part(~is_repeat))
-        self._assess({part: own for part, own in results.items() if isinstance(part.request, Evolve)}, given)
-        return of_jobs
+                to_device(workspaces, self._memory)
+                return workspaces
 
-    def evolved(self, requests: Sequence[Evolve]) -> list[DeviceEvolved]:
-        if not requests:
-            return []
-        PROGRAM.kernel("summarise").launch(len(self._searches), BLOCK_THREADS, self._table)
-        searches, evolved = [self._searches[self._numbers[request]] for request in requests], []
-        for request, search, data in zip(requests, searches, to_host([s.summary for s in searches]), strict=True):
-            *figures, n_fitted = data[: SUMMARY.itemsize].view(SUMMARY).item()
-            summary = Summary(data[SUMMARY.itemsize :].view(np.uint32)[None], *figures)
-            asked = replace(request, tasks=tuple(request.tasks), parents=None, density=None)
-            evolved.append(DeviceEvolved(summary, n_fitted, asked, search.layout, search.children))
-        return evolved
+    def _plan(self, block: Block, jobs: list[Struct], budget: int) -> Struct:
+        """Cut the jobs, and size their workspace. A candidate is cut into pieces only to keep the card busy. They share
+        its whole kernel matrix, and where those do not fit, each computes its own rows: fewer are then cut."""
+        count = sum(job.candidates.count for job in jobs)
+        n_pieces, n_entries = _cut(jobs, blocks_for(self._tuning.pieces_per_block * block.per_card, count), True)
+        if n_pieces > count and bytes_of([whole := block.workspace(n_pieces, block.n_places, n_entries)]) <= budget:
+            return whole
+        n_pieces, _ = _cut(jobs, blocks_for(block.per_card, count), False)
+        return block.with_caches(budget, n_pieces, self._tuning.ample_cache_lines)
 
-    def _candidates(self, part: Part) -> Struct:
-        if isinstance(part.request, Job):
-            return packed(part.job().candidates)
-        search, layout = self._searches[self._numbers[part.request]], part.request.plan.layout
-        scratch = search.scratch
-        arrays = scratch.C, scratch.gamma, scratch.epsilon, search.children.words, scratch.is_repeat
-        C, gamma, epsilon, words, is_repeat = (array[part.island, part.which] for array in arrays)
-        return candidates_of(C, gamma, epsilon, words, is_repeat, int(layout.mask_start))
+    def _run(self, queued: dict[Block, list[Struct]], workspaces: list[Struct], poll: Poll) -> None:
+        jobs, queues, count = list[Struct](), [], 0
+        for own, workspace in zip(queued.values(), workspaces, strict=True):
+            workspace.progress.fill(0)  # an abandoned batch may have left blocks in the middle of a fit
+            queues.append(_queue(own, len(jobs)))
+            jobs += own
+        for job in jobs:
+            job.first_candidate, count = count, count + job.candidates.count
+        to_device(queues)
+        job_table, pace = table(jobs), self._tuning.pace(self._limits)
+        PROGRAM.kernel("line_up").launch(len(queues), BLOCK_THREADS, job_table, table(queues))
 
-    def _assess(self, results: dict[Part, Struct], given: dict[Part, Floats]) -> None:
-        runs, count = [], 0
-        for part, own in results.items():
-            number, problem, folds = self._numbers[part.request], part.request.problem, part.task.folds
-            solved = Struct(  # as in kernels/fitness.cu
-                results=own,
-                given_scores=given.get(part),
-                search=number,
-                first_index=part.island * self._searches[number].children.size + part.start,
-                first_candidate=count,
-                count=part.end - part.start,
-                n_splits=folds.n_splits,
-                n_classes=int(problem.n_classes),
-                total_weight=float(folds.score_weights.sum()),
-                spread=0.0 if problem.targets is None else target_spread(problem.targets, folds),
-            )
-            runs.append(solved)
-            count += solved.count
-        if runs:
-            to_device(runs)
-            PROGRAM.kernel("assess").launch(blocks_for(count, THREADS), THREADS, self._table, table(runs), len(runs))
+        # For each queue, whether each of its next launches fills kernel matrices or fits.
+        n_fits, stages = 0, [[True, False] if each.whole_matrices else [False] for each in workspaces]
+        while any(stages):
+            for block, queue, workspace, own_stages in zip(queued, queues, workspaces, stages, strict=True):
+                kernel, shape = block.variant.program.kernel("solve"), (len(workspace.progress), block.tier.threads)
+                for filling in own_stages:
+                    kernel.launch(*shape, job_table, queue, filling, pace, workspace, shared_bytes=block.shared_bytes)
+            counts = np.array(to_host([queue.tally for queue in queues]))
+            stages = [_stages_left(own) for own in counts.view(record("Tally")).ravel()]
+            (self.tally,) = counts.sum(axis=0).view(record("Tally"))  # of the batch so far
+            poll(int(self.tally["fits"]) - n_fits)
+            n_fits = int(self.tally["fits"])
+        threads = THREADS if all(job.rows.censored is None for job in jobs) else BLOCK_THREADS
+        PROGRAM.kernel("judge").launch(count, threads, job_table, len(jobs))
+
+    def _release(self) -> None:
+        """Whatever is needed again will be made again."""
+        self._memory = None
+        self._prepared.clear()
+        self._pool.free_all_blocks()
 
 
-def _wanted(results: Struct, task: Task, candidates: Struct) -> list[DeviceArray]:
-    """Which candidates were passed over, and then the arrays of `Scores`."""
-    kept = results.predictions, results.decisions if task.keep_decisions else None, results.errors
-    fitted = results.coefficients, results.biases
-    return [candidates.is_repeat, results.confusion, results.unconverged, results.n_iter, *kept, *fitted]
+def _cut(jobs: Sequence[Struct], wanted: int, with_matrices: bool) -> tuple[int, int]:
+    """Each candidate into about `wanted` pieces. Returns the count of pieces, and of all kernel matrices' entries."""
+    n_pieces = n_entries = 0
+    for job in jobs:
+        n_pairs, n_places = job.rows.n_pairs, job.rows.n_places
+        by_split = wanted > n_pairs and not job.seeding  # a seeded fit needs the split before
+        size, n_filled = blocks_for(n_pairs, wanted), max(_FEWEST_FILLED, 4 * blocks_for(n_places // 4, wanted))
+        job.cut = Struct(
+            "Cut",
+            n_pieces=n_pairs * job.splits.n_splits if by_split else blocks_for(n_pairs, size),
+            n_pairs=size,
+            by_split=by_split,
+            n_fillings=blocks_for(n_places, n_filled) if with_matrices else 0,
+            n_filled=n_filled,
+            origin=n_entries,
+        )
+        n_pieces += job.candidates.count * job.cut.n_pieces
+        n_entries += job.candidates.count * n_places**2
+    return n_pieces, n_entries
 
 
-def _search(request: Evolve) -> Struct:
-    earlier, layout = request.parents, request.plan.layout
-    if isinstance(earlier, DeviceEvolved):
-        keeps_scores = [now is before for now, before in zip(request.tasks, earlier.request.tasks, strict=True)]
-        twin = earlier.layout if earlier.request.plan.layout is layout else layout_of(layout)
-        return search_of(request, twin, earlier.generation, keeps_scores)
-    parents = generation_of(earlier.population, earlier.fitness) if isinstance(earlier, Snapshot) else generation_of()
-    return search_of(request, layout_of(layout), parents, [False] * len(request.tasks))
+def _queue(jobs: Sequence[Struct], first_job: int) -> Struct:
+    return Struct(
+        "Queue",
+        fillings=(sum(job.candidates.count * job.cut.n_fillings for job in jobs), 3),
+        fittings=(sum(job.candidates.count * job.cut.n_pieces for job in jobs), 3),
+        tally=(record("Tally").itemsize // 8,),
+        first_job=first_job,
+        end_job=first_job + len(jobs),
+    )
+
+
+def _stages_left(tally: np.void) -> list[bool]:
+    filling, fitting = (tally[queue]["finished"] < tally[queue]["queued"] for queue in ("filling", "fitting"))
+    return [True, False] if filling else [False] if fitting else []

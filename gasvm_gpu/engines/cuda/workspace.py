@@ -1,15 +1,12 @@
 """The shape of a solver block and its tunable sizes, the memory that it works in, and how many a budget pays for."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Self
 
-import numpy as np
-
 from gasvm_gpu.engines.cuda.device import Limits
 from gasvm_gpu.engines.cuda.program import Program
-from gasvm_gpu.engines.cuda.transfer import Blank, Struct, bytes_of
+from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of
 from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SLOW_FLOAT64, CUDA_SQUARE, DEFINES, ENTRANTS, NEWTON_COST
 
 # As in kernels/state.cuh.
@@ -63,7 +60,7 @@ class Tuning:
     def pace(self, limits: Limits) -> Struct:
         factor = CUDA_SLOW_FLOAT64 if limits.float64_slowdown >= self.slow_float64_ratio else 1.0
         square, cube = factor * self.newton_square_cost, factor * self.newton_cube_cost
-        return Struct(newton_square_cost=square, newton_cube_cost=cube, slice_cycles=np.int64(self.slice_cycles))
+        return Struct("Pace", self, newton_square_cost=square, newton_cube_cost=cube)
 
     def with_tier(self, tier: Tier) -> Self:
         """The same, but with that block for problems of every size."""
@@ -104,68 +101,25 @@ def static_shared_bytes(tier: Tier) -> int:
     return 8 * tier.threads + 512
 
 
-@dataclass(frozen=True)
 class Block:
     """Its tier and variant follow from the problem and the card, never from the batch or from free memory."""
 
-    tier: Tier
-    limits: Limits
-    n_columns: int
-    n_places: int
-    max_rows: int
+    def __init__(self, tuning: Tuning, limits: Limits, n_columns: int, n_places: int, largest_pair: int) -> None:
+        self.sizes, self.tier = (n_columns, n_places, largest_pair), tuning.tier(largest_pair)
+        self.n_columns, self.n_places, self.max_rows = n_columns, n_places, largest_pair + -largest_pair % 16
+        self.basis_capacity = min(self.tier.basis_capacity, self.max_rows + CUDA_HEADROOM)
+        self.scratch_length = max(self.tier.threads, self.basis_capacity + ENTRANTS)
+        # The arrays of `Resident` in kernels/state.cuh.
+        self.resident_bytes = (8 + 8 + 4 + 4 + 1 + 1 + 1) * self.max_rows + (4 + 4) * (self.basis_capacity + ENTRANTS)
 
-    @classmethod
-    def of(cls, tuning: Tuning, limits: Limits, n_columns: int, n_places: int, largest_pair: int) -> Self:
-        return cls(tuning.tier(largest_pair), limits, n_columns, n_places, largest_pair + -largest_pair % 16)
-
-    @classmethod
-    def holding(cls, blocks: Sequence["Block"]) -> Self:
-        """One with room for the problems of all these, which are of one variant."""
-        sizes = (max(getattr(block, name) for block in blocks) for name in ("n_columns", "n_places", "max_rows"))
-        return cls(blocks[0].tier, blocks[0].limits, *sizes)
-
-    @property
-    def basis_capacity(self) -> int:
-        return min(self.tier.basis_capacity, self.max_rows + CUDA_HEADROOM)
-
-    @property
-    def scratch_length(self) -> int:
-        return max(self.tier.threads, self.basis_capacity + ENTRANTS)
-
-    @property
-    def resident_bytes(self) -> int:
-        """The arrays of `Resident` in kernels/state.cuh."""
-        return (8 + 8 + 4 + 4 + 1 + 1 + 1) * self.max_rows + (4 + 4) * (self.basis_capacity + ENTRANTS)
-
-    @property
-    def resident_in_shared(self) -> bool:
-        return (
-            static_shared_bytes(self.tier) + self._scratch_bytes + self.resident_bytes
-            <= self.limits.shared_bytes_per_block
-        )
-
-    @property
-    def shared_bytes(self) -> int:
-        """Dynamic."""
-        return self._scratch_bytes + self.resident_in_shared * self.resident_bytes
-
-    @property
-    def per_multiprocessor(self) -> int:
-        shared_bytes = self.shared_bytes + static_shared_bytes(self.tier) + _RESERVED_SHARED_BYTES
-        by_registers = self.tier.threads_per_multiprocessor // self.tier.threads
-        return max(1, min(by_registers, self.limits.shared_bytes_per_multiprocessor // shared_bytes))
-
-    @property
-    def per_card(self) -> int:
-        return self.per_multiprocessor * self.limits.multiprocessors
-
-    @property
-    def variant(self) -> Variant:
-        return Variant(self.tier, self.resident_in_shared)
-
-    @property
-    def least_bytes(self) -> int:
-        return bytes_of([self.workspace(1, FEWEST_CACHE_LINES)])
+        static_bytes, scratch_bytes = static_shared_bytes(self.tier), 8 * _SCRATCH_VECTORS * self.scratch_length
+        self.resident_in_shared = static_bytes + scratch_bytes + self.resident_bytes <= limits.shared_bytes_per_block
+        self.variant = Variant(self.tier, self.resident_in_shared)
+        self.shared_bytes = scratch_bytes + self.resident_in_shared * self.resident_bytes  # dynamic
+        by_memory = limits.shared_bytes_per_multiprocessor // (self.shared_bytes + static_bytes + _RESERVED_SHARED_BYTES)
+        self.per_multiprocessor = max(1, min(self.tier.threads_per_multiprocessor // self.tier.threads, by_memory))
+        self.per_card = self.per_multiprocessor * limits.multiprocessors
+        self.least_bytes = bytes_of([self.workspace(1, FEWEST_CACHE_LINES)])
 
     def with_caches(self, budget: int, n_pieces: int, ample_cache_lines: int) -> Struct:
         """The workspace with the largest caches that fit in `budget` bytes, or else the smallest."""
@@ -175,33 +129,27 @@ class Block:
         cache_lines = (budget // n_blocks - fixed_bytes) // line_bytes
         return self.workspace(n_blocks, max(FEWEST_CACHE_LINES, min(self.n_places, cache_lines)))
 
-    @property
-    def _scratch_bytes(self) -> int:
-        return 8 * _SCRATCH_VECTORS * self.scratch_length
-
     def workspace(self, n_pieces: int, cache_lines: int, matrix_entries: int = 0) -> Struct:
-        """As in kernels/state.cuh. None of its sizes changes a score."""
+        """None of its sizes changes a score."""
         n_blocks, capacity, cached = min(n_pieces, self.per_card), self.basis_capacity, not matrix_entries
         return Struct(
-            progress=Blank(np.uint8, n_blocks, _PROGRESS_BYTES),
-            resident=Blank(np.uint8, n_blocks, self.resident_bytes),
-            gradient=Blank(np.float64, n_blocks, self.max_rows),
-            applied=Blank(np.float64, n_blocks, self.max_rows),
-            listed=Blank(np.int32, n_blocks, self.max_rows),
-            selected=Blank(np.int32, n_blocks, self.n_columns),
-            norms=Blank(np.float64, n_blocks, self.n_places),
-            cache=Blank(np.float32, matrix_entries or n_blocks * cache_lines * self.n_places),
-            line_place=Blank(np.int32, n_blocks, cached * cache_lines),
-            place_line=Blank(np.int32, n_blocks, cached * self.n_places),
-            directions=Blank(np.float64, n_blocks, capacity * (capacity + 1) // 2),
-            ridge=Blank(np.float64, n_blocks, capacity),
-            coupling=Blank(np.float32, n_blocks, (capacity + ENTRANTS) * ENTRANTS),
+            "Workspace",
+            self,
+            progress=(n_blocks, _PROGRESS_BYTES),
+            resident=(n_blocks, self.resident_bytes),
+            gradient=(n_blocks, self.max_rows),
+            applied=(n_blocks, self.max_rows),
+            listed=(n_blocks, self.max_rows),
+            selected=(n_blocks, self.n_columns),
+            norms=(n_blocks, self.n_places),
+            cache=(matrix_entries or n_blocks * cache_lines * self.n_places,),
+            line_place=(n_blocks, cached * cache_lines),
+            place_line=(n_blocks, cached * self.n_places),
+            directions=(n_blocks, capacity * (capacity + 1) // 2),
+            ridge=(n_blocks, capacity),
+            coupling=(n_blocks, (capacity + ENTRANTS) * ENTRANTS),
             max_columns=self.n_columns,
             max_places=self.n_places,
-            max_rows=self.max_rows,
             cache_lines=cache_lines,
-            basis_capacity=capacity,
-            scratch_length=self.scratch_length,
-            resident_bytes=self.resident_bytes,
             whole_matrices=not cached,
         )

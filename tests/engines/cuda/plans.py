@@ -8,11 +8,11 @@ from gasvm_gpu.core.chromosome import Field, Genes, Layout
 from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
 from gasvm_gpu.core.operators import Breeding
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
-from gasvm_gpu.engines.cuda.scorer import DevicePopulations
+from gasvm_gpu.engines.cuda.islands import DeviceEvaluator
 from gasvm_gpu.engines.cuda.transfer import Struct, to_device, to_host
-from gasvm_gpu.engines.evaluator import Evaluator
+from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job, Plan, Task
-from gasvm_gpu.engines.requests import Evolve
+from gasvm_gpu.engines.protocols import Evolve
 
 SEED = 0xFEDCBA9876543210
 ACCURACY = Objective(CountMetric(Measure.ACCURACY), 0.8, 0.2, True, 1.0)
@@ -76,18 +76,9 @@ class MadeUp:
         to_device(results)
         return results
 
-    def results(self, scores):
-        return Struct(
-            decisions=scores.decisions,
-            unconverged=~scores.converged,
-            n_iter=scores.n_iter.astype(np.uint64),
-            confusion=scores.confusion,
-            predictions=scores.predictions,
-            weighted_confusion=None,
-            errors=scores.errors,
-            coefficients=None,
-            biases=None,
-        )
+    def results(self, scores, **arrays):
+        given = {"unconverged": ~scores.converged, "weighted_confusion": None}
+        return Struct("Results", scores, **given | arrays)
 
 
 def unpacked(candidates, problem):
@@ -97,7 +88,12 @@ def unpacked(candidates, problem):
 
 
 def on_device(solver=None):
-    return Evaluator(solver or MadeUp(), DevicePopulations)
+    solver = solver or MadeUp()
+    return Engine("test", "", lambda: solver, DeviceEvaluator)
+
+
+def on_host(scorer):
+    return Engine("test", "", lambda: scorer)
 
 
 def following(requests, answers):
@@ -116,7 +112,7 @@ def assert_same_generation(device, host):
 
 def run_beside_host(requests, n_generations=1, device=None, host=None):
     """Checks that the populations on the device and on the host take one course."""
-    device, host, ours, theirs = device or on_device(), host or Evaluator(MadeUp()), requests, requests
+    device, host, ours, theirs = device or on_device(), host or on_host(MadeUp()), requests, requests
     for _ in range(n_generations):
         answers, expected = device.answer(ours), host.answer(theirs)
         for pair in zip(answers, expected, strict=True):

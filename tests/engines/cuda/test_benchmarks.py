@@ -81,7 +81,7 @@ def test_the_benchmark_reports_both_targets(emulator, capsys):
 def test_the_benchmark_does_not_time_wrong_answers(emulator, monkeypatch):
     def spoilt(self, asked, poll):
         return solve(
-            self, [(problem, Struct(**vars(own) | {"C": own.C / 1e9}), task) for problem, own, task in asked], poll
+            self, [(problem, Struct("Candidates", own, C=own.C / 1e9), task) for problem, own, task in asked], poll
         )
 
     solve = CudaScorer.solve

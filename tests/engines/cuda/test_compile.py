@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from gasvm_gpu.engines.cuda import islands, solver
-from gasvm_gpu.engines.cuda.program import KERNELS
+from gasvm_gpu.engines.cuda import islands, scorer
+from gasvm_gpu.engines.cuda.device import KERNELS
 from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS, Variant, static_shared_bytes
 from tests.emulator.fixtures import skip_outside_ci
 from tests.emulator.nvrtc import ARCHITECTURES, CompileError, compile_for, is_installed
 
-PROGRAMS = (islands.PROGRAM, solver.PROGRAM, *(variant.program for variant in VARIANTS))
+PROGRAMS = (islands.PROGRAM, scorer.PROGRAM, *(variant.program for variant in VARIANTS))
 
 CROWDED = """
 extern "C" __global__ void __launch_bounds__(1024, 1) crowded(double* values, int rounds) {

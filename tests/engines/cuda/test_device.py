@@ -4,14 +4,15 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gasvm_gpu
-from gasvm_gpu.engines.cuda.device import cupy, free_bytes, limits, require_gpu
-from gasvm_gpu.engines.cuda.program import KERNELS, Program
-from gasvm_gpu.engines.cuda.transfer import Struct
+from gasvm_gpu.engines.cuda.device import KERNELS, cupy, free_bytes, limits, require_gpu
+from gasvm_gpu.engines.cuda.program import Program
+from gasvm_gpu.engines.cuda.transfer import Struct, to_device
 from gasvm_gpu.errors import EngineUnavailableError
 from tests.tables import planted, quick
 
@@ -76,35 +77,41 @@ def test_cupy_loads_whether_or_not_its_cache_can_be_written(tmp_path, monkeypatc
     assert ("CUPY_CACHE_IN_MEMORY" not in os.environ) == writable == folder.is_dir()
 
 
-def test_structs_arrive_whole_and_all_shared_memory_can_be_used(gpu, tmp_path):
+def test_structs_arrive_as_declared_and_all_shared_memory_can_be_used(gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.transfer.KERNELS", tmp_path)
     (tmp_path / "echo.cu").write_text("""
-        struct Inner { bool flag; double real; };
-        struct Outer { short small; Inner inner; int count; const float* absent; double* out; };
+struct Inner { bool flag; double real; };
+struct Outer {
+    unsigned char small;  // a comment; with a } in it
+    Inner inner;
+    int unset, count;
+    const float *absent, *given;
+    double* out;
+
+    __device__ bool is_absent() const { return !absent; }
+};
         extern "C" __global__ void echo(Outer outer, int last) {
             extern __shared__ char bytes[];
             if (threadIdx.x == 1) bytes[last] = VALUE;
             __syncthreads();
             const double values[] = {double(outer.small), double(outer.inner.flag), outer.inner.real,
-                                     double(outer.count), double(!outer.absent), double(bytes[last])};
+                                     double(outer.count), double(outer.is_absent()), double(bytes[last]),
+                                     outer.given[1], double(outer.unset)};
             outer.out[threadIdx.x] = values[threadIdx.x];
         }
     """)
     kernel = Program((str(tmp_path / "echo.cu"),), (("VALUE", 42),)).kernel("echo")
-    outer = Struct(
-        small=np.int16(-3),
-        inner=Struct(flag=True, real=0.1),
-        count=2**31 - 1,
-        absent=None,
-        out=gpu.empty(6, np.float64),
-    )
+    inner = SimpleNamespace(flag=1, real=0.1)
+    outer = Struct("Outer", small=np.int64(3), inner=inner, count=2**31 - 1, given=np.arange(5, 7), out=(8,))
+    to_device([outer])
     shared_bytes = limits().shared_bytes_per_block
-    kernel.launch(1, 6, outer, shared_bytes - 1, shared_bytes=shared_bytes)
-    assert outer.out.get().tolist() == [-3, 1, 0.1, 2**31 - 1, 1, 42]
+    kernel.launch(1, 8, outer, shared_bytes - 1, shared_bytes=shared_bytes)
+    assert outer.out.get().tolist() == [3, 1, 0.1, 2**31 - 1, 1, 42, 6, 0]
 
 
 def test_kernels_are_found_inside_the_package_as_in_a_wheel(tmp_path):
     shutil.copytree(Path(gasvm_gpu.__file__).parent, tmp_path / "gasvm_gpu", ignore=shutil.ignore_patterns("__py*"))
     shutil.copytree(KERNELS, tmp_path / "gasvm_gpu" / "kernels", dirs_exist_ok=True)
-    code = "from gasvm_gpu.engines.cuda.program import KERNELS; print(KERNELS)"
+    code = "from gasvm_gpu.engines.cuda.device import KERNELS; print(KERNELS)"
     found = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert Path(found.stdout.strip()).samefile(tmp_path / "gasvm_gpu" / "kernels")

@@ -12,7 +12,7 @@ from gasvm_gpu.engines.agreement import NumpyScorer
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.engines.requests import or_raise
+from gasvm_gpu.engines.protocols import or_raise
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import Kernel
 from tests.engines.cuda.test_scorer import seeded
@@ -73,7 +73,7 @@ def test_censored_rows_are_fitted_as_by_the_numpy_solver_and_their_pairs_counted
     case, scorer = survival(0.4, weighted=weighted), CudaScorer()
     job = Job(case.problem, with_epsilon(CANDIDATES)[1:], seeded(case) if warm else case.task())
     (scores,), (expected,) = scorer.score([job]), NumpyScorer().score([job])
-    assert scores.converged.all() and scorer.tally.newton_steps > 0
+    assert scores.converged.all() and scorer.tally["newton_steps"] > 0
     assert_allclose(scores.decisions, expected.decisions, atol=CLOSE, rtol=CLOSE)
     pairs = counted_pairs(scores.decisions[..., 0], case.problem.targets, case.problem.censored, case.folds)
     assert_allclose(scores.errors, pairs, rtol=1e-12)

@@ -10,10 +10,9 @@ from numpy.testing import assert_array_equal, assert_array_max_ulp
 from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective
 from gasvm_gpu.core.problem import Folds, Scores
-from gasvm_gpu.engines.cuda.transfer import Struct
 from gasvm_gpu.engines.generation import bred
 from gasvm_gpu.engines.protocols import Plan, Task
-from gasvm_gpu.engines.requests import Snapshot
+from gasvm_gpu.engines.protocols import Snapshot
 from tests.emulator import Order
 from tests.engines.cuda.plans import ACCURACY, SEED, MadeUp, breeding_of, first_of, layout_of, on_device, plan_of
 
@@ -106,7 +105,7 @@ def scores_on_device(metrics, problem, folds, **arrays):
     """What the device makes of these results of 150 different chromosomes, under each metric."""
     solver = MadeUp()
     scores = Scores(None, np.ones(150, bool), np.zeros(150))
-    solver.scores, results = lambda job: scores, Struct(**vars(solver.results(scores)) | arrays)
+    solver.scores, results = lambda job: scores, solver.results(scores, **arrays)
     solver.results = lambda scores: results
     first = replace(first_of(plan_of(3, 150, parameter_bits=30)), problem=problem, tasks=[Task(folds)])
     searches = [replace(first, plan=replace(first.plan, objective=Objective(m, 1.0, 0.0, False, 1.0))) for m in metrics]

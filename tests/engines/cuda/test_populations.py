@@ -9,9 +9,8 @@ from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective, RowMetric
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING
-from gasvm_gpu.engines.evaluator import Evaluator
 from gasvm_gpu.engines.protocols import Job
-from gasvm_gpu.engines.requests import Evolve
+from gasvm_gpu.engines.protocols import Evolve
 from gasvm_gpu.errors import InputError
 from tests.engines.cuda.plans import (
     MadeUp,
@@ -19,6 +18,7 @@ from tests.engines.cuda.plans import (
     first_of,
     following,
     on_device,
+    on_host,
     plan_of,
     run_beside_host,
 )
@@ -64,7 +64,7 @@ def test_little_memory_scores_in_parts(gpu):
 def test_a_new_task_forgets_its_islands_scores_and_a_snapshot_resumes_beside_a_new_search(gpu):
     first = first_of(PLANS["more chromosomes than can differ"], 2)
     answers = []
-    for evaluator in on_device(), Evaluator(MadeUp()):
+    for evaluator in on_device(), on_host(MadeUp()):
         (second,) = following([first], evaluator.answer([first]))
         renewed = replace(second, tasks=[first.tasks[0], replace(first.tasks[1])])
         answers.append(evaluator.answer([second, renewed, replace(second, parents=second.parents.snapshot()), first]))
@@ -99,7 +99,7 @@ def test_real_fits_of_classes_and_measurements_take_the_hosts_course(gpu):
     tasks = [replace(t, folds=replace(t.folds, slot_weight=np.linspace(0.1, 3, 21))) for t in weighted.tasks]
     searches = [replace(weighted, tasks=tasks), real_search(Regression.of(24, n_splits=2, weighted=True))]
     searches.append(real_search(Case.of(12, 11), metric=RowMetric(from_rows, True)))
-    run_beside_host(searches, 2, on_device(CudaScorer()), Evaluator(CudaScorer()))
+    run_beside_host(searches, 2, on_device(CudaScorer()), on_host(CudaScorer()))
 
 
 @pytest.mark.parametrize("n_searches", [1, 20])

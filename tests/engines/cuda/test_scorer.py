@@ -72,7 +72,7 @@ def test_each_tier_gives_svcs_values_through_smo_and_newton(gpu, tier):
     case = Case.of(37, 30, 9, n_splits=2)
     scorer = scorer_of(case, tier)
     case.assert_like_svc(scorer.score(HARD, case.task()), HARD)
-    assert scorer.tally.smo_steps > 0 and scorer.tally.newton_steps > 0
+    assert scorer.tally["smo_steps"] > 0 and scorer.tally["newton_steps"] > 0
 
 
 def test_several_warps_solve_a_problem_with_more_rows_and_free_rows_than_threads(gpu):
@@ -80,7 +80,7 @@ def test_several_warps_solve_a_problem_with_more_rows_and_free_rows_than_threads
     case = replace(case, splits=case.splits[:2])
     scorer = scorer_of(case, MIDDLE, newton_cube_cost=0.0)
     case.assert_like_svc(scorer.score(candidates, case.task()), candidates)
-    assert scorer.tally.newton_steps > 0
+    assert scorer.tally["newton_steps"] > 0
 
 
 def test_rows_that_do_not_fit_in_shared_memory_give_the_same_bits(gpu):
@@ -93,7 +93,7 @@ def test_rows_that_do_not_fit_in_shared_memory_give_the_same_bits(gpu):
 @pytest.mark.parametrize("shared_kib", [64, 99, 163, 227])  # Turing, consumer cards since, A100, H100
 def test_every_size_of_problem_gets_a_checked_program_that_fits_the_card(emulator, shared_kib):
     emulator.shared_bytes_per_block = shared_kib << 10
-    blocks = [Block.of(TUNING, limits(), 10, n, n) for n in [*range(8, 12_000, 4), 10**7]]
+    blocks = [Block(TUNING, limits(), 10, n, n) for n in [*range(8, 12_000, 4), 10**7]]
     assert {block.variant for block in blocks} <= set(VARIANTS)
     assert max(block.shared_bytes for block in blocks) < emulator.shared_bytes_per_block
 
@@ -104,7 +104,7 @@ def test_an_older_card_with_slow_float64_leans_on_smo(emulator):
     with emulated(compute_capability=75, shared_bytes_per_block=64 << 10, float64_slowdown=32):
         slow = scorer_of(TWO)
         TWO.assert_like_svc(slow.score(HARD, TWO.task()), HARD)
-    assert slow.tally.smo_steps > 2 * fast.tally.smo_steps
+    assert slow.tally["smo_steps"] > 2 * fast.tally["smo_steps"]
 
 
 def test_smo_finishes_a_fit_that_outgrows_the_basis(gpu):
@@ -115,7 +115,7 @@ def test_smo_finishes_a_fit_that_outgrows_the_basis(gpu):
     roomy, cramped = (scorer_of(case, tier, newton_square_cost=0.0, newton_cube_cost=0.0) for tier in tiers)
     for scorer in (roomy, cramped):
         case.assert_like_svc(scorer.score(candidates, seeded(case)), candidates)
-    assert cramped.tally.newton_steps > 0 and cramped.tally.smo_steps > 2 * roomy.tally.smo_steps
+    assert cramped.tally["newton_steps"] > 0 and cramped.tally["smo_steps"] > 2 * roomy.tally["smo_steps"]
 
 
 @pytest.mark.parametrize("tier", TUNING.tiers[:2], ids=lambda tier: str(tier.threads))
@@ -174,7 +174,7 @@ def test_a_tiny_row_cache_gives_the_same_bits(gpu, case):
     ample, tiny = scorer_of(case), scorer_of(case, memory_share=0.0)
     for index in range(len(HARD)):
         assert_same(*(scorer.score(HARD[index : index + 1], seeded(case)) for scorer in (tiny, ample)))
-    assert tiny.tally.kernel_rows > FEWEST_CACHE_LINES and tiny.tally.kernel_rows > ample.tally.kernel_rows
+    assert tiny.tally["kernel_rows"] > FEWEST_CACHE_LINES and tiny.tally["kernel_rows"] > ample.tally["kernel_rows"]
 
 
 @each_case
@@ -231,8 +231,8 @@ def test_a_small_request_gives_each_fit_a_block_and_computes_each_kernel_row_onc
     scorer = scorer_of(case)
     scores = scorer.score(CANDIDATES, case.task(few_fits=True))
     case.assert_like_svc(scores, CANDIDATES)
-    assert scorer.tally.pieces_finished == len(CANDIDATES) * len(case.splits) * case.problem.n_pairs
-    assert scorer.tally.kernel_rows == len(CANDIDATES) * scorer.block.n_places
+    assert scorer.tally["fitting"]["finished"] == len(CANDIDATES) * len(case.splits) * case.problem.n_pairs
+    assert scorer.tally["kernel_rows"] == len(CANDIDATES) * scorer.block.n_places
     assert_same(scores, scorer_of(case).score(CANDIDATES, case.task(max_iter=10**6)))  # every fit starts cold
 
 
@@ -249,7 +249,7 @@ def test_a_hard_regression_reaches_the_newton_phase(gpu):
     case, candidates = Regression.of(90, weighted=True), with_epsilon(HARD)
     scorer = scorer_of(case)
     case.assert_like_svr(scorer.score(candidates, case.task()), candidates)
-    assert scorer.tally.newton_steps > 0
+    assert scorer.tally["newton_steps"] > 0
 
 
 def test_candidates_with_a_large_c_gamma_and_mask_go_first(gpu, launches):
@@ -264,7 +264,7 @@ def test_blocks_take_many_pieces_from_the_queue(emulator):
     candidates = CANDIDATES[np.arange(70) % 2]
     scorer = scorer_of(case, slice_cycles=300_000)
     scores = scorer.score(candidates, case.task())
-    assert scorer.tally.pieces_finished == 70 > 4 * scorer.block.per_card
+    assert scorer.tally["fitting"]["finished"] == 70 > 4 * scorer.block.per_card
     case.assert_like_svc(scores.part(slice(2)), candidates[:2])
     assert_same(scores.part(slice(2, None)), scores.part(slice(-2)))
 
@@ -282,7 +282,7 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(emulator, mon
     case, candidates = Case.of(*[12] * 6, n_splits=2), CANDIDATES[np.arange(12) % 2]
     task = case.task(keep_decisions=False)
     expected, scorer = scorer_of(case).score(candidates, task), scorer_of(case)
-    monkeypatch.setattr("gasvm_gpu.engines.cuda.solver.free_bytes", lambda: 1 << 30)
+    monkeypatch.setattr("gasvm_gpu.engines.cuda.scorer.free_bytes", lambda: 1 << 30)
     emulator.free_bytes = 100_000  # the decision values alone take 103,680
     assert_same(scorer.score(candidates, task), expected)
 
