@@ -16,8 +16,7 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, Settings
 from gasvm_gpu.core.validation import CONSTRAINTS
 from gasvm_gpu.engines.choice import choose_engine
-from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
-from gasvm_gpu.engines.requests import or_raise
+from gasvm_gpu.engines.protocols import Job, Task, has_few_fits, or_raise
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.rows import checked_groups

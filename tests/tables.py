@@ -5,8 +5,8 @@ import pandas as pd
 
 from gasvm_gpu import GASVMClassifier, GASVMRegressor
 from gasvm_gpu.base_estimator import model_of, settings_of
-from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.driver.loop import Controls, drive
+from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
@@ -117,7 +117,7 @@ class FormulaScorer:
 
     def score_job(self, job, poll):
         candidates, task = job.candidates, job.task
-        scores = replace(job, task=Task(task.folds)).blank_scores()
+        scores = Job(job.problem, candidates, Task(task.folds)).blank_scores()
         worth = np.cos(np.arange(candidates.masks.shape[1]) * 1.3)
         luck = np.sin(np.log(candidates.C) + np.log(candidates.gamma) * task.folds.slot_row[:5].sum())
         hits = np.round(500 + 400 * np.tanh(candidates.masks @ worth / 4) + 30 * luck)

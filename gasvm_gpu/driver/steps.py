@@ -14,7 +14,7 @@ from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.identity import choose_seed
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines.requests import Request
+from gasvm_gpu.engines.protocols import Request
 from gasvm_gpu.errors import Notices
 
 Result = TypeVar("Result")

@@ -16,8 +16,7 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.generation import bred
-from gasvm_gpu.engines.protocols import Job, Plan, Poll, Scorer, Task, ignore
-from gasvm_gpu.engines.protocols import Evolve, Request, or_raise
+from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Poll, Request, Scorer, Task, ignore, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve

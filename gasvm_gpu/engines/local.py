@@ -38,7 +38,9 @@ def local_engine(
             from gasvm_gpu.engines.cuda.scorer import CudaScorer
             from gasvm_gpu.engines.cuda.workspace import VARIANTS
 
-            return Engine(name, device.require_gpu(), partial(CudaScorer, n_threads=n_threads), DeviceEvaluator, VARIANTS)
+            return Engine(
+                name, device.require_gpu(), partial(CudaScorer, n_threads=n_threads), DeviceEvaluator, VARIANTS
+            )
         case "cuml":
             from gasvm_gpu.engines.cuml.library import require_cuml
             from gasvm_gpu.engines.cuml.scorer import CumlScorer

@@ -17,8 +17,7 @@ from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.protocols import Job, Task, has_few_fits
-from gasvm_gpu.engines.protocols import or_raise
+from gasvm_gpu.engines.protocols import Job, Task, has_few_fits, or_raise
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import cache_folder
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import MANY_DECISIONS, NARROW
-from gasvm_gpu.search.pooling import side_by_side
 from gasvm_gpu.search.stage import Hyperparameters, Stage
 
 Ranks = NDArray[np.int32]  # (islands, genes): 0 for the gene that an island would take first
@@ -72,7 +72,7 @@ def validate(islands: Islands, orders: Sequence[Order]) -> Steps[list[Curve]]:
     jobs = [order.jobs(islands) for order in orders]
     answers, curves = iter((yield Batch(list(chain(*jobs)))) if orders else ()), []
     for order, own in zip(orders, jobs, strict=True):
-        both = islands.scores(order.stage, side_by_side(list(islice(answers, len(islands)))))
+        both = islands.scores(order.stage, Scores.joined(islice(answers, len(islands)), by_split=True))
         scores, steering = (each.reshape(len(islands), len(order.sizes), -1) for each in both)
         masks = (job.candidates.masks[:: len(order.choices)] for job in own)
         prices = np.mean([sum_selected(order.stage.genes.prices, each) for each in masks], axis=0)

@@ -10,8 +10,7 @@ from gasvm_gpu.core.chromosome import Bits, Layout
 from gasvm_gpu.core.operators import SCATTERED_SIZES, ranking
 from gasvm_gpu.core.problem import Candidates, Folds
 from gasvm_gpu.driver.steps import Batch, Steps
-from gasvm_gpu.engines.protocols import Job
-from gasvm_gpu.engines.requests import Snapshot
+from gasvm_gpu.engines.protocols import Job, Snapshot
 from gasvm_gpu.errors import Message, Setting
 from gasvm_gpu.search.curves import Curve, Order, consensus
 from gasvm_gpu.search.islands import Islands

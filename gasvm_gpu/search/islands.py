@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats, Measure
 from gasvm_gpu.core.problem import Folds, Scores
-from gasvm_gpu.search.pooling import joined, scores_on, some_splits, within
 from gasvm_gpu.search.stage import Stage
 from gasvm_gpu.svm.vote import class_pairs
 
@@ -36,7 +35,7 @@ class Islands:
             n_folds = int(np.clip(counts[-2] if len(counts) > 1 else problem.n_rows // 2, 2, N_ISLANDS))
             folds = schedule.deal(_FIRST_DEAL, n_folds)
             if folds.n_splits == N_ISLANDS and problem.n_rows < min(_FEW_ROWS, problem.matrix.shape[1]):
-                folds = joined([folds, schedule.deal(_FIRST_DEAL + 1, n_folds)])
+                folds = Folds.joined([folds, schedule.deal(_FIRST_DEAL + 1, n_folds)])
         return cls(folds, min(len(np.unique(folds.slot_row)), stage.target[stage.rows].n_informative))
 
     def __len__(self) -> int:
@@ -44,7 +43,7 @@ class Islands:
 
     @cached_property
     def splits(self) -> list[Folds]:
-        return [some_splits(self.folds, [island]) for island in range(len(self))]
+        return [self.folds.some_splits([island]) for island in range(len(self))]
 
     @cached_property
     def rows(self) -> NDArray[np.bool_]:
@@ -64,13 +63,13 @@ class Islands:
 
     @cached_property
     def _folds_without(self) -> list[Folds]:
-        return [some_splits(self.folds, others) for others in self._others]
+        return [self.folds.some_splits(others) for others in self._others]
 
     def inner_folds(self, stage: Stage, generation: int) -> list[Folds]:
         """For each island, the generation's folds among its own rows."""
         folds = stage.schedule.folds(generation)
         return [
-            within(folds, rows) or within(stage.schedule.deal(generation, N_ISLANDS), rows) or _halves(split, stage)
+            folds.within(rows) or stage.schedule.deal(generation, N_ISLANDS).within(rows) or _halves(split, stage)
             for rows, split in zip(self.rows, self.splits, strict=True)
         ]
 
@@ -81,7 +80,7 @@ class Islands:
         error, even where one fold has too few rows for an AUC.
         """
         parts = zip(self._others, self._folds_without, strict=True) if len(self) > 1 else ()
-        without = [stage.score(scores_on(scores, self.folds, others), folds) for others, folds in parts]
+        without = [stage.score(scores.on_splits(self.folds, others), folds) for others, folds in parts]
         own = _pseudo_values(stage.score(scores, self.folds), np.array(without))
         if not stage.is_smoothed:
             return own, own
@@ -133,17 +132,17 @@ def _from_given(folds: Folds) -> Folds:
     """Many small splits, as of leave-one-out, are merged: in turn, or in runs where that keeps more rows."""
     numbers = list(range(folds.n_splits))
     if len(numbers) <= MOST_ISLANDS or len(np.unique(folds.slot_row)) < folds.n_slots:
-        return some_splits(folds, numbers[:MOST_ISLANDS])
+        return folds.some_splits(numbers[:MOST_ISLANDS])
     in_turn = [numbers[island::N_ISLANDS] for island in range(N_ISLANDS)]
     in_runs = [run.tolist() for run in np.array_split(numbers, N_ISLANDS)]
     merged = ([_merged(folds, group) for group in way] for way in (in_turn, in_runs))
     best = max(merged, key=lambda islands: sum(np.count_nonzero(island.weights) for island in islands))
     usable = [island for island in best if island.weights.any()]
-    return joined(usable) if usable else some_splits(folds, numbers[-MOST_ISLANDS:])
+    return Folds.joined(usable) if usable else folds.some_splits(numbers[-MOST_ISLANDS:])
 
 
 def _merged(folds: Folds, splits: Sequence[int]) -> Folds:
-    part = some_splits(folds, splits)
+    part = folds.some_splits(splits)
     return replace(part, weights=part.weights.min(axis=0)[None], first_slot=part.first_slot[[0, -1]])
 
 

@@ -12,7 +12,7 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking, repair
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.driver.steps import Batch, State, Steps
-from gasvm_gpu.engines.requests import Snapshot, Summary, island_seed
+from gasvm_gpu.engines.protocols import Snapshot, Summary, island_seed
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.search.curves import Ranks
 from gasvm_gpu.search.populations import InnerFolds, Populations

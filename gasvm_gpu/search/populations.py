@@ -10,8 +10,7 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.driver.steps import Batch, State, Steps
-from gasvm_gpu.engines.protocols import Plan, Task
-from gasvm_gpu.engines.requests import Evolve, Evolved, Snapshot, Summary
+from gasvm_gpu.engines.protocols import Evolve, Evolved, Plan, Snapshot, Summary, Task
 from gasvm_gpu.search.curves import Ranks
 from gasvm_gpu.search.exploring import trimmed_leads
 from gasvm_gpu.search.planning import WIDE_ISLAND_POPULATION

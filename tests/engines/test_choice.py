@@ -208,7 +208,8 @@ def test_a_search_and_a_batch_tell_auto_their_size(rivals):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "engine"), [("auto", "cuml"), (["rbf", "linear"], "cuml"), ("laplace", "cpu"), (["rbf", "laplace"], "cpu")]
+    ("kernel", "engine"),
+    [("auto", "cuml"), (["rbf", "linear"], "cuml"), ("laplace", "cpu"), (["rbf", "laplace"], "cpu")],
 )
 def test_auto_never_takes_cuml_for_a_named_kernel_that_it_lacks(rivals, kernel, engine):
     assert engine_for(Settings(kernel=kernel, n_jobs=1), Notices(), LARGE).name == engine

@@ -10,8 +10,7 @@ from gasvm_gpu.core.fitness import CountMetric, Measure, Objective, RowMetric
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines import evaluator as evaluating
-from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
-from gasvm_gpu.engines.protocols import Evolve, island_seed
+from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Task, has_few_fits, island_seed
 from gasvm_gpu.errors import InputError
 from tests.core.layouts import make_breeding, make_layout
 from tests.engines.cuda.plans import on_host

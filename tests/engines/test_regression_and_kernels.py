@@ -11,8 +11,7 @@ from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.engines.choice import choose_engine
-from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.engines.protocols import Evolve
+from gasvm_gpu.engines.protocols import Evolve, Job, Task
 from tests.engines.cuda.plans import plan_of
 from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, Regression, assert_same, with_epsilon
 

@@ -126,7 +126,9 @@ class DeviceEvaluator(Evaluator):
         search, layout = self._searches[self._numbers[part.request]], part.request.plan.layout
         arrays = {name: getattr(search.scratch, name) for name in ("C", "gamma", "epsilon", "is_repeat")}
         own = {name: array[part.island, part.which] for name, array in arrays.items()}
-        return Struct("Candidates", layout, words=search.children.words[part.island, part.which], count=len(part), **own)
+        return Struct(
+            "Candidates", layout, words=search.children.words[part.island, part.which], count=len(part), **own
+        )
 
     def _assess(self, results: dict[Part, Struct], given: dict[Part, Floats]) -> None:
         runs, count = [], 0
@@ -184,7 +186,9 @@ def _search(request: Evolve) -> Struct:
         keeps_scores=request.keeps_scores,
         parents=parents,
         children=Struct("Generation", words=(*each, n_words), fitness=each, score=each, unconverged=each, size=size),
-        scratch=Struct("Scratch", wheels=(n_islands, parents.size), slots=(n_islands, n_slots), n_slots=n_slots, **scratch),
+        scratch=Struct(
+            "Scratch", wheels=(n_islands, parents.size), slots=(n_islands, n_slots), n_slots=n_slots, **scratch
+        ),
         summary=(record("Summary").itemsize + 4 * n_words,),
         number=request.number,
         n_kinds=0 if limits is None else limits.shape[1],

@@ -43,7 +43,7 @@ class Kernel:
     def launch(self, blocks: int, threads: int, *arguments: object, shared_bytes: int = 0) -> None:
         """Queue the kernel, and return without waiting for it. With no blocks, nothing happens.
 
-        An argument is a contiguous CuPy array, a `Struct`, a NumPy scalar, or a Python number for a bool, int or double.
+        An argument is a contiguous CuPy array, a `Struct`, a NumPy scalar, or Python's bool, int or float (a double).
         """
         if not blocks:
             return

@@ -19,8 +19,8 @@ _NUMBERS |= {"unsigned long long": "u8", "float": "f4", "double": "f8"}
 class Struct(SimpleNamespace):
     """A value of the struct `kind` in kernels/. A member that is not given is the attribute of `source`, or zero.
 
-    A pointer takes a device array, None, a NumPy array, or the shape of an array of zeros. `to_device` replaces the last
-    two. An inner struct takes a `Struct`, or a source for one. Numbers and NumPy arrays get the declared type.
+    A pointer takes a device array, None, a NumPy array, or the shape of an array of zeros. `to_device` replaces the
+    last two. An inner struct takes a `Struct`, or a source for one. Numbers and NumPy arrays get the declared type.
     """
 
     def __init__(self, kind: str, source: object = None, /, **members: Any) -> None:
@@ -79,7 +79,7 @@ def table(structs: Sequence[Struct]) -> DeviceArray:
 
 
 def to_device(structs: Sequence[Struct], memory: DeviceArray = None) -> None:
-    """In place, with one copy. NumPy arrays become parts of one device array, and each shape a part of `memory` or of new zeros."""
+    """In place. NumPy arrays become parts of one upload, and shapes become parts of `memory` or of new zeros."""
     members = _unplaced(structs)
     for kind in np.ndarray, _Blank:
         own = [member for member in members if isinstance(member[2], kind)]

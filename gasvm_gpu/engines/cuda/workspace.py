@@ -116,7 +116,9 @@ class Block:
         self.resident_in_shared = static_bytes + scratch_bytes + self.resident_bytes <= limits.shared_bytes_per_block
         self.variant = Variant(self.tier, self.resident_in_shared)
         self.shared_bytes = scratch_bytes + self.resident_in_shared * self.resident_bytes  # dynamic
-        by_memory = limits.shared_bytes_per_multiprocessor // (self.shared_bytes + static_bytes + _RESERVED_SHARED_BYTES)
+        by_memory = limits.shared_bytes_per_multiprocessor // (
+            self.shared_bytes + static_bytes + _RESERVED_SHARED_BYTES
+        )
         self.per_multiprocessor = max(1, min(self.tier.threads_per_multiprocessor // self.tier.threads, by_memory))
         self.per_card = self.per_multiprocessor * limits.multiprocessors
         self.least_bytes = bytes_of([self.workspace(1, FEWEST_CACHE_LINES)])

@@ -11,8 +11,7 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines.cuda.islands import DeviceEvaluator
 from gasvm_gpu.engines.cuda.transfer import Struct, to_device, to_host
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.protocols import Job, Plan, Task
-from gasvm_gpu.engines.protocols import Evolve
+from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Task
 
 SEED = 0xFEDCBA9876543210
 ACCURACY = Objective(CountMetric(Measure.ACCURACY), 0.8, 0.2, True, 1.0)

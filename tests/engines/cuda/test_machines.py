@@ -11,8 +11,7 @@ from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.engines.agreement import NumpyScorer
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
-from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.engines.protocols import or_raise
+from gasvm_gpu.engines.protocols import Job, Task, or_raise
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import Kernel
 from tests.engines.cuda.test_scorer import seeded

@@ -11,8 +11,7 @@ from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.engines.generation import bred
-from gasvm_gpu.engines.protocols import Plan, Task
-from gasvm_gpu.engines.protocols import Snapshot
+from gasvm_gpu.engines.protocols import Plan, Snapshot, Task
 from tests.emulator import Order
 from tests.engines.cuda.plans import ACCURACY, SEED, MadeUp, breeding_of, first_of, layout_of, on_device, plan_of
 

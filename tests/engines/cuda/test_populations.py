@@ -9,8 +9,7 @@ from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective, RowMetric
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING
-from gasvm_gpu.engines.protocols import Job
-from gasvm_gpu.engines.protocols import Evolve
+from gasvm_gpu.engines.protocols import Evolve, Job
 from gasvm_gpu.errors import InputError
 from tests.engines.cuda.plans import (
     MadeUp,
