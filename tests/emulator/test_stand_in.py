@@ -80,7 +80,7 @@ def test_a_slice_is_bounded_by_itself_and_not_by_its_parent(emulator):
 
 
 @pytest.mark.parametrize(
-    "launch", [{"threads": 257}, {"threads": 2048}, {"blocks": (1, 65536)}, {"shared_bytes": (227 << 10) + 1}], ids=str
+    "launch", [{"threads": 257}, {"threads": 2048}, {"blocks": 2**31}, {"shared_bytes": (227 << 10) + 1}], ids=str
 )
 def test_a_launch_past_the_limits_is_refused(emulator, launch):
     with pytest.raises(KernelError, match="past the limit"):

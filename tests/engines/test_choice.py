@@ -93,6 +93,7 @@ class WrongWhenLarge(WrongPredictions):
 
 def install_gpu(monkeypatch, scorer, evaluator=Evaluator):
     monkeypatch.setattr("gasvm_gpu.engines.cuda.device.require_gpu", lambda: "Test card")
+    monkeypatch.setattr("gasvm_gpu.driver.host.cupy", lambda: np)
     monkeypatch.setattr("gasvm_gpu.engines.cuda.scorer.CudaScorer", scorer)
     monkeypatch.setattr("gasvm_gpu.engines.cuda.islands.DeviceEvaluator", evaluator)
     monkeypatch.setattr("gasvm_gpu.engines.cuda.workspace.VARIANTS", ("a small solver", "a large solver"))
