@@ -58,7 +58,7 @@ class HeldOutScoring:
         return MethodSummary(
             **{name: spread(getattr(winner.metrics, name) for winner in winners) for name in rates},
             n_features=spread(len(winner.selected) for winner in winners),
-            pooled=self.metrics(rows, parts[0].joined(parts)).with_folds([winner.metrics for winner in winners]),
+            pooled=self.metrics(rows, parts[0].pooled(parts)).with_folds([winner.metrics for winner in winners]),
         )
 
     def importance(self, model: FittedModel, rows: Rows, seed: int, clock: Clock) -> tuple[Importance, ...]:

@@ -114,4 +114,4 @@ class Rivals:
                 points, _safe_indexing(X, train), y, None if weights is None else weights[train], self.fold.seed
             )
             by_fold.append([self.measuring.scoring.answered_by(tested, model, test_X, y) for model in models])
-        return [parts[0].joined(parts) for parts in zip(*by_fold, strict=True)]
+        return [parts[0].pooled(parts) for parts in zip(*by_fold, strict=True)]

@@ -62,10 +62,10 @@ class Stage:
     @property
     def usual(self) -> Sequence[Hyperparameters]:
         """For its kernel. The C of a kernel without gamma is times the subset's summed variance."""
-        if "gamma" in self.problem.kernel.uses:
-            return _USUAL_OF.get(self.problem.kernel.name, USUAL)
         larger = [Hyperparameters(30 * self.collinearity**power, 1, 0.03) for power in (1, 2) if self.collinearity > 1]
-        return (Hyperparameters(10, 1), Hyperparameters(0.5, 1), *larger)
+        kernel, linear = self.problem.kernel, (Hyperparameters(10, 1), Hyperparameters(0.5, 1), *larger)
+        usual = _USUAL_OF.get(kernel.name, USUAL) if "gamma" in kernel.uses else linear
+        return [each._replace(C=each.C * self.target.C_factor) for each in usual]
 
     def weighted(self, weights: Floats | None, needed: Bits | None = None) -> "Stage":
         """With only the `needed` genes' columns, if those are given."""

@@ -49,6 +49,11 @@ class Answers:
         whole = {name: None if any(x is None for x in each) else np.concatenate(each) for name, each in columns.items()}
         return replace(parts[0], **whole)  # type: ignore[type-var]
 
+    @classmethod
+    def pooled(cls, folds: Sequence[Self]) -> Self:
+        """Joined from the answers of different models."""
+        return cls.joined(folds)
+
     def __getitem__(self, rows: NDArray[Any]) -> Self:
         given = {name: values[rows] for name in self.BY_ROW if (values := getattr(self, name)) is not None}
         return replace(self, **given)  # type: ignore[type-var]

@@ -131,9 +131,17 @@ class Hazard:
 
 @dataclass(frozen=True, eq=False)
 class Risks(Answers):
+    BY_ROW = (*Answers.BY_ROW, "folds")
+
     truth: Outcomes
     predicted: Floats  # (rows,): higher for an earlier event
     weights: Floats = None  # type: ignore[assignment]  # (rows,); if left out, ones
+    folds: NDArray[np.intp] | None = None  # (rows,): each fold's risks have their own scale, so no pair spans two
+
+    @classmethod
+    def pooled(cls, folds: Sequence[Self]) -> Self:
+        sizes = [len(each.truth) for each in folds]
+        return replace(cls.joined(folds), folds=np.arange(len(folds)).repeat(sizes) if max(sizes) > 1 else None)
 
     def concordance(self, factors: Any = 1.0) -> tuple[float, Floats]:
         """Harrell's, NaN without a comparable pair, and each row's influence on it.
@@ -143,8 +151,11 @@ class Risks(Answers):
         order = 2 * np.unique(self.truth["time"], return_inverse=True)[1] + ~self.truth["event"]
         ranks = np.unique(self.predicted, return_inverse=True)[1]
         of_events = self.weights * self.truth["event"] * factors
-        as_first = of_events * _later_rows(order, ranks, self.weights)
-        as_second = self.weights * _later_rows(order.max() - order, ranks.max() - ranks, of_events)
+        as_first, as_second = np.zeros((2, 2, len(order)))
+        for own in [slice(None)] if self.folds is None else (self.folds == fold for fold in np.unique(self.folds)):
+            backwards = order.max() - order[own], ranks.max() - ranks[own]
+            as_first[:, own] = of_events[own] * _later_rows(order[own], ranks[own], self.weights[own])
+            as_second[:, own] = self.weights[own] * _later_rows(*backwards, of_events[own])
         concordant, comparable = as_first.sum(axis=1)
         if not comparable > 0:
             return np.nan, np.zeros(len(order))
@@ -253,6 +264,7 @@ class Survival(Measurements):
 
     task = SURVIVAL
     calibration = Hazard
+    C_factor = 1 / 16  # even rows of equal risk have their events far apart, so a smoother fit is better
     lowest = -np.inf
 
     @classmethod

@@ -74,6 +74,7 @@ class Target(ABC):
 
     task: ClassVar[str]  # its name in settings and files
     has_classes: ClassVar[bool] = False  # its outcomes are labels, and not numbers
+    C_factor: ClassVar[float] = 1.0  # on the values of C that a search tries first
     parameter_names: ClassVar[tuple[str, ...]] = ()  # of `parameters`
     # The type of `FittedModel.calibration`. Its STORED names each array in a model file, and then that array's rows.
     calibration: ClassVar[Any]

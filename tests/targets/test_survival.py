@@ -63,6 +63,12 @@ def test_the_interval_holds_the_true_concordance_and_counts_a_group_once():
     assert Concordance().measure(drawn(0, 60)[rows], rows).intervals["concordance"] == pytest.approx(ends[0])
 
 
+def test_pooled_folds_are_not_compared_with_each_other():
+    one = tied()
+    pooled = Risks.pooled([one, Risks(one.truth, 5 + 3 * one.predicted, one.weights)])
+    assert Concordance().of(pooled) == pytest.approx(Concordance().of(one))
+
+
 def test_rows_without_an_event_have_no_concordance():
     found = Concordance().measure(Risks(outcomes_of(False, [1.0, 2.0]), np.arange(2.0))).to_dict()
     assert (found["concordance"], found["concordance_interval"], found["verdicts"]) == (None, None, [])
