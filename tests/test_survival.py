@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import LeaveOneOut
 
-from gasvm_gpu import GASVMSurvival, evaluate, load, read_table, save, to_onnx
+from gasvm_gpu import GASVMSurvival, evaluate, load, permutation_test, q_values, read_table, save, to_onnx
 from gasvm_gpu.cli import run
 from gasvm_gpu.errors import SearchWarning
 from gasvm_gpu.svm.reference import solve
@@ -119,6 +119,31 @@ def test_an_evaluation_balances_events_and_has_cox_beside_it(protocol, tmp_path)
     best = Risks(y, true_risk(X)).concordance()[0]
     assert [each.concordance.mean for each in result.methods.values()] == pytest.approx([best] * 3, abs=0.05)
     assert again.to_dict()["ga"] == result.to_dict()["ga"]
+
+
+@pytest.mark.parametrize("engine", ["sklearn", "cuda"])
+def test_every_engine_gives_a_search_the_cpus_score(engine, request):
+    if engine == "cuda":
+        request.getfixturevalue("emulator")
+    settings = QUICK | {"strategy": "genetic", "population_size": 4, "max_generations": 1, "cv": 2, "C_range": (1, 4)}
+    ours, other = (GASVMSurvival(**settings | {"engine": each}).fit(*patients(40)) for each in ("cpu", engine))
+    assert other.engine_ == engine and other.search_score_ == pytest.approx(ours.search_score_, abs=0.01)
+
+
+def test_permutations_and_q_values_find_the_real_columns_and_no_others():
+    (X, y), model = patients(150), GASVMSurvival(**QUICK)
+    tested = permutation_test(model, X, y, n_permutations=19)
+    assert tested.p_value == 0.05 and np.mean(tested.null_scores) == pytest.approx(0.5, abs=0.04)
+    q = q_values(model, X, y)
+    assert list(q.index[q < 0.1]) == ["x0", "x1"]
+
+
+def test_covariates_are_kept_and_the_gain_over_them_is_measured():
+    (X, y), model = patients(), GASVMSurvival(**QUICK, covariates=["x0", "x5"])
+    result = evaluate(model, X, y, cv=3)
+    best, alone = (Risks(y, risks).concordance()[0] for risks in (true_risk(X), X["x0"].to_numpy()))
+    assert all({"x0", "x1", "x5"} <= set(fold.ga.selected) for fold in result.folds)
+    assert result.differences["covariates"]["concordance"].mean == pytest.approx(best - alone, abs=0.04)
 
 
 def test_a_time_of_zero_is_stated_and_settings_that_cannot_serve_are_refused():
