@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
-from gasvm_gpu.engines.cpu.distances import distances_from, select_points
+from gasvm_gpu.engines.cpu.distances import distances_from
 from gasvm_gpu.engines.cpu.simd import filled, load, load_widened, low_bits_as_exponent, maximum, square_root, store
 from gasvm_gpu.engines.cpu.state import Kernel, Selection, Table
 from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS, Floats
@@ -20,15 +20,12 @@ _P0, _P1, _P2, _P3, _P4, _P5 = 0.693147188, 0.240226508, 0.0555035711, 0.0096180
 
 
 @compiled
-def open_kernel(kernel: Kernel, table: Table, selection: Selection, gamma: float, same_mask: bool) -> None:
-    """Begin a chromosome, keeping what it shares with the one before."""
-    if not same_mask:
-        select_points(kernel, table, selection)
-    elif gamma == kernel.gamma:
-        return
+def open_kernel(kernel: Kernel, table: Table, selection: Selection, gamma: float) -> None:
+    """Begin a gamma, on the points that are selected."""
     kernel.kind, kernel.degree, kernel.coef0 = table.kernel_kind, table.degree, table.coef0
     kernel.gamma, kernel.rate, kernel.pair = gamma, min(max(gamma / math.log(2.0), 1e-37), 1e38), -1
-    _compute_norms(kernel)
+    if kernel.kind == _LINEAR or kernel.kind == _POLY:
+        _compute_norms(kernel)
     end, room = 0, kernel.blocks_size if selection.n_classes > 2 else 0
     for label in range(selection.n_classes):
         start, width = selection.class_start[label], selection.class_start[label + 1] - selection.class_start[label]

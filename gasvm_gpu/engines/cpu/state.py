@@ -91,6 +91,7 @@ class Kernel(Struct):
     norms: Doubles  # (positions,): gamma x . x + coef0
     distances_size: int
     distances: Floats  # (positions, positions): minus the points' squared distances, if `has_distances`
+    row_known: Ints  # (positions,): whether that row is filled
     below: Ints  # (FLOATS,): the distance in memory from an entry of that matrix to those under it
     blocks_size: int
     class_blocks: Floats

@@ -1,6 +1,7 @@
 """What a thread runs: it takes paths from a job's queue, and solves each class pair on each split and at each C."""
 
 from gasvm_gpu.engines.cpu.compiling import fetch_and_add, is_set, offset, pasted
+from gasvm_gpu.engines.cpu.distances import select_points
 from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, raise_C, seed_fold, solve_fold, start_cold
 from gasvm_gpu.engines.cpu.kernel_rows import open_kernel, open_pair
 from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
@@ -27,7 +28,10 @@ def solve_queue(work: Work, space: Workspace) -> None:
             candidate = work.point_candidate[end_point - 1]
             if not same_mask:
                 select(table, work.splits, space.selection, offset(work.masks, candidate * work.n_genes))
-            open_kernel(space.kernel, table, space.selection, work.gamma[candidate], same_mask)
+                is_shared = number + 1 < work.first_of_run[run + 1] and path[6 + 5] == mask_number
+                select_points(space.kernel, table, space.selection, is_shared)
+            if not same_mask or work.gamma[candidate] != space.kernel.gamma:
+                open_kernel(space.kernel, table, space.selection, work.gamma[candidate])
             fit.epsilon, space.basis.capacity = work.epsilon[candidate], table.basis_capacity
             for start in range(first_split, end_split, work.splits_at_once):
                 end = min(start + work.splits_at_once, end_split)
