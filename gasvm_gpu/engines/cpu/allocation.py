@@ -18,7 +18,7 @@ from gasvm_gpu.svm.kernels import KERNEL_NAMES
 MAX_BASIS = 1024
 MOST_KERNEL_BYTES = 1 << 30
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_LEAST_LINES = 16  # the solver holds four rows at a time, and the cache protects half its lines
+_LEAST_LINES = 17  # the solver holds four rows at a time, and the cache protects half its lines, less an outsider's
 _FITS_BYTES = 64 << 20
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
@@ -43,7 +43,7 @@ def table_of(problem: Problem) -> Table:
     sizes = np.bincount(problem.labels, minlength=problem.n_classes).tolist()
     pair_rows = sum(sorted(sizes)[-2:])
     fields: list[Any] = [n_rows, n_columns, problem.n_classes, problem.n_pairs, problem.targets is not None]
-    fields += sum(map(_padded, sizes)), pair_rows, min(MAX_BASIS, pair_rows + 3 * ENTRANTS)
+    fields += _padded(n_rows) + FLOATS * (problem.n_classes + 1), pair_rows, min(MAX_BASIS, pair_rows + 3 * ENTRANTS)
     fields += columns.shape[1], columns, problem.column_gene.astype(np.int32), problem.labels.astype(np.int32)
     fields += np.argsort(problem.labels, kind="stable"), np.cumsum([0, *sizes])
     two_sided = np.ones(n_rows) if dual.censored is None else 1.0 - dual.censored
@@ -53,14 +53,14 @@ def table_of(problem: Problem) -> Table:
 
 
 def splits_of(folds: Folds, problem: Problem) -> Splits:
-    n_held, used = np.diff(folds.first_slot), np.array(folds.weights.any(axis=0))
-    used[folds.slot_row] = True
+    n_held, trained = np.diff(folds.first_slot), np.flatnonzero(folds.weights.any(axis=0))
     section = np.repeat(np.arange(folds.n_splits), n_held) * problem.n_classes + problem.labels[folds.slot_row]
-    slots, rows = np.argsort(section, kind="stable"), np.flatnonzero(used)
+    slots, rows = np.argsort(section, kind="stable"), np.append(trained, np.setdiff1d(folds.slot_row, trained))
     first_held = section[slots].searchsorted(np.arange(folds.n_splits * problem.n_classes + 1))
     held = first_held, folds.slot_row[slots].astype(np.int64), slots, folds.score_weights[slots]
     weights, bucket_mask = np.ascontiguousarray(folds.weights, np.float64), (2 << len(rows).bit_length()) - 1
-    return Splits(folds.n_splits, folds.n_slots, n_held.max(), weights, len(rows), rows, bucket_mask, *held)
+    used = len(trained), len(rows), rows, bucket_mask
+    return Splits(folds.n_splits, folds.n_slots, n_held.max(), weights, *used, *held)
 
 
 def splits_at_once(table: Table, splits: Splits, n_points: int) -> int:
@@ -111,7 +111,7 @@ def require_room(sizes: Sizes, n_threads: int) -> None:
 def allocate_workspace(sizes: Sizes, kernel_bytes: int, stop: NDArray[np.int64]) -> Workspace:
     """`kernel_bytes` bounds the kernel values that are kept: first the cache, then class blocks, then distances."""
     length, capacity, size = _padded(sizes.pair_rows), sizes.basis, sizes.positions
-    cache = (length + FLOATS) * min(sizes.pair_rows, max(_LEAST_LINES, kernel_bytes // 4 // (length + FLOATS)))
+    cache = (length + FLOATS) * min(sizes.pair_rows + 1, max(_LEAST_LINES, kernel_bytes // 4 // (length + FLOATS)))
     left = max(0, kernel_bytes // 4 - cache)
     blocks = min(left, sizes.class_blocks)
     distances = min(left - blocks, size**2)

@@ -141,7 +141,13 @@ def fetch_and_add(call: Call, counter: Any, count: Any) -> Any:
     return call.builder.atomic_rmw("add", counter, count, "seq_cst")
 
 
+@primitive(lambda counter, count: types.int64)
+def exchange(call: Call, counter: Any, count: Any) -> Any:
+    """Set such a counter. A thread that reads the new count also sees all that was written before."""
+    return call.builder.atomic_rmw("xchg", counter, count, "seq_cst")
+
+
 @primitive(lambda flag: types.boolean)
 def is_set(call: Call, flag: Any) -> Any:
-    """Read a flag that another thread may raise at any time."""
-    return call.builder.icmp_signed("!=", call.builder.load_atomic(flag, "monotonic", 8), _WORD(0))
+    """Whether a word is above zero that another thread may change at any time."""
+    return call.builder.icmp_signed(">", call.builder.load_atomic(flag, "monotonic", 8), _WORD(0))

@@ -26,6 +26,7 @@ def select_points(kernel: Kernel, table: Table, selection: Selection, is_shared:
     for t in range(0, n_selected * n_positions, FLOATS):
         store(kernel.points, t, maximum(-maximum(-load(kernel.points, t), -_FARTHEST), -_FARTHEST))
     kernel.n_positions, kernel.n_selected = n_positions, n_selected
+    kernel.first_outsider = selection.class_start[selection.n_classes]
     wide = n_selected >= _WIDE + n_positions // _ROWS_PER_COLUMN
     kernel.has_distances = (wide | is_shared & (n_selected > _NARROW)) & (n_positions**2 <= kernel.distances_size)
     for t in range(0, n_positions, FLOATS):
@@ -70,7 +71,7 @@ def distances_from(kernel: Kernel, position: int, start: int, count: int, scratc
         return scratch
     row = offset(kernel.distances, position * kernel.n_positions)
     if not kernel.row_known[position]:
-        _fill_row(kernel, position, ZERO, kernel.n_positions, row)
+        _fill_row(kernel, position, ZERO, kernel.first_outsider, row)
         kernel.row_known[position] = 1
     return offset(row, start)
 

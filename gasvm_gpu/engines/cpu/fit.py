@@ -213,7 +213,7 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
             if newton_steps > fast_solver.STALL * n_rows or basis.size == basis.capacity:
                 clear_basis(basis)
         else:
-            run = n_rows if newton_steps == 0 else fast_solver.LONG_RUN * n_rows
+            run = n_rows // 2 + 1 if newton_steps == 0 else fast_solver.LONG_RUN * n_rows
             gap_before = fit.highest - fit.lowest
             taken = smo_run(kernel, fit, tol, min(run, max_iter - n_steps))
         n_steps += taken
@@ -244,7 +244,7 @@ def _newton_pays(fit: Fit, basis: Basis, smo_steps: int, tol: float, gap_before:
     # Not if SMO, narrowing the gap at the rate of its last run, would end before the basis was built.
     if 0.5 * n_rows * step_cost * math.log(gap / tol) < cube * math.log(gap_before / gap):
         return False
-    newton_cost = fast_solver.NEWTON_COST * (fast_solver.CPU_SQUARE * n_rows * n_rows + cube)
+    newton_cost = fast_solver.NEWTON_COST * (fast_solver.CPU_SQUARE * n_rows * n_rows + fast_solver.CPU_CUBE * cube)
     return smo_steps * step_cost > newton_cost
 
 

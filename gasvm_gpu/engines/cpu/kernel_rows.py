@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
+from gasvm_gpu.engines.cpu.compiling import compiled, exchange, fetch_and_add, inlined, is_set, offset
 from gasvm_gpu.engines.cpu.distances import distances_from
 from gasvm_gpu.engines.cpu.simd import filled, load, load_widened, low_bits_as_exponent, maximum, square_root, store
 from gasvm_gpu.engines.cpu.state import Kernel, Selection, Table
@@ -15,6 +15,7 @@ from gasvm_gpu.svm.kernels import KERNEL_NAMES
 _RBF, _LINEAR, _POLY, _LAPLACE = map(KERNEL_NAMES.index, ("rbf", "linear", "poly", "laplace"))
 _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds a float32 to an integer, and leaves that as a biased exponent
 _LEAST_EXPONENT = -40.0
+_PIECE = 2400  # entries: a whole number of `_fill_row`'s vectors, and a few microseconds
 # (2^z - 1) / z on [-1/2, 1/2], interpolated at the Chebyshev points: within a rounding of float32.
 _P0, _P1, _P2, _P3, _P4, _P5 = 0.693147188, 0.240226508, 0.0555035711, 0.00961808256, 0.00133908634, 0.000154531629
 
@@ -55,7 +56,7 @@ def open_pair(kernel: Kernel, selection: Selection, first: int, second: int) -> 
     kernel.n_second = selection.class_size[second] * (first != second)
     n_rows = kernel.n_first + kernel.n_second
     kernel.stride = padded(n_rows) + FLOATS  # the second class's last vector may reach past the padding
-    kernel.n_lines = min(n_rows, kernel.cache_size // kernel.stride)
+    kernel.n_lines = min(n_rows, kernel.cache_size // kernel.stride - 1)
     kernel.hand = 0
     for row in range(n_rows):
         kernel.row_line[row] = -1
@@ -74,7 +75,7 @@ def kernel_row(kernel: Kernel, row: int) -> Floats:
         line = _fill_line(kernel, row)
     kernel.clock += 1
     kernel.line_used[line] = kernel.clock
-    return offset(kernel.cache, line * kernel.stride)
+    return offset(kernel.cache, (line + 1) * kernel.stride)
 
 
 @compiled
@@ -88,18 +89,30 @@ def _fill_line(kernel: Kernel, row: int) -> Any:
     kernel.hand += 1
     kernel.row_line[row], kernel.line_row[line] = line, row
 
-    n_first, entries = kernel.n_first, offset(kernel.cache, line * kernel.stride)
-    in_first = row < n_first
-    position = kernel.first_position + row if in_first else kernel.second_position + row - n_first
-    store(entries, kernel.stride - 2 * FLOATS, 0.0)  # the padding must not keep another chromosome's values
-    _fill_block(kernel, position, kernel.first_position, n_first, in_first, entries)
-    _fill_block(kernel, position, kernel.second_position, kernel.n_second, not in_first, offset(entries, n_first))
+    position = kernel.first_position + row if row < kernel.n_first else kernel.second_position + row - kernel.n_first
+    fill_pair(kernel, position, (line + 1) * kernel.stride)
     return line
 
 
+@compiled
+def fill_pair(kernel: Kernel, position: int, place: int) -> None:
+    """Put the entries between `position` and the pair's rows at this place in the cache."""
+    store(kernel.cache, place + max(0, kernel.stride - 2 * FLOATS), 0.0)  # the padding must not keep older values
+    _fill_block(kernel, position, kernel.first_position, kernel.n_first, place)
+    _fill_block(kernel, position, kernel.second_position, kernel.n_second, place + kernel.n_first)
+
+
 @inlined
-def _fill_block(kernel: Kernel, position: int, start: int, count: int, own: bool, entries: Floats) -> None:
-    if not own or kernel.block_start[position] < 0:
+def _fill_block(kernel: Kernel, position: int, start: int, count: int, place: int) -> None:
+    entries, order = offset(kernel.cache, place), kernel.order
+    if count > _PIECE and not kernel.has_distances:
+        n_pieces = (count + _PIECE - 1) // _PIECE
+        order[1], order[2], order[3], order[4], order[5] = 0, position, start, count, place
+        exchange(order, n_pieces)
+        while fetch_and_add(offset(order, 1), 0) < n_pieces:
+            help_with_entries(kernel)
+        return
+    if not start <= position < start + count or kernel.block_start[position] < 0:
         compute_entries(kernel, position, start, count, entries)
         return
     kept = offset(kernel.class_blocks, kernel.block_start[position])
@@ -108,6 +121,18 @@ def _fill_block(kernel: Kernel, position: int, start: int, count: int, own: bool
         kernel.block_known[position] = 1
     for t in range(0, count, FLOATS):
         store(entries, t, load(kept, t))
+
+
+@compiled
+def help_with_entries(kernel: Kernel) -> None:
+    """Take pieces of the order while there are any. Any thread may: the order stays until every piece is done."""
+    order = kernel.order
+    while is_set(order):
+        skipped = _PIECE * (fetch_and_add(order, -1) - 1)
+        if skipped >= 0:
+            entries = offset(kernel.cache, order[5] + skipped)
+            compute_entries(kernel, order[2], order[3] + skipped, min(_PIECE, order[4] - skipped), entries)
+            fetch_and_add(offset(order, 1), 1)
 
 
 @compiled

@@ -25,7 +25,7 @@ _SOURCES = (*sorted(Path(__file__).parent.glob("*.py")), Path(fast_solver.__file
 _LOADING = threading.Lock()
 
 
-def load_solver() -> Callable[[Work, Workspace], None]:
+def load_solver() -> Callable[[Work, Workspace, bool], None]:
     """`solve_queue`, which releases the GIL."""
     if vars(numba.config)["DISABLE_JIT"]:
         raise EngineUnavailableError(
@@ -38,7 +38,7 @@ def load_solver() -> Callable[[Work, Workspace], None]:
 @cache
 def _solver() -> Any:
     with event.install_listener("numba:compile", _Announcer()):
-        return cached_or_compiled(solve_queue, (pointer_to(Work), pointer_to(Workspace)), _SOURCES)
+        return cached_or_compiled(solve_queue, (pointer_to(Work), pointer_to(Workspace), numba.boolean), _SOURCES)
 
 
 def cached_or_compiled(function: Callable[..., Any], signature: Any, sources: tuple[Path, ...]) -> Any:

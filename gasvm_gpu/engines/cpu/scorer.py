@@ -1,9 +1,11 @@
 """The `cpu` engine's scorer. Each thread takes whole jobs while there are any, and then helps with the others'."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +24,7 @@ from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
 _RUNS_PER_THREAD = 16  # at least, so that the threads end together
+_ROWS_FOR_HELP = 12_000  # in a class pair
 _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
 _ON_REQUEST: dict[str, Any] = {
     name: np.zeros(0, Work.array_types()[name])
@@ -33,13 +36,13 @@ class _Memory:
     """One thread's workspace, which grows to the largest job that it has met."""
 
     def __init__(self, kernel_bytes: int, n_threads: int) -> None:
-        self._kernel_bytes, self._n_threads = kernel_bytes // n_threads, n_threads
+        self._kernel_bytes, self.n_threads = kernel_bytes // n_threads, n_threads
         self.stop, self._sizes = np.zeros(1, np.int64), Sizes(*[0] * len(Sizes._fields))
         self.space: Workspace
 
     def with_room_for(self, needed: Sizes) -> Workspace:
         if (sizes := Sizes(*map(max, self._sizes, needed))) != self._sizes:
-            allocation.require_room(needed, self._n_threads)
+            allocation.require_room(needed, self.n_threads)
             self.space, self._sizes = allocation.allocate_workspace(sizes, self._kernel_bytes, self.stop), sizes
         return self.space
 
@@ -58,21 +61,35 @@ class CpuScorer:
     def _score(self, jobs: Sequence[Job], poll: Poll) -> list[Scores]:
         n_threads = min(self._n_threads, sum(len(job.candidates) for job in jobs))
         least_runs = max(1, _RUNS_PER_THREAD * n_threads // len(jobs)) if n_threads > 1 else 1
+        # In large fits, threads that have none of their own compute kernel entries, and need no memory.
+        is_large = max(2 * job.problem.n_rows // max(2, job.problem.n_classes) for job in jobs) >= _ROWS_FOR_HELP
+        n_sharing = n_threads if is_large else self._n_threads
         # Threads that are stopped may run on for a moment, so their memory is only taken back if they all end.
-        memories, self._idle = self._idle, []
-        memories += [_Memory(self._kernel_bytes, self._n_threads) for _ in range(n_threads - len(memories))]
+        memories, self._idle = [memory for memory in self._idle if memory.n_threads == n_sharing], []
+        memories += [_Memory(self._kernel_bytes, n_sharing) for _ in range(n_threads - len(memories))]
         n_finished, n_reported = np.zeros(1, np.int64), 0
         laid_out = [_Once(partial(self._lay_out, job, least_runs, n_finished)) for job in jobs]
-        untaken = iter(laid_out)
+        untaken, working = iter(laid_out), dict[_Memory, tuple[Work, Workspace] | None].fromkeys(memories[:n_threads])
 
-        def work(memory: _Memory) -> None:
-            for each in (untaken, reversed(laid_out)):
-                for lay_out in each:
-                    if memory.stop[0]:
-                        return
-                    job, sizes, _ = lay_out()
-                    if job.n_taken[0] < job.n_runs:
-                        self._solve(job, memory.with_room_for(sizes))
+        def work(number: int) -> None:
+            if number < n_threads:
+                try:
+                    solve(memories[number])
+                finally:
+                    del working[memories[number]]
+            while is_large and (others := list(working.values())):
+                if other := others[number % len(others)]:
+                    self._solve(*other, True)
+                time.sleep(0)
+
+        def solve(memory: _Memory) -> None:
+            for lay_out in chain(untaken, reversed(laid_out)):
+                if memory.stop[0]:
+                    return
+                job, sizes, _ = lay_out()
+                if job.n_taken[0] < job.n_runs:
+                    working[memory] = own = job, memory.with_room_for(sizes)
+                    self._solve(*own, False)
 
         def report() -> None:
             nonlocal n_reported
@@ -80,7 +97,7 @@ class CpuScorer:
             poll(n_reported - before)
 
         try:
-            self._threads.run([partial(work, memory) for memory in memories[:n_threads]], report)
+            self._threads.run([partial(work, n) for n in range(self._n_threads if is_large else n_threads)], report)
         except BaseException:
             for memory in memories:
                 memory.stop[0] = 1

@@ -32,18 +32,22 @@ def select(table: Table, splits: Splits, selection: Selection, mask: Bytes) -> N
         selection.class_start[label] = end
         end += (selection.class_size[label] + FLOATS - 1) & -FLOATS
         store(selection.row_at, max(0, end - FLOATS), table.n_rows)  # the padding's row, which is all zeros
-    selection.n_positions = selection.class_start[table.n_classes] = end
+    selection.class_start[table.n_classes] = first_outsider = end
+    selection.n_positions = end = end + (splits.n_used - splits.n_trained + FLOATS - 1 & -FLOATS)
+    store(selection.row_at, max(first_outsider, end - FLOATS), table.n_rows)
     for t in range(0, splits.n_splits * end, DOUBLES):
         store(selection.weights, t, 0.0)
     for index in range(splits.n_used):
         row = splits.used[index]
-        at = selection.position[row] = selection.position[row] + selection.class_start[table.labels[row]]
-        selection.row_at[at], selection.two_sided[at] = row, table.two_sided[row]
+        at = first_outsider + index - splits.n_trained
+        if index < splits.n_trained:
+            at = selection.position[row] + selection.class_start[table.labels[row]]
+        selection.position[row], selection.row_at[at], selection.two_sided[at] = at, row, table.two_sided[row]
         selection.linear[at], selection.linear[end + at] = table.linear[row], table.linear[table.n_rows + row]
     used, position = splits.used, selection.position
     for split in range(splits.n_splits):
         given, summed = offset(splits.weights, split * table.n_rows), offset(selection.weights, split * end)
-        for index in range(splits.n_used):
+        for index in range(splits.n_trained):
             summed[position[used[index]]] += given[used[index]]
 
 
@@ -64,7 +68,7 @@ def _link_equal_rows(table: Table, splits: Splits, selection: Selection) -> None
             store(hashes, t, load(hashes, t) + factor * load(values, t))
     for t in range(0, splits.bucket_mask + _PROBES, FLOATS):
         store(buckets, t, -1)
-    for index in range(splits.n_used):
+    for index in range(splits.n_trained):
         row = splits.used[index]
         first = tag_of(hashes[row], splits.bucket_mask)
         for bucket in range(first, first + _PROBES):
@@ -86,7 +90,7 @@ def _rank_within_classes(table: Table, splits: Splits, selection: Selection) -> 
     """Chain by chain. The order of a class's training rows breaks SMO's ties, so no held-out label may change it."""
     for label in range(table.n_classes):
         selection.class_size[label], selection.last_chain[label] = 0, -1
-    for index in range(splits.n_used):
+    for index in range(splits.n_trained):
         chain = splits.used[index]
         row = chain if selection.is_first[chain] else -1
         while row >= 0:

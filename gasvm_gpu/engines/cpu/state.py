@@ -1,7 +1,8 @@
 """The solver's state.
 
-A *position* numbers the rows that a mask leaves, sorted by class, with each class padded to whole vectors. A fit's
-*rows* are those of its class pair: the first class's positions, followed at once by the second's.
+A *position* numbers the rows that a mask leaves, sorted by class, with each class padded to whole vectors. After the
+classes come the *outsiders*, which no split trains on. A fit's *rows* are those of its class pair: the first class's
+positions, followed at once by the second's.
 """
 
 from dataclasses import dataclass
@@ -48,9 +49,10 @@ class Splits(Struct):
     n_slots: int
     most_held: int  # by one split
     weights: Doubles  # (splits, rows)
+    n_trained: int
     n_used: int
-    used: Longs  # the rows that any split trains on or holds out
-    bucket_mask: int  # for a hash table of those
+    used: Longs  # the rows that any split trains on, and then those that are only held out
+    bucket_mask: int  # for a hash table of the former
     first_held: Longs  # (splits * classes + 1,)
     held_row: Longs  # (slots,)
     held_slot: Longs  # (slots,)
@@ -98,15 +100,17 @@ class Kernel(Struct):
     block_start: Longs  # (positions,): the row's start in class_blocks, or -1 if there is no room for it
     block_known: Bytes  # (positions,)
     cache_size: int
-    cache: Floats  # (lines, stride)
+    cache: Floats  # (1 + lines, stride): the first is for an outsider
     row_line: Ints  # (rows,): -1 for a row that is not in the cache
     line_row: Ints  # (lines,)
     line_used: Longs  # (lines,): the clock at its last use
     stop: Longs  # the fit's
+    order: Longs  # entries that idle threads may help with: pieces left and done, position, start, count, place
     kind: int = 0
     degree: int = 0
     coef0: float = 0.0
     n_positions: int = 0
+    first_outsider: int = 0
     has_distances: int = 0
     gamma: float = 0.0
     rate: float = 0.0  # for RBF, K = 2^-(rate * squared distance)

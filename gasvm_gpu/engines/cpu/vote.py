@@ -6,7 +6,7 @@ regression's errors, and for a sign that is beyond doubt.
 """
 
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
-from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, diagonal_entry, kernel_row
+from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, diagonal_entry, fill_pair, kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, load, load_widened, store, total
 from gasvm_gpu.engines.cpu.state import BIG, Work, Workspace
 from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
@@ -22,13 +22,27 @@ def _dot(beta: Doubles, entries: Floats, start: int, end: int) -> float:
 
 
 @compiled
+def _summed(space: Workspace, position: int, row: int) -> float:
+    """The fit's decision value for its row at this position, or for an outsider."""
+    kernel, fit, entries = space.kernel, space.fit, space.kernel.cache
+    if is_set(fit.stop):
+        return 0.0
+    if position < kernel.first_outsider:
+        entries = kernel_row(kernel, row)
+    else:
+        fill_pair(kernel, position, ZERO)
+    return _dot(fit.beta, entries, ZERO, fit.n_rows) + fit.bias
+
+
+@compiled
 def record_errors(work: Work, space: Workspace, candidate: int, split: int) -> None:
     splits, fit, squared, absolute = work.splits, space.fit, 0.0, 0.0
     for held in range(splits.first_held[split], splits.first_held[split + 1]):
         row = space.selection.position[splits.held_row[held]]
-        predicted = fit.bias - fit.linear[row] - fit.gradient[row]
-        if work.least_known > BIG and not is_set(fit.stop):
-            predicted = _dot(fit.beta, kernel_row(space.kernel, row), ZERO, fit.n_rows) + fit.bias
+        if row >= space.kernel.first_outsider or work.least_known > BIG:
+            predicted = _summed(space, row, row)
+        else:
+            predicted = fit.bias - fit.linear[row] - fit.gradient[row]
         if work.keep_decisions:
             work.decisions[candidate * splits.n_slots + splits.held_slot[held]] = predicted
         size, weight = abs(predicted + space.selection.linear[row]), splits.held_weight[held]
@@ -69,11 +83,13 @@ def record_pair(work: Work, space: Workspace, split: int, saved: int, first: int
         start, size = selection.class_start[own], selection.class_size[own]
         first_row = side * selection.class_size[first]
         for held in range(first_held[own], first_held[own + 1]):
-            row = first_row + selection.position[splits.held_row[held]] - start
-            value = fit.bias - fit.linear[row] - fit.gradient[row]
-            n_held, n_close = n_held + 1, n_close + (abs(value) < CLOSE_CALL * work.seeded_tol)
-            if n_classes == 2 and abs(value) < work.least_known and not is_set(fit.stop):
-                value = _dot(fit.beta, kernel_row(space.kernel, row), ZERO, fit.n_rows) + fit.bias
+            position, value = selection.position[splits.held_row[held]], 0.0  # which is too small to be trusted
+            row = first_row + position - start
+            if position < space.kernel.first_outsider:
+                value = fit.bias - fit.linear[row] - fit.gradient[row]
+                n_held, n_close = n_held + 1, n_close + (abs(value) < CLOSE_CALL * work.seeded_tol)
+            if n_classes == 2 and abs(value) < work.least_known:
+                value = _summed(space, position, row)
             known[held * n_classes + other] = value
         beta = offset(fits.beta, (saved * n_classes + other) * selection.n_positions + start)
         for t in range(0, size if n_classes > 2 else 0, DOUBLES):  # with zeros for the padding
@@ -103,7 +119,7 @@ def vote(work: Work, space: Workspace, candidate: int, split: int, saved: int) -
             if n_wins < n_classes - 1:
                 if n_classes > 2 and not is_set(space.fit.stop):
                     position = selection.position[splits.held_row[held]]
-                    compute_entries(space.kernel, position, ZERO, selection.n_positions, space.fits.kernel_row)
+                    compute_entries(space.kernel, position, ZERO, space.kernel.first_outsider, space.fits.kernel_row)
                 winner = _elect(work, space, saved, own, known, offset(work.decisions, slot * work.table.n_pairs))
             confusion[own * n_classes + winner] += 1
             if work.keep_predictions:

@@ -3,16 +3,22 @@
 from gasvm_gpu.engines.cpu.compiling import fetch_and_add, is_set, offset, pasted
 from gasvm_gpu.engines.cpu.distances import select_points
 from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, raise_C, seed_fold, solve_fold, start_cold
-from gasvm_gpu.engines.cpu.kernel_rows import open_kernel, open_pair
+from gasvm_gpu.engines.cpu.kernel_rows import help_with_entries, open_kernel, open_pair
 from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
 from gasvm_gpu.engines.cpu.smo import DRIFT
 from gasvm_gpu.engines.cpu.state import Work, Workspace
 from gasvm_gpu.engines.cpu.structs import Longs
 from gasvm_gpu.engines.cpu.vote import record_coefficients, record_errors, record_pair, vote
 
+_POLLS = 1 << 17  # of a helper, before it lets other threads run
 
-def solve_queue(work: Work, space: Workspace) -> None:
-    """The solver's entry, which loading.py compiles."""
+
+def solve_queue(work: Work, space: Workspace, as_helper: bool) -> None:
+    """The solver's entry, which loading.py compiles. A helper computes kernel entries for the owner of `space`."""
+    if as_helper:
+        for _ in range(_POLLS):
+            help_with_entries(space.kernel)
+        return
     table, fit, mask_number = work.table, space.fit, -1
     fit.regression = table.regression
     while True:
