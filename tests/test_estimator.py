@@ -246,7 +246,7 @@ def test_a_refused_or_interrupted_fit_keeps_the_model(monkeypatch):
     with pytest.raises(InputError):
         model.fit(X[:, :3], y, groups=[1, 2])
     assert np.array_equal(model.decision_function(X), before)
-    monkeypatch.setattr("gasvm_gpu.model.training.fit_by_libsvm", interrupted)
+    monkeypatch.setattr("gasvm_gpu.model.training.exact_machines", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :3], y)
     assert np.array_equal(model.decision_function(X), before)

@@ -12,7 +12,8 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, Self
 
-ENGINE_NAMES = ("cuda", "cuml", "cpu", "sklearn")
+GPU_ENGINES = ("cuda", "cuml")
+ENGINE_NAMES = (*GPU_ENGINES, "cpu", "sklearn")
 CLASSIFICATION, REGRESSION, SURVIVAL = "classification", "regression", "survival"
 KERNELS, _AUTO_KERNELS = ("rbf", "laplace", "poly", "linear"), ("rbf", "laplace", "linear")
 AUTO_GENERATIONS, GENETIC_POPULATION = 25, 100

@@ -3,17 +3,12 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
-
-from threadpoolctl import ThreadpoolController
 
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.driver.steps import Compute, Stop, Stopped
 from gasvm_gpu.engines.cuda.device import cupy
-from gasvm_gpu.engines.threads import for_each
-
-_libraries = cache(ThreadpoolController)  # finding them takes milliseconds
+from gasvm_gpu.engines.threads import for_each, libraries
 
 
 def computed(work: Sequence[tuple[Compute, Clock]], n_threads: int, poll: Callable[[], None], gpu: bool) -> list[Any]:
@@ -22,12 +17,12 @@ def computed(work: Sequence[tuple[Compute, Clock]], n_threads: int, poll: Callab
     shared = [number for number, (step, _) in enumerate(work) if not step.alone]
 
     def on_a_thread(turn: int) -> None:
-        with _libraries().limit(limits=1, user_api="openmp"):  # its limit is each thread's own
+        with libraries().limit(limits=1, user_api="openmp"):  # its limit is each thread's own
             answers[shared[turn]] = _answer(*work[shared[turn]], gpu)
 
     if min(n_threads, len(shared)) > 1:
         # Python has one filter of warnings for all threads, so steps that silence their own would undo one another's.
-        with warnings.catch_warnings(action="ignore"), _libraries().limit(limits=1, user_api="blas"):
+        with warnings.catch_warnings(action="ignore"), libraries().limit(limits=1, user_api="blas"):
             try:
                 for_each(len(shared), on_a_thread, n_threads, lambda n_ended: poll())
             except BaseException:

@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.problem import Problem
-from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.core.settings import GPU_ENGINES, Settings
 from gasvm_gpu.driver.checkpoint import OF_SEARCH, Checkpoint, opened
 from gasvm_gpu.driver.host import computed
 from gasvm_gpu.driver.progress import Progress
@@ -215,7 +215,7 @@ class Driver:
         work = [(step, self._clock_for(search)) for search, step in computing.items()]
         # CuPy compiles each operation at its first use, which a time limit could not leave out.
         local = self._settings.scheduler is None and not self._settings.max_time
-        gpu = local and self._engine is not None and self._engine.name in ("cuda", "cuml")
+        gpu = local and self._engine is not None and self._engine.name in GPU_ENGINES
         for search, answer in zip(computing, computed(work, self._n_threads, self._poll, gpu), strict=True):
             self._advance(
                 search, Stopped(Stop.INTERRUPT) if isinstance(answer, Stopped) and self._interrupted else answer

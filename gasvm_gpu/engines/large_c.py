@@ -9,11 +9,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.protocols import Job, Poll
-from gasvm_gpu.engines.threads import for_each
+from gasvm_gpu.engines.threads import for_each, libraries
 from gasvm_gpu.svm.interior_point import solve_dense
 from gasvm_gpu.svm.kernels import Floats
 from gasvm_gpu.svm.vote import class_pairs
@@ -60,7 +59,7 @@ def score_by_precision(
 
     try:
         if work:
-            with threadpool_limits(1):  # so that the last digits do not depend on the machine's cores
+            with libraries().limit(limits=1):  # so that the last digits do not depend on the machine's cores
                 for_each(len(work), score_one, n_threads, poll, [job.fits_per_candidate for job, _, _ in work])
     finally:
         running.clear()

@@ -2,12 +2,19 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 POLL_SECONDS = 0.1
+_ITEMS_PER_THREAD = 4  # in a round of `mapped`
+_BLAS = threading.Lock()  # its limit is the whole process's
+libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -61,3 +68,15 @@ def for_each(
         Threads().run([worker] * min(n_threads, count), report)
     finally:
         queue.clear()
+
+
+def mapped(work: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None) -> Iterator[Any]:
+    """As `map`, for short array work. It goes in rounds, which bounds the memory and the wait for Ctrl-C."""
+    if len(items) < 2 or (n_threads := thread_count(n_jobs)) == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(n_threads, thread_name_prefix="gasvm") as pool:
+        for start in range(0, len(items), _ITEMS_PER_THREAD * n_threads):
+            with _BLAS, libraries().limit(limits=1, user_api="blas"):
+                results = list(pool.map(work, items[start : start + _ITEMS_PER_THREAD * n_threads]))
+            yield from results

@@ -77,14 +77,8 @@ class Examples:
             rows, values = solution.rows[solution.coefficients != 0], solution.coefficients[solution.coefficients != 0]
             others = np.where(self.labels[rows] == pair[0], pair[-1] - 1, pair[0])
             coefficients[others, used.searchsorted(rows)] = values
-        return self.machine_of(parameters, coefficients, np.array([each.intercept for each in solutions]), used)
-
-    def machine_of(
-        self, parameters: Parameters, coefficients: Floats, intercepts: Floats, rows: Rows | None = None
-    ) -> SupportVectorMachine:
-        """From the coefficients of all rows, or of these, as in `Scores`."""
-        rows, used = np.arange(len(self)) if rows is None else rows, np.flatnonzero(coefficients.any(axis=0))
-        used = used[np.argsort(self.labels[rows[used]], kind="stable")]
-        n_vectors = np.bincount(self.labels[rows[used]], minlength=len(self.members)).astype(np.int64)
-        arrays = self.matrix[rows[used]], n_vectors, coefficients.take(used, axis=1), intercepts
+        order = np.argsort(self.labels[used], kind="stable")
+        n_vectors = np.bincount(self.labels[used], minlength=len(self.members)).astype(np.int64)
+        intercepts = np.array([each.intercept for each in solutions])
+        arrays = self.matrix[used[order]], n_vectors, coefficients.take(order, axis=1), intercepts
         return SupportVectorMachine(parameters.gamma, *arrays, parameters.kernel)

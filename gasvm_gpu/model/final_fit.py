@@ -1,6 +1,6 @@
 """From what a search found to a model: the fit on all rows, and what held-out decision values add to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Self
@@ -18,16 +18,17 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import profiled
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.training import Training
-from gasvm_gpu.model.exact import LIBSVM_MOST_ROWS
+from gasvm_gpu.model.exact import Fit
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.model.low_rank import bytes_for_low_rank
 from gasvm_gpu.model.machine import SupportVectorMachine
-from gasvm_gpu.model.training import fit_winner, is_low_rank
+from gasvm_gpu.model.training import QUICK_ROWS, fit_winners, is_low_rank
 from gasvm_gpu.model.unseen import UnseenSplit, unseen_splits
 from gasvm_gpu.targets.target import HeldOutValues
 
 _FEW_ROWS = 1000  # their final fit, with its folds, takes only a moment
+_ROWS_AT_ONCE = 250_000  # in a batch of fits, each of which has a copy of its own
 _OWN_SHARE = 0.6  # of the time left, where fits on folds follow
 _MOST_HELD_OUT = 50_000  # of a table that is fitted by low rank; one split with so many calibrates as well as all
 _STRETCHES = 0.5, 2.0  # a machine that has learnt nothing has a norm of almost 0
@@ -57,7 +58,7 @@ def require_room(training: Training, settings: Settings) -> None:
 
 def search_share(n_rows: int) -> float:
     """How much of max_time a search may take."""
-    return 1.0 if n_rows <= _FEW_ROWS else 0.75 if n_rows <= LIBSVM_MOST_ROWS else 0.5
+    return 1.0 if n_rows <= _FEW_ROWS else 0.75 if n_rows <= QUICK_ROWS else 0.5
 
 
 def fit_model(
@@ -75,7 +76,8 @@ def fit_model(
     if splits is None:
         splits = unseen_splits(settings, found, training) if target.needs_held_out(settings) else []
     winner = _Subset.of(settings, found, training, notices)
-    machine = winner.fit(np.arange(len(training)), clock.part(_OWN_SHARE if splits else 1.0), notices, "final fit")
+    own_clock = clock.part(_OWN_SHARE if splits else 1.0)
+    (machine,) = _machines([(winner, np.arange(len(training)))], own_clock, notices, "final fit")
     parts = (
         replace(found, islands=()),
         profiled(training.encoding, training.table, found.support),
@@ -117,14 +119,29 @@ class _Subset:
         gamma = self.found.gamma * (before / after if before and after else 1.0)
         return replace(other, found=replace(other.found, gamma=gamma))
 
-    def fit(self, rows: Rows, clock: Clock, notices: Notices, title: str) -> SupportVectorMachine:
-        found, target, scale = self.found, self.training.target, self.training.target.scale
+    def fit_of(self, rows: Rows) -> Fit:
+        found, target = self.found, self.training.target
         rows = rows[target.weights[rows] > 0]
         examples = self.examples if np.array_equal(rows, np.arange(len(self.examples))) else self.examples[rows]
-        epsilon = (found.epsilon or 0.0) / abs(scale.spread)
-        parameters = Parameters(kernel_of(self.settings, found.kernel), found.C, found.gamma, epsilon)
-        machine = fit_winner(examples, parameters, self.settings, clock, notices, title)
-        return machine.rescaled(scale.centre, scale.spread, target.lowest)
+        if not examples.matrix.shape[1]:  # an empty panel: every row gets the same answer
+            examples = replace(examples, matrix=np.zeros((len(examples), 1)))
+        epsilon = (found.epsilon or 0.0) / abs(target.scale.spread)
+        return examples, Parameters(kernel_of(self.settings, found.kernel), found.C, found.gamma, epsilon)
+
+
+def _machines(
+    parts: Sequence[tuple[_Subset, Rows]], clock: Clock, notices: Notices, title: str
+) -> Iterator[SupportVectorMachine]:
+    """Those of a table that is not large share a batch."""
+    first, target = parts[0][0], parts[0][0].training.target
+    settings = replace(first.settings, engine=first.found.engine_with(first.settings))
+    at_once = max(1, _ROWS_AT_ONCE // len(first.examples))
+    for start in range(0, len(parts), at_once):
+        some = parts[start : start + at_once]
+        machines = fit_winners([own.fit_of(rows) for own, rows in some], settings, clock, notices, title)
+        for machine, (own, _) in zip(machines, some, strict=True):
+            machine = replace(machine, vectors=machine.vectors[:, : own.examples.matrix.shape[1]])
+            yield machine.rescaled(target.scale.centre, target.scale.spread, target.lowest)
 
 
 def _held_out_values(
@@ -140,20 +157,25 @@ def _held_out_values(
     if is_low_rank(winner.settings, examples.labels) and len(examples) > _MOST_HELD_OUT:
         test = splits[-1].held_out  # in time order, the latest
         splits = [replace(splits[-1], held_out=test[:: -(-len(test) // _MOST_HELD_OUT)])]
+    parts, tests = [], []
     for split in splits:
-        if len(examples) > _FEW_ROWS and values and clock.seconds_left <= 0:
-            break
         train, test = (rows[examples.weights[rows] > 0] for rows in (split.train, split.held_out))
         known = np.isin(examples.pairs, examples.labels[train]).all(axis=1)
         if known.any() and len(test):
             own = winner if split.support is None else winner.on_columns(split.support, split.column_weights)
-            machine = own.fit(train, clock.part(1.0), Notices.silent(), "calibrating")
-            values.append(np.full((len(test), len(examples.pairs)), np.nan))
-            values[-1][:, known] = np.concatenate([*machine.pair_decisions(own.examples.matrix[test])])
-            held_out.append(test)
-            stretches += [norm / (machine.norm() or norm) if norm else 1.0] * len(test)
-    if not values:
+            parts.append((own, train))
+            tests.append((own, test, known))
+    if not parts:
         raise InputError(Setting("cv"), " has no split that can be both trained on and measured; choose other folds")
+    for machine, (own, test, known) in zip(
+        _machines(parts, clock, Notices.silent(), "calibrating"), tests, strict=True
+    ):
+        values.append(np.full((len(test), len(examples.pairs)), np.nan))
+        values[-1][:, known] = np.concatenate([*machine.pair_decisions(own.examples.matrix[test])])
+        held_out.append(test)
+        stretches += [norm / (machine.norm() or norm) if norm else 1.0] * len(test)
+        if len(examples) > _FEW_ROWS and clock.seconds_left <= 0:
+            break
     pooled = np.concatenate(values)
     if norm:
         pooled = pooled.mean() + (pooled - pooled.mean()) * np.clip(stretches, *_STRETCHES)[:, None]

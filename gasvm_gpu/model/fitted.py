@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.core.settings import GPU_ENGINES, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.encoding import Encoding
@@ -61,6 +61,10 @@ class Findings:
     q_values: Floats | None = None  # (input columns,), under max_fdr. NaN for a covariate
     column_weights: Floats | None = None  # (input columns,), selected or not: factors on their squared distances
 
+    def engine_with(self, settings: Settings) -> str:
+        """For fits and predictions: the one that is named, or else the one that the search took."""
+        return self.engine if settings.engine == "auto" else settings.engine
+
     def factors(self, encoding: Encoding, support: NDArray[np.bool_] | None = None) -> Floats:
         """On the scaled matrix columns of the selected features, or of these."""
         support = self.support if support is None else support
@@ -79,6 +83,10 @@ class FittedModel:
     origin: Origin = field(default_factory=Origin)
     scaling: Scaling = field(default_factory=Scaling)  # of the selected columns
     threshold: float | None = None  # of two classes, the second is predicted from this decision value up; None is 0
+
+    def __post_init__(self) -> None:
+        on_gpu = self.found.engine_with(self.settings) in GPU_ENGINES
+        vars(self)["machine"] = replace(self.machine, n_jobs=self.settings.n_jobs, on_gpu=on_gpu)
 
     @property
     def kind(self) -> type[Target]:

@@ -69,7 +69,6 @@ def drawn(members: list[Rows], share: float) -> tuple[list[Rows], Floats]:
 class Stage:
     machine: SupportVectorMachine
     n_rows: int  # that it was trained on
-    is_final: bool
 
 
 def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, poll: Poll) -> Iterator[Stage]:
@@ -103,7 +102,7 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
                 rounding = max(
                     _ROUNDING * np.average(np.abs(loss.aims - newton.f), weights=loss.costs), _LEAST_ROUNDING
                 )
-            yield Stage(examples.machine(parameters, solutions), n_seen, stage == len(shares))
+            yield Stage(examples.machine(parameters, solutions), n_seen)
             if not stage:
                 landmarks = [_landmarks(examples.matrix, rows, pulling, most) for rows in members]
 

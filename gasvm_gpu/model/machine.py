@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.engines.cuda.device import cupy, require_gpu
+from gasvm_gpu.engines.threads import mapped
+from gasvm_gpu.errors import EngineUnavailableError
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_decisions, class_pairs
 
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE, _VALUES_FOR_GPU = 1 << 19, 1 << 24  # a GPU takes the latter at once, and is not worth fewer
 _RBF = Kernel()
 
 
@@ -30,6 +33,9 @@ class SupportVectorMachine:
     intercepts: Floats  # (pairs,)
     kernel: Kernel = _RBF
     lowest: float = -np.inf  # of a decision value: 0 for a target that is never negative
+    # Where many rows are predicted. Neither is saved, and without a GPU the host serves.
+    n_jobs: int | None = 1
+    on_gpu: bool = False
 
     @property
     def n_classes(self) -> int:
@@ -44,14 +50,22 @@ class SupportVectorMachine:
 
     def pair_decisions(self, matrix: Floats) -> Iterator[Floats]:
         """The (rows, pairs) decision values, some rows at a time so that memory stays bounded."""
-        step = max(64, _VALUES_AT_ONCE // max(len(self.vectors), self.n_classes**2))
-        for start in range(0, len(matrix), step):
-            kernel = self.kernel.matrix(matrix[start : start + step], self.vectors, self.gamma)
-            yield np.maximum(self._summed(kernel) + self.intercepts, self.lowest)
+        n_values, width = len(matrix) * len(self.vectors), max(len(self.vectors), self.n_classes**2)
+        xp = cupy() if self.on_gpu and n_values >= _VALUES_FOR_GPU and _has_gpu() else np
+        step = max(64, (_VALUES_AT_ONCE if xp is np else _VALUES_FOR_GPU) // width)
+        vectors, coefficients, intercepts = map(xp.asarray, (self.vectors, self.coefficients, self.intercepts))
+
+        def decide(rows: Floats) -> Floats:
+            terms = self.kernel.matrix(xp.asarray(rows), vectors, self.gamma)
+            values = xp.maximum(self._summed(terms, coefficients, xp) + intercepts, self.lowest)
+            return values if xp is np else values.get()
+
+        parts = [matrix[start : start + step] for start in range(0, len(matrix), step)]
+        return mapped(decide, parts, self.n_jobs if xp is np else 1)
 
     def linear_weights(self) -> Floats:
         """(pairs, columns): with the linear kernel, a decision value is these times the row, plus the intercept."""
-        return self._summed(self.vectors.T).T
+        return self._summed(self.vectors.T, self.coefficients).T
 
     def norm(self) -> float:
         """Of two classes: the length of the weight vector in the kernel's space."""
@@ -75,11 +89,18 @@ class SupportVectorMachine:
             intercepts=(1 - weight) * self.intercepts + weight * other.intercepts,
         )
 
-    def _summed(self, terms: Floats) -> Floats:
+    def _summed(self, terms: Floats, coefficients: Floats, xp: Any = np) -> Floats:
         """(rows, vectors) to (rows, pairs): times each pair's coefficients."""
         if self.n_classes == 1:
-            return terms @ self.coefficients.T
-        classes = [slice(start, end) for start, end in pairwise([0, *np.cumsum(self.n_vectors)])]
-        first, second = np.array(class_pairs(self.n_classes)).T
-        pull = np.stack([terms[:, own] @ self.coefficients[:, own].T for own in classes], axis=1)
+            return terms @ coefficients.T
+        classes = [slice(start, end) for start, end in pairwise([0, *np.cumsum(self.n_vectors).tolist()])]
+        first, second = xp.asarray(class_pairs(self.n_classes)).T
+        pull = xp.stack([terms[:, own] @ coefficients[:, own].T for own in classes], axis=1)
         return pull[:, first, second - 1] + pull[:, second, first]
+
+
+def _has_gpu() -> bool:
+    try:
+        return bool(require_gpu())
+    except EngineUnavailableError:
+        return False

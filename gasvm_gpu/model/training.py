@@ -1,10 +1,11 @@
 """Which method fits a winner, and how the fit keeps to the time that is left."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from gasvm_gpu.core.progress import status
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import Notices, Setting
-from gasvm_gpu.model.exact import LIBSVM_MOST_ROWS, fit_by_libsvm, fit_by_our_solver
+from gasvm_gpu.model.exact import Fit, exact_machines
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
 from gasvm_gpu.model.low_rank import Stage, drawn, low_rank_stages, shuffled_members
 from gasvm_gpu.model.machine import SupportVectorMachine
 
 EXACT_MOST_PAIR_ROWS, EXACT_MOST_ROWS = 50_000, 200_000  # past either, "auto" is "low_rank"
+QUICK_ROWS, _QUICK_SECONDS = 4000, 1.0  # an exact fit of so few rows gets this long, whatever time is left
 _EXACT_SHARE = 0.7  # of the time; if it is not done by then, the rest goes to a low-rank fit
 _SECONDS_PER_LINE = 5
 _CHECKED_ROWS, _CHECKED_SHARE = 10_000, 0.08
@@ -39,55 +41,74 @@ def _exact_share(labels: np.ndarray) -> float:
     return float(min(EXACT_MOST_ROWS / len(labels), EXACT_MOST_PAIR_ROWS / np.sort(np.bincount(labels))[-2:].sum()))
 
 
-def fit_winner(
-    examples: Examples, parameters: Parameters, settings: Settings, clock: Clock, notices: Notices, title: str
-) -> SupportVectorMachine:
-    """There is a machine however little time `clock` has left. `title` heads the lines of progress."""
-    if not examples.matrix.shape[1]:  # an empty panel: every row gets the same answer
-        alike = replace(examples, matrix=np.zeros((len(examples), 1)))
-        flat = fit_winner(alike, parameters, settings, clock, notices, title)
-        return replace(flat, vectors=flat.vectors[:, :0])
-    n_threads, low_rank = thread_count(settings.n_jobs), is_low_rank(settings, examples.labels)
-    if not low_rank and (machine := fit_by_libsvm(examples, parameters)):
-        return machine
-    started, title = time.monotonic(), f"{title} on {len(examples):,} rows"
-    with status(settings, None) as show:
+def fit_winners(
+    fits: Sequence[Fit], settings: Settings, clock: Clock, notices: Notices, title: str
+) -> Iterator[SupportVectorMachine]:
+    """Each has a machine however little time `clock` has left. `title` heads the lines of progress."""
+    started, n_rows = time.monotonic(), max(len(examples) for examples, _ in fits)
+    with ExitStack() as stack:
+        shown = cache(lambda: stack.enter_context(status(settings, None)))
 
         def poll(limit: Clock | None, doing: str) -> None:
             if (seconds := round(time.monotonic() - started)) >= _SECONDS_PER_LINE:
-                show(f"{title}  {doing}  {timedelta(seconds=seconds)}", seconds // _SECONDS_PER_LINE)
+                shown()(
+                    f"{title} on {n_rows:,} rows  {doing}  {timedelta(seconds=seconds)}", seconds // _SECONDS_PER_LINE
+                )
             if limit:
                 limit.poll()
 
-        def fit_exactly(rows: Examples, doing: str) -> SupportVectorMachine:
-            limit = clock.part(_EXACT_SHARE, least=1.0 if len(examples) <= LIBSVM_MOST_ROWS else 0.0)
-            return fit_by_our_solver(rows, parameters, n_threads, lambda n_ended: poll(limit, doing))
+        def exactly(own: Sequence[Fit], doing: str) -> list[SupportVectorMachine]:
+            limit = clock.part(_EXACT_SHARE, least=_QUICK_SECONDS * len(own) * (n_rows <= QUICK_ROWS))
+            return exact_machines(own, settings, limit, partial(poll, limit, doing))
 
-        if not low_rank:
+        if not any(is_low_rank(settings, examples.labels) for examples, _ in fits):
             with suppress(OutOfTime):
-                return fit_exactly(examples, "exact")
-        stages = list[Stage]()
+                yield from exactly(fits, "exact")
+                return
+        for examples, parameters in fits:
+            yield _of_low_rank(examples, parameters, settings, clock, notices, poll, exactly)
 
-        def between_blocks(n_rows: int) -> None:
-            poll(clock if stages else None, f"low rank, at {n_rows:,} rows")
 
-        with suppress(OutOfTime):
-            for stage in low_rank_stages(examples, parameters, n_threads, between_blocks):
-                stages.append(stage)
-        last = stages[-1]
-        if last.is_final and settings.final_fit == "low_rank":
-            return last.machine
-        if last.is_final and low_rank:
-            machines, share = [stage.machine for stage in stages], _exact_share(examples.labels)
-            blend = Blend(examples, machines, share, lambda: poll(clock, "checking"))
-            with suppress(OutOfTime):
-                return _with_enough_vectors(last.machine, blend, fit_exactly, notices)
+def _of_low_rank(
+    examples: Examples,
+    parameters: Parameters,
+    settings: Settings,
+    clock: Clock,
+    notices: Notices,
+    poll: Callable[[Clock | None, str], None],
+    exactly: Callable[[Sequence[Fit], str], list[SupportVectorMachine]],
+) -> SupportVectorMachine:
+    def between_blocks(n_rows: int) -> None:
+        poll(clock if stages else None, f"low rank, at {n_rows:,} rows")
+
+    stages = list[Stage]()
+    with suppress(OutOfTime):
+        for stage in low_rank_stages(examples, parameters, thread_count(settings.n_jobs), between_blocks):
+            stages.append(stage)
+        machine, method = stage.machine, "of low rank"
+        if settings.final_fit == "low_rank":
+            return machine
+        if (share := _exact_share(examples.labels)) < 1 and settings.final_fit == "auto":
+            blend = Blend(examples, [stage.machine for stage in stages], share, partial(poll, clock, "checking"))
+            if blend.is_needed():
+                sample = blend.sample()
+                (exact,) = exactly([(sample, parameters)], f"exact, on {len(sample):,} of them")
+                weight, of_sample = blend.exact_weight(exact), f"an exact one of {len(sample):,} rows"
+                if weight == 1:
+                    machine, method = exact, of_sample
+                elif weight > 0:
+                    machine, method = machine.mixed(exact, weight), f"a mean of a low-rank one and {of_sample}"
+            notices.add(
+                f"the table is large, so the final fit is {method}, with {len(machine.vectors):,} vectors; ",
+                *(Setting("final_fit", '"exact"'), " takes a time that grows with the square of the rows"),
+            )
+            return machine
     notices.add(
         Setting("max_time"),
-        f" cut the final fit short, so it is of low rank, with {len(last.machine.vectors):,} vectors from "
-        f"{last.n_rows:,} of the {len(examples):,} rows; a refit has no time limit",
+        f" cut the final fit short, so it is of low rank, with {len(stages[-1].machine.vectors):,} vectors from "
+        f"{stages[-1].n_rows:,} of the {len(examples):,} rows; a refit has no time limit",
     )
-    return last.machine
+    return stages[-1].machine
 
 
 class Blend:
@@ -136,25 +157,3 @@ class Blend:
         examples, rows = self._examples, self._checked
         misses = examples.target.losses(examples.scale.restored(decisions), rows)
         return float(np.average(misses, weights=examples.weights[rows]))
-
-
-def _with_enough_vectors(
-    machine: SupportVectorMachine,
-    blend: Blend,
-    fit_exactly: Callable[[Examples, str], SupportVectorMachine],
-    notices: Notices,
-) -> SupportVectorMachine:
-    method = "of low rank"
-    if blend.is_needed():
-        sample = blend.sample()
-        exact = fit_exactly(sample, f"exact, on {len(sample):,} of them")
-        weight, of_sample = blend.exact_weight(exact), f"an exact one of {len(sample):,} rows"
-        if weight == 1:
-            machine, method = exact, of_sample
-        elif weight > 0:
-            machine, method = machine.mixed(exact, weight), f"a mean of a low-rank one and {of_sample}"
-    notices.add(
-        f"the table is large, so the final fit is {method}, with {len(machine.vectors):,} vectors; ",
-        *(Setting("final_fit", '"exact"'), " takes a time that grows with the square of the rows"),
-    )
-    return machine

@@ -1,5 +1,6 @@
 """The kernels, with SVC's meanings. Each fast solver has the twin of this table in one function."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -12,26 +13,33 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
+def _library(array: Floats) -> Any:
+    """NumPy, or CuPy for an array on the GPU."""
+    return np if isinstance(array, np.ndarray) else sys.modules["cupy"]
+
+
 def _exponents(rows: Floats, others: Floats, gamma: float) -> Floats:
     """-gamma |x - z|^2, as 2 x . z - |x|^2 - |z|^2 from one product. Rounding may lift it above 0."""
-    left = np.column_stack([rows, np.square(rows).sum(axis=1), np.ones(len(rows))])
-    right = np.column_stack([2 * others, -np.ones(len(others)), -np.square(others).sum(axis=1)])
+    xp = _library(rows)
+    left = xp.concatenate([rows, (rows * rows).sum(axis=1)[:, None], xp.ones((len(rows), 1))], axis=1)
+    right = xp.concatenate([2 * others, -xp.ones((len(others), 1)), -(others * others).sum(axis=1)[:, None]], axis=1)
     return gamma * left @ right.T
 
 
 def _rbf(rows: Floats, others: Floats, gamma: float) -> Floats:
     """exp(-gamma |x - z|^2)"""
-    exponents = _exponents(rows, others, gamma)
-    if gamma * np.square(others).sum(axis=1).max(initial=0) > 1e6:  # only then is it worth a pass over the matrix
-        np.minimum(exponents, 0, out=exponents)
-    return np.exp(exponents, out=exponents)
+    xp, exponents = _library(rows), _exponents(rows, others, gamma)
+    if (gamma * (others * others).sum(axis=1) > 1e6).any():  # only then is it worth a pass over the matrix
+        xp.minimum(exponents, 0, out=exponents)
+    return xp.exp(exponents, out=exponents)
 
 
 def _laplace(rows: Floats, others: Floats, gamma: float) -> Floats:
     """exp(-sqrt(gamma) |x - z|), with the Euclidean distance, so that gamma has the RBF kernel's scale."""
-    values = _exponents(rows, others, -gamma)
-    np.sqrt(np.abs(values, out=values), out=values)
-    return np.exp(np.negative(values, out=values), out=values)
+    xp, values = _library(rows), _exponents(rows, others, -gamma)
+    xp.sqrt(xp.abs(values, out=values), out=values)
+    values *= -1
+    return xp.exp(values, out=values)
 
 
 class _Formula(NamedTuple):

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.model import exact, low_rank, training
+from gasvm_gpu.model import low_rank, training
 from gasvm_gpu.model.examples import Parameters
 from gasvm_gpu.svm.kernels import Kernel
 from tests.model.examples import KERNELS, examples_from, examples_of, reference, voted
@@ -25,9 +25,8 @@ def in_miniature(monkeypatch):
 
 def fitted(examples, parameters=RBF, clock=None, **settings):
     heard = []
-    machine = training.fit_winner(
-        examples, parameters, Settings(**settings), clock or Clock(), Notices(heard.append), "final fit"
-    )
+    fits, notices = [(examples, parameters)], Notices(heard.append)
+    (machine,) = training.fit_winners(fits, Settings(**settings), clock or Clock(), notices, "final fit")
     return machine, " ".join(heard)
 
 
@@ -58,7 +57,7 @@ def test_the_default_keeps_a_low_rank_fit_that_has_vectors_enough(n_classes, ker
 
 
 def test_a_large_table_with_a_plain_boundary_gets_a_low_rank_fit_alone(monkeypatch):
-    monkeypatch.setattr(training, "fit_by_our_solver", None)
+    monkeypatch.setattr(training, "exact_machines", None)
     machine, notice = fitted(examples_of(4000, 2), Parameters(Kernel(), 1.0, 0.1))
     assert f"is of low rank, with {len(machine.vectors)} vectors" in notice
 
@@ -92,7 +91,7 @@ def test_an_exact_fit_of_the_sample_that_runs_out_of_time_leaves_the_low_rank_on
     def too_slow(*arguments):
         raise OutOfTime
 
-    monkeypatch.setattr(training, "fit_by_our_solver", too_slow)
+    monkeypatch.setattr(training, "exact_machines", too_slow)
     machine, notice = fitted(chequered(4000, 2), Parameters(Kernel(), 8, 150))
     assert len(machine.vectors) == 48 and "max_time cut the final fit short" in notice
 
@@ -127,16 +126,9 @@ def test_either_method_can_be_asked_for_at_any_size():
     assert (len(machine.vectors), notice) == (48, "")
 
 
-def test_a_fit_that_is_long_for_libsvm_goes_to_our_solver(monkeypatch):
-    monkeypatch.setattr(exact, "_LIBSVM_MOST_WORK", 1000)
-    examples = examples_of(200, 2)
-    assert_array_equal(voted(fitted(examples)[0], examples.matrix), reference(examples, RBF).predict(examples.matrix))
-
-
 @pytest.mark.parametrize("method", ["auto", "exact"])
 def test_with_no_time_left_there_is_still_a_model_and_a_notice(method, monkeypatch):
-    for module in (exact, training):
-        monkeypatch.setattr(module, "LIBSVM_MOST_ROWS", 100)
+    monkeypatch.setattr(training, "QUICK_ROWS", 100)
     examples = examples_of(1200, 2)
     machine, notice = fitted(examples, clock=Clock(1e-9), final_fit=method)
     assert "max_time cut the final fit short, so it is of low rank, with 6 vectors from 300 of the 1,200" in notice

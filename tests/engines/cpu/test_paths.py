@@ -56,8 +56,9 @@ def test_a_score_is_the_same_alone_twice_in_a_batch_and_on_any_threads(class_siz
 def test_a_split_owes_nothing_to_the_others_which_train_on_its_held_out_rows(class_sizes, monkeypatch):
     case = Case.of(*class_sizes)
     together = on_path(case)
-    alone = [on_path(replace(case, splits=[split])).decisions for split in case.splits]
-    assert_array_equal(together.decisions, np.concatenate(alone, axis=1))
+    backwards = on_path(replace(case, splits=case.splits[::-1])).decisions
+    by_split = np.split(backwards, np.cumsum([len(test) for _, test in case.splits[:0:-1]]), axis=1)
+    assert_array_equal(together.decisions, np.concatenate(by_split[::-1], axis=1))
     monkeypatch.setattr(allocation, "_FITS_BYTES", 1)
     assert_same(on_path(case), together)
 
