@@ -1,6 +1,6 @@
 """How often permutation tests and q-values are wrong, and what they find, on generated tables.
 
-python -m bench.evidence [--tables 40] [--permutations 39] [--first-seed 0]
+python -m bench evidence [--tables 40] [--permutations 19] [--first-seed 0]
 """
 
 import argparse
@@ -38,7 +38,7 @@ def wide_noise(random: np.random.Generator) -> Table:
 
 
 def grouped_noise(random: np.random.Generator) -> Table:
-    groups = np.arange(30).repeat(random.integers(2, 6, 30))
+    groups = np.arange(30).repeat(random.integers(2, 5, 30))
     X = columns(random, len(groups), 20)
     X.iloc[:, :15] += 2 * random.normal(size=(30, 15))[groups]
     return X, groups % 2, set(), {"groups": groups}
@@ -46,9 +46,9 @@ def grouped_noise(random: np.random.Generator) -> Table:
 
 def confounded(random: np.random.Generator) -> Table:
     """Age drives the columns and the outcome, and neither in a straight line."""
-    X, age = columns(random, 150, 30), random.normal(size=150)
+    X, age = columns(random, 100, 20), random.normal(size=100)
     X.iloc[:, :15] += np.outer(age + 0.4 * age**2, random.normal(size=15))
-    y = (age + 0.4 * age**2 + random.normal(size=150) > 0.3) * 1
+    y = (age + 0.4 * age**2 + random.normal(size=100) > 0.3) * 1
     return X.assign(age=age), y, set(), {"covariates": ["age"]}
 
 
@@ -90,7 +90,7 @@ def measured(make: Callable[[np.random.Generator], Table], seed: int, n_permutat
     figures = {"empty_panel": not panel, "false_share": len(panel - true) / max(len(panel), 1)}
     if true:
         figures |= {"true_found": len(panel & true), "true_found_by_t_tests": len(t_test_panel(X, y) & true)}
-    if make is noise and n_permutations:
+    if make in (noise, grouped_noise, confounded) and n_permutations:
         test = gasvm_gpu.permutation_test(model, X, y, n_permutations, groups)
         figures |= {"p_up_to_0.05": test.p_value <= 0.05, "p": test.p_value}
     return figures
@@ -98,15 +98,11 @@ def measured(make: Callable[[np.random.Generator], Table], seed: int, n_permutat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in (("--tables", 40), ("--permutations", 39), ("--first-seed", 0)):
+    for flag, default in (("--tables", 40), ("--permutations", 19), ("--first-seed", 0)):
         parser.add_argument(flag, type=int, default=default)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    for make in (wide_noise, grouped_noise, confounded, shifted, causes, pair, noise):
+    for make in (wide_noise, shifted, causes, pair, noise, confounded, grouped_noise):
         seeds = range(given.first_seed, given.first_seed + given.tables)
         means = pd.DataFrame([measured(make, seed, given.permutations) for seed in seeds]).mean().round(3)
         print(json.dumps({"kind": make.__name__, "tables": len(seeds), **means}), flush=True)
-
-
-if __name__ == "__main__":
-    main()
