@@ -1,5 +1,6 @@
 """Tests against chance: of a whole search, and of each column."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -13,10 +14,10 @@ from sklearn.base import BaseEstimator
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Keep, Steps, resumed
+from gasvm_gpu.driver.steps import ChooseEngine, Keep, Steps, resumed
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.results import PermutationTest, SearchResult
-from gasvm_gpu.evidence.repeats import repeated
+from gasvm_gpu.evidence.repeats import in_processes, repeated
 from gasvm_gpu.evidence.shuffles import Shuffles
 from gasvm_gpu.evidence.stability import FEWEST_FOR_Q, find_q_values
 from gasvm_gpu.features.rows import Rows, labelled_rows
@@ -48,8 +49,7 @@ def permutation_test(
     tests what the other columns add to them. `model` is left as it is, and the rest is as for `fit`.
     """
     training, settings = _given(model, X, y, groups, sample_weight)
-    controls = Controls(checkpoint=checkpoint)
-    return drive(_permutations(training, settings, n_permutations, controls.notices), settings, controls)
+    return _tested(training, settings, n_permutations, Controls(checkpoint=checkpoint))
 
 
 def q_values(
@@ -102,9 +102,7 @@ def with_significance(
     if with_q and q is None:
         q = drive(_q_values(training_rows(rows, settings), settings), settings, controls)
     if count:
-        test = drive(
-            _permutations(training_rows(rows, settings), settings, count, Notices.silent()), settings, controls
-        )
+        test = _tested(training_rows(rows, settings), settings, count, controls)
     by_name = None if q is None else dict(zip(rows.feature_names, q.tolist(), strict=True))
     return replace(result, permutation_test=test, q_values=by_name)
 
@@ -123,11 +121,20 @@ def _require_permutations(count: Any, shuffles: Shuffles, training: Training) ->
         raise InputError(_PERMUTATIONS, cause)
 
 
-def _permutations(training: Training, settings: Settings, count: int, notices: Notices) -> Steps[PermutationTest]:
+def _tested(training: Training, settings: Settings, count: int, controls: Controls) -> PermutationTest:
+    with ExitStack() as stack:  # Ctrl-C does not pass through a generator, so its processes are ended from here
+        return drive(_permutations(training, settings, count, controls.notices, stack), settings, controls)
+
+
+def _permutations(
+    training: Training, settings: Settings, count: int, notices: Notices, stack: ExitStack
+) -> Steps[PermutationTest]:
     settings = training.target.settled((yield from resumed(replace(settings, max_fdr=None), "permutations")))
     prepared = prepare(training, settings, notices)
     _require_permutations(count, shuffles := Shuffles.of(training, settings, prepared.encoded), training)
-    work = partial(_score, training, replace(settings, verbose=0, scheduler=None), prepared.encoded, shuffles)
+    engine = yield ChooseEngine(prepared.stage().problem, count * int(prepared.settings.population_size))
+    here = partial(_score, training, replace(settings, verbose=0, scheduler=None), prepared.encoded, shuffles)
+    work = stack.enter_context(in_processes(here, count, prepared.encoded.size, replace(settings, engine=engine)))
     score, *null = yield from repeated(work, count + 1, "search", "permutations", training, settings)
     null_scores = np.array(null)
     p_value = (1 + np.count_nonzero(~(null_scores < score - 1e-9 * abs(score)))) / (1 + count)  # a tie counts against

@@ -13,6 +13,7 @@ from gasvm_gpu import GASVMClassifier, GASVMRegressor, evaluate, permutation_tes
 from gasvm_gpu.cli import run
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.evaluation import significance
+from gasvm_gpu.evidence import repeats
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 
 QUICK = {"population_size": 4, "max_generations": 1, "kernel": "rbf", "engine": "cpu", "n_jobs": 1, "random_state": 0}
@@ -64,6 +65,13 @@ def test_permutations_resume_without_a_seed_and_refuse_other_data(tmp_path, monk
     assert len(searched) == 2
     with pytest.raises(InputError, match="the data differs"):
         permutation_test(model, X, 1 - y, 19, checkpoint=path)
+
+
+def test_processes_give_the_same_scores(monkeypatch):
+    monkeypatch.setattr(repeats, "_SEARCHES_PER_PROCESS", 5)
+    X, y = table(1, 40)
+    one, two = (permutation_test(GASVMClassifier(**QUICK | {"n_jobs": n}), X, y, 19) for n in (1, 2))
+    np.testing.assert_array_equal(one.null_scores, two.null_scores)
 
 
 def test_too_little_for_a_claim_is_refused_with_what_it_needs():
