@@ -22,6 +22,7 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Callback
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.suspects import other_half_of_survival
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
@@ -152,6 +153,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         settings = settings_of(self)
         controls = Controls(checkpoint=checkpoint, callback=callback, clock=Clock(settings.max_time))
         training = training_rows(labelled_rows(X, y, settings, groups, weights=sample_weight), settings)
+        controls.notices.extend(other_half_of_survival(X, y))
         return self._adopt(drive(fit(training, settings, controls.notices), settings, controls))
 
     def refit(

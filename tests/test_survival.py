@@ -10,7 +10,18 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import LeaveOneOut
 
-from gasvm_gpu import GASVMSurvival, evaluate, load, permutation_test, q_values, read_table, save, to_onnx
+from gasvm_gpu import (
+    GASVMClassifier,
+    GASVMRegressor,
+    GASVMSurvival,
+    evaluate,
+    load,
+    permutation_test,
+    q_values,
+    read_table,
+    save,
+    to_onnx,
+)
 from gasvm_gpu.cli import run
 from gasvm_gpu.errors import SearchWarning
 from gasvm_gpu.svm.reference import solve
@@ -186,8 +197,10 @@ def test_a_bad_cell_is_refused_by_its_line(table, column, cell, message, capsys)
 
 @pytest.mark.parametrize(("target", "task"), [("died", None), ("days", "regression")])
 def test_one_half_of_the_outcome_is_not_read_in_silence(table, target, task):
-    with pytest.warns(SearchWarning, match="give target='days' and event='died'"):
-        read_table("trial.csv", target, task=task)
+    with pytest.warns(SearchWarning, match="read them with target='days' and event='died'"):
+        X, y = read_table("trial.csv", target, task=task)
+    with pytest.warns(SearchWarning, match="look like a time and its event"):
+        (GASVMRegressor if task else GASVMClassifier)(**QUICK).fit(X, y)
 
 
 def test_the_manuals_case_runs(tmp_path, monkeypatch, capsys):

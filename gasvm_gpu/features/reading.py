@@ -189,10 +189,7 @@ def _read(
     elif places.is_guessed and (doubt := doubt_of_target(X, y, len(text), source.measured)):
         taken = f"the last column, {quoted(label)}, is taken as the target, although "
         notices.add(taken, doubt, "; ", _CHOOSES_ANOTHER)
-    if not timed and (pair := other_half_of_survival(X, y)):
-        both = "columns {} and {} look like a time and whether it ended in an event".format(*map(quoted, pair))
-        flags = Setting("target", quoted(pair[0])), " and ", Setting("event", quoted(pair[1]))
-        notices.add(f"{both}. If so, a score for predicting one from the other means nothing; give ", *flags)
+    notices.extend(other_half_of_survival(X, y))
     if source.decimal.columns_with_commas and not source.decimal.given:
         with_commas = listed([names[place] for place in sorted(source.decimal.columns_with_commas)], 3)
         notices.add(f"commas are read as decimal marks in {with_commas}; ", DECIMAL, " overrides that")

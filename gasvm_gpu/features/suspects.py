@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import Message
+from gasvm_gpu.errors import Message, Setting
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import number_blocks
 from gasvm_gpu.features.table import Table
@@ -72,15 +72,17 @@ def likelier_target(target: str, features: Iterable[str]) -> str | None:
     return None if (first := next(named, target)) == target else first
 
 
-def other_half_of_survival(X: pd.DataFrame, y: pd.Series) -> tuple[str, str] | None:
-    """The names of a follow-up time and of an event, if the target looks like one and a feature like the other."""
-    for name in reversed(X.columns):
-        for time, event in (str(y.name), name), (name, str(y.name)):
-            if _TIME_NAME.search(time) and _EVENT_NAME.search(event):
+def other_half_of_survival(X: Any, y: Any) -> list[Message]:
+    """A notice if the target looks like a follow-up time and a feature like its event, or the reverse."""
+    for name in reversed(X.columns) if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) else ():
+        for time, event in (y.name, name), (name, y.name):
+            if _TIME_NAME.search(str(time)) and _EVENT_NAME.search(str(event)):
                 times, events = (X[name] if each == name else y for each in (time, event))
                 if times.dtype.kind in "iuf" and times.min() >= 0 and 2 <= events.nunique() <= 3 < times.nunique():
-                    return time, event
-    return None
+                    both = f"columns {quoted(time)} and {quoted(event)} look like a time and its event"
+                    flags = Setting("target", quoted(time)), " and ", Setting("event", quoted(event))
+                    return [Message(f"{both}. If so, neither may predict the other; read them with ", *flags)]
+    return []
 
 
 def doubt_of_target(X: pd.DataFrame, y: pd.Series, n_rows: int, measured: bool = False) -> str | None:

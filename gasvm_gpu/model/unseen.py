@@ -6,6 +6,7 @@ an island's, or else those at the same places when a filter ranks the columns wi
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def unseen_splits(settings: Settings, found: Findings, training: Training) -> li
     n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
     few_choices = n_rows >= _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
     if found.islands and not few_choices:
-        sides = ((each.train, each.held_out, each.support, True, each.column_weights) for each in found.islands)
+        sides: Any = ((each.train, each.held_out, each.support, True, each.column_weights) for each in found.islands)
         return [UnseenSplit(_among(training, train), _among(training, test), *own) for train, test, *own in sides]
 
     splits = inner_splits(training, settings.cv, found.seed)
