@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from distributed import Reschedule, get_worker
+from distributed import get_worker
 
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import Checkpoint
 from gasvm_gpu.driver.steps import State, Together
-from gasvm_gpu.engines.dask import cluster as dask_cluster
-from gasvm_gpu.engines.dask.worker import EngineRequest
+from gasvm_gpu.engines.dask.cluster import Cluster
+from gasvm_gpu.engines.dask.worker import EngineRequest, stop_if_abandoned
 from gasvm_gpu.engines.threads import POLL_SECONDS
 
 _SECONDS_PER_COLLECTION = 2.0
@@ -24,7 +24,7 @@ _Outcomes = dict[str, Any]  # each search's result or error
 
 
 def dealt_out(
-    cluster: dask_cluster.Cluster,
+    cluster: Cluster,
     run: Callable[..., _Outcomes],
     step: Together,
     settings: Settings,
@@ -48,7 +48,7 @@ def dealt_out(
             shares.add(cluster.in_background(partial(client.gather, remotes[-1])))
         collect = partial(client.run, _collect, [remote.key for remote in remotes], on_error="ignore")
         collecting: Future[Any] | None = None
-        due, last_staffed = 0.0, time.monotonic()
+        due = 0.0
         while shares:
             ended, shares = wait(shares, POLL_SECONDS, FIRST_COMPLETED)
             with cluster.answering():
@@ -57,10 +57,6 @@ def dealt_out(
                 states = []
                 if collecting and collecting.done():
                     states, collecting = list(collecting.result().values()), None
-            if cluster.roll.threads:
-                last_staffed = time.monotonic()
-            elif time.monotonic() - last_staffed > dask_cluster.OUTAGE_SECONDS:
-                raise cluster.lost(dask_cluster.ALL_PAUSED if cluster.roll.paused else "it has no workers left")
             if checkpoint:
                 for own in filter(None, [*states, *(last for _, last in results)]):
                     checkpoint.keep(own)
@@ -78,18 +74,11 @@ def _on_a_worker(
     run: Callable[..., _Outcomes], share: Together, settings: Settings, checkpoint: Checkpoint | None, key: str
 ) -> tuple[_Outcomes, Mapping[str, State]]:
     worker, request = get_worker(), EngineRequest(settings.engine, settings.n_jobs)
-
-    def stop_if_abandoned() -> None:
-        # Dask cannot stop a running task, and only marks it. It drops a marked task that asks to be rescheduled.
-        state = worker.state.tasks.get(key)
-        if state is None or state.state == "cancelled" or worker.status.name.startswith("clos"):
-            raise Reschedule
-
     if checkpoint:
         _CHECKPOINTS[key] = checkpoint
     try:
         settings = replace(settings, n_jobs=request.n_threads(worker.state.nthreads))
-        outcomes = run(share, settings, checkpoint, request.engine(worker), stop_if_abandoned)
+        outcomes = run(share, settings, checkpoint, request.engine(worker), partial(stop_if_abandoned, worker, key))
         return outcomes, _collect([key])
     finally:
         _CHECKPOINTS.pop(key, None)

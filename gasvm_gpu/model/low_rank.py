@@ -22,9 +22,9 @@ from numpy.typing import NDArray
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.linalg.lapack import dpstrf
 from scipy.optimize import brentq
-from threadpoolctl import threadpool_limits
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.engines.threads import libraries
 from gasvm_gpu.model.examples import Examples, Parameters, Rows, Solution
 from gasvm_gpu.model.machine import SupportVectorMachine
 
@@ -86,7 +86,7 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
             poll(n_seen)
             yield from (pool.map if len(parts) > 1 else map)(work, parts[start : start + n_threads])
 
-    with ThreadPoolExecutor(n_threads, thread_name_prefix="gasvm") as pool, threadpool_limits(1):
+    with ThreadPoolExecutor(n_threads, thread_name_prefix="gasvm") as pool, libraries().limit(limits=1):
         for stage, share in enumerate([shares[0], *shares]):
             seen, factors = drawn(members, share)
             n_seen, pulling = sum(map(len, seen)), np.zeros(len(examples), np.bool_)

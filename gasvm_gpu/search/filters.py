@@ -28,6 +28,7 @@ _PICKED, _POOL = 100, 500  # so many columns are picked one by one, from so many
 _FEWEST_COLUMNS = 16  # Relief is repeated on the better half of the columns while this many would be left
 _LEVELS_PER_DEVIATION, _MOST_LEVELS = 16, 56
 _COLUMNS_AT_ONCE = 1024  # float32 holds a sum of this many products of levels exactly
+_CELLS_AT_ONCE = 1 << 18  # that are standardised
 _DISTANCES_AT_ONCE = 1 << 18  # islands are ranked together while they have about so many
 _CELLS_FOR_DEVICE = 1 << 19  # a smaller table takes less time on the host than its thousands of launches would
 
@@ -191,7 +192,7 @@ def _levels(xp: Any, matrix: Array, rows: Array, given: Array, clock: Clock) -> 
     """Of what a linear fit on `given` leaves of these rows. A remainder that is only rounding stays small."""
     basis, sizes, _ = np.linalg.svd(given[rows] - given[rows].mean(axis=0, dtype=np.float64), full_matrices=False)
     basis, levels = xp.asarray(basis[:, sizes > 1e-5 * sizes.max(initial=0)]), []
-    for block in _blocks(max(matrix.shape[1], 1), clock):
+    for block in _blocks(max(matrix.shape[1], 1), clock, 1 + _CELLS_AT_ONCE // len(matrix)):
         values = xp.asarray(matrix[rows, block]).astype(np.float64)
         values -= values.mean(axis=0)
         variances = (values * values).mean(axis=0)
@@ -216,7 +217,7 @@ def _inverse(xp: Any, orders: Array) -> Array:
     return ranks.reshape(orders.shape)
 
 
-def _blocks(n_columns: int, clock: Clock) -> Iterator[slice]:
-    for start in range(0, n_columns, _COLUMNS_AT_ONCE):
+def _blocks(n_columns: int, clock: Clock, width: int = _COLUMNS_AT_ONCE) -> Iterator[slice]:
+    for start in range(0, n_columns, width):
         clock.poll()
-        yield slice(start, start + _COLUMNS_AT_ONCE)
+        yield slice(start, start + width)

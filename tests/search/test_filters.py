@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -26,7 +28,7 @@ def test_columns_that_shift_and_columns_that_matter_only_together_come_first():
 
 
 def test_relief_sets_the_ten_nearest_misses_against_the_ten_nearest_hits(monkeypatch):
-    monkeypatch.setattr(filters, "_COLUMNS_AT_ONCE", 4)
+    monkeypatch.setattr(filters, "_blocks", partial(filters._blocks, width=4))
     X, y = planted(45, 9, n_classes=3)
     levels, expected = np.rint(12 * X).clip(-56, 56), np.zeros(9)
     for row, distances in enumerate(cdist(levels, levels, "sqeuclidean")):

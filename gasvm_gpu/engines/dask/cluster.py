@@ -1,6 +1,7 @@
 """The connection to a Dask cluster, and which of its workers may be used."""
 
 import asyncio
+import math
 import pkgutil
 import threading
 import time
@@ -18,7 +19,7 @@ from gasvm_gpu.errors import EngineUnavailableError, InputError
 
 FIRST_ANSWER_SECONDS = 5.0
 OUTAGE_SECONDS = 15.0  # once work has begun: long enough for a worker to be restarted
-ALL_PAUSED = "all its workers are paused for lack of memory, and need a higher --memory-limit"
+_ALL_PAUSED = "all its workers are paused for lack of memory, and need a higher --memory-limit"
 _ROLL_CALL_SECONDS = 0.5
 _VERSION = "gasvm_gpu:__version__"  # looked up by the standard library, which is there whatever else is not
 
@@ -49,12 +50,12 @@ class Cluster:
             _require_our_version(f"scheduler at {self.address}", version)
             self.roll = self.client.sync(_roll_call, self.client, Roll({}), callback_timeout=FIRST_ANSWER_SECONDS)
         if not self.roll.threads and self.roll.paused:
-            raise self.lost(ALL_PAUSED)
+            raise self.lost(_ALL_PAUSED)
         if not self.roll.threads:
             raise EngineUnavailableError(
                 f"the Dask cluster at {self.address} has no workers; start one with `dask worker {self.address}`"
             )
-        self._next_roll_call = time.monotonic() + _ROLL_CALL_SECONDS
+        self._next_roll_call, self._unstaffed_since = time.monotonic() + _ROLL_CALL_SECONDS, math.inf
         self._roll_call: Future[Roll] | None = None
 
     def in_background(self, ask: Callable[[], Awaitable[Any]]) -> Future[Any]:
@@ -71,6 +72,10 @@ class Cluster:
         if self._roll_call and self._roll_call.done():
             answered, self._roll_call = self._roll_call, None
             self.roll, self._next_roll_call = answered.result(), time.monotonic() + _ROLL_CALL_SECONDS
+        self._unstaffed_since = math.inf if self.roll.threads else min(self._unstaffed_since, time.monotonic())
+        if time.monotonic() - self._unstaffed_since > OUTAGE_SECONDS:
+            self._unstaffed_since = math.inf  # a later batch waits anew
+            raise self.lost(_ALL_PAUSED if self.roll.paused else "it has no workers left")
         if not self._roll_call and time.monotonic() >= self._next_roll_call:
             client, known = self.client, self.roll
             self._roll_call = self.in_background(lambda: asyncio.wait_for(_roll_call(client, known), OUTAGE_SECONDS))

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.problem import Problem, Scores
-from gasvm_gpu.engines.dask import cluster as dask_cluster
+from gasvm_gpu.engines.dask.cluster import Cluster
 from gasvm_gpu.engines.dask.worker import EngineRequest, Resident
 from gasvm_gpu.engines.large_c import put
 from gasvm_gpu.engines.protocols import Job, Poll, ignore
@@ -45,7 +45,7 @@ class _Flight:
 
 
 class DaskScorer:
-    def __init__(self, cluster: dask_cluster.Cluster, request: EngineRequest, engine_name: str) -> None:
+    def __init__(self, cluster: Cluster, request: EngineRequest, engine_name: str) -> None:
         self._cluster, self._request, self._engine_name, self._token = cluster, request, engine_name, uuid4().hex
         # By worker, each under its own key: Dask deletes the spare copies of a result that several workers hold.
         self._residents: dict[str, distributed.Future] = {}
@@ -74,16 +74,12 @@ class DaskScorer:
         return max(least, int(_PART_SECONDS * self._rate))
 
     def _score_parts(self, parts: Sequence[Sequence[Job]], poll: Poll) -> list[list[Scores]]:
-        cluster, flights, last_staffed = self._cluster, list[_Flight](), time.monotonic()
+        cluster, flights = self._cluster, list[_Flight]()
         scored: dict[int, list[Scores]] = {}
         try:
             while len(scored) < len(parts):
                 with cluster.answering():
                     cluster.keep_up()
-                    if cluster.roll.threads:
-                        last_staffed = time.monotonic()
-                    elif time.monotonic() - last_staffed > dask_cluster.OUTAGE_SECONDS:
-                        raise cluster.lost(dask_cluster.ALL_PAUSED if cluster.roll.paused else "it has no workers left")
                     moving = self._moving(flights)
                     waiting = sorted(set(range(len(parts))) - scored.keys() - {flight.part for flight in moving})
                     for part, worker in zip(waiting, self._vacancies(moving), strict=False):

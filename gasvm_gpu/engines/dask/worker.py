@@ -55,6 +55,13 @@ async def describe_engine(request: EngineRequest, dask_worker: Any) -> tuple[str
     return engine.name, engine.detail
 
 
+def stop_if_abandoned(worker: Any, key: str) -> None:
+    """Dask cannot stop a running task, and only marks it. It drops a marked task that asks to be rescheduled."""
+    state = worker.state.tasks.get(key)
+    if state is None or state.state == "cancelled" or worker.status.name.startswith("clos"):
+        raise Reschedule
+
+
 def mixed_engines(found: str) -> EngineUnavailableError:
     return EngineUnavailableError(
         f"the Dask workers differ in their engines ({found}), so a seed would not give one result; "
@@ -82,20 +89,13 @@ class Resident:
 
     def score(self, problems: Sequence[Problem], rest: Sequence[tuple[Candidates, Task]], key: str) -> list[Scores]:
         worker = get_worker()
-
-        def stop_if_abandoned(n_finished: int) -> None:
-            # Dask cannot stop a running task, and only marks it. It drops a marked task that asks to be rescheduled.
-            state = worker.state.tasks.get(key)
-            if state is None or state.state == "cancelled" or worker.status.name.startswith("clos"):
-                raise Reschedule
-
         with _ARRIVING:
             first = _RESIDENTS.setdefault((self.token, worker.address), self)
         with first._busy:
-            stop_if_abandoned(0)
+            stop_if_abandoned(worker, key)
             first._scorer = first._scorer or self._new_scorer(worker)
             jobs = [Job(problem, *others) for problem, others in zip(problems, rest, strict=True)]
-            return first._scorer.score(jobs, stop_if_abandoned) if jobs else []
+            return first._scorer.score(jobs, lambda n_fits: stop_if_abandoned(worker, key)) if jobs else []
 
     def _new_scorer(self, worker: Any) -> Scorer:
         engine = self.request.engine(worker)
