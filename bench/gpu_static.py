@@ -39,10 +39,10 @@ def compiled_size(n_rows: int, architecture: int) -> Entry:
     threads, block_kib, all_kib = _MULTIPROCESSORS[architecture]
     limits = Limits(architecture, 1, block_kib << 10, all_kib << 10, 2)
     block = Block(TUNING, limits, 20, n_rows, n_rows)
-    usage = compile_for(block.variant.program.source(), architecture).kernels["solve"]
+    usage = compile_for(block.tier.program.source(), architecture).kernels["solve"]
     return asdict(usage) | {
         "threads": block.tier.threads,
-        "resident_in_shared": block.resident_in_shared,
+        "resident_in_shared": block.tier.in_shared,
         "blocks": block.per_multiprocessor,
         "occupancy": block.per_multiprocessor * block.tier.threads / threads,
     }

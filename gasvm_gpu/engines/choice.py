@@ -10,37 +10,25 @@ from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.local import local_engine
-from gasvm_gpu.errors import EngineUnavailableError, Notices
+from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.wording import counted
 
 
-def choose_engine(
-    name: str,
-    n_jobs: int | None = None,
-    scheduler: Any = None,
-    problem: Problem | None = None,
-    batch_size: int = 1,
-    notices: Notices | None = None,
-) -> Engine:
-    """An engine asked for by name never falls back: it raises `EngineUnavailableError`.
-
-    `auto` considers `cuml` only if it is told the problem, and how many candidates are scored at once.
-    """
-    if scheduler is None:
-        return local_engine(name, n_jobs, problem, batch_size, notices)
-    return _cluster_engine(name, n_jobs, scheduler)
-
-
 def engine_for(settings: Settings, notices: Notices, problem: Problem | None = None, batch_size: int = 1) -> Engine:
-    """cuML has no Laplace kernel. If the user names it, even among others, `auto` chooses for that kernel."""
-    if problem and settings.kernel != "auto" and "laplace" in settings.kernel_names:
-        problem = replace(problem, kernel=Kernel("laplace"))
-    return choose_engine(settings.engine, settings.n_jobs, settings.scheduler, problem, batch_size, notices)
+    """cuML has no Laplace kernel. If the user names it, even among others, the engine must suit that kernel."""
+    if settings.kernel != "auto" and "laplace" in settings.kernel_names:
+        if settings.engine == "cuml":
+            raise InputError('cuML has no laplace kernel; use the engine "cuda" or "cpu"')
+        problem = problem and replace(problem, kernel=Kernel("laplace"))
+    options = {"problem": problem, "batch_size": batch_size, "notices": notices}
+    return choose_engine(settings.engine, settings.n_jobs, settings.scheduler, **options)
 
 
-def _cluster_engine(name: str, n_jobs: int | None, scheduler: Any) -> Engine:
-    """The population stays here, and each worker runs a local engine of this `name` with `n_jobs` threads."""
+def choose_engine(name: str, n_jobs: int | None = None, scheduler: Any = None, **options: Any) -> Engine:
+    """`local_engine` has the options. With a scheduler, each worker runs one, and the population stays here."""
+    if scheduler is None:
+        return local_engine(name, n_jobs, **options)
     if find_spec("distributed") is None:
         raise EngineUnavailableError('a scheduler needs Dask; run `pip install ".[dask]"` in the checkout')
     from gasvm_gpu.engines.dask.cluster import Cluster

@@ -95,7 +95,8 @@ class Evaluator:
         for part in parts:
             if generation := self._generations.get(part.request):
                 numbers[part] = generation.unscored[part.island][part.which]
-                jobs.append(Job(part.request.problem, generation.candidates(numbers[part]), part.task))
+                candidates = part.request.plan.layout.decode(generation.chromosomes[numbers[part]])
+                jobs.append(Job(part.request.problem, candidates, part.task))
             else:
                 jobs.append(part.job())
         for part, job, scores in zip(parts, jobs, self.scorer.score(jobs, self.poll), strict=True):

@@ -12,7 +12,6 @@ from gasvm_gpu.core import operators
 from gasvm_gpu.core.chromosome import Bits, Population, sum_selected
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key
-from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.engines.protocols import Evolve, Evolved, Snapshot, Summary
 
 _OUTCOME = np.dtype([("fitness", np.float64), ("score", np.float64), ("converged", np.bool_)])
@@ -62,7 +61,7 @@ class Generation:
     def __init__(self, request: Evolve, population: Population) -> None:
         self.request, self._population = request, population
         n_islands, size, n_words = population.shape
-        self._chromosomes = population.reshape(-1, n_words)
+        self.chromosomes = population.reshape(-1, n_words)
         keys, self._outcomes = _keys(population, range(n_islands)), np.zeros(n_islands * size, _OUTCOME)
         if isinstance(request.parents, Evolved):
             (parents, outcomes), kept = request.parents.chromosomes, np.flatnonzero(request.keeps_scores)
@@ -74,9 +73,6 @@ class Generation:
         # For each island, the numbers of the chromosomes that need a fit.
         self.unscored = [np.flatnonzero(own) + island * size for island, own in enumerate(is_new)]
 
-    def candidates(self, numbers: NDArray[np.intp]) -> Candidates:
-        return self.request.plan.layout.decode(self._chromosomes[numbers])
-
     def record(self, numbers: NDArray[np.intp], masks: Bits, score: Floats, converged: NDArray[np.bool_]) -> None:
         plan, outcomes = self.request.plan, self._outcomes
         outcomes["fitness"][numbers] = plan.objective.fitness(score, sum_selected(plan.layout.genes.prices, masks))
@@ -87,7 +83,7 @@ class Generation:
         outcomes, population = self._outcomes[self._source], self._population
         best = int(outcomes["fitness"].argmax())
         summary = Summary(
-            best=self._chromosomes[[best]],
+            best=self.chromosomes[[best]],
             best_fitness=float(outcomes["fitness"][best]),
             best_score=float(outcomes["score"][best]),
             mean_fitness=float(outcomes["fitness"].mean()),

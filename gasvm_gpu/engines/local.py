@@ -1,20 +1,36 @@
-"""The engines of this machine, and which of them `auto` takes."""
+"""The engines of this machine, and which of them `auto` takes: the fastest of those that pass a check."""
 
+import hashlib
+import math
+import os
+import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from gasvm_gpu.core.problem import Problem
+import numpy as np
+
+from gasvm_gpu import __version__
+from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits
+from gasvm_gpu.core.philox import Key
+from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.core.settings import ENGINE_NAMES
 from gasvm_gpu.engines.agreement import trial
 from gasvm_gpu.engines.cuda import device
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.race import faster_rival, may_suit_cuml
+from gasvm_gpu.engines.protocols import Job, Task, has_few_fits, or_raise
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices
+from gasvm_gpu.files.atomic import cache_folder
 from gasvm_gpu.wording import counted
 
 _NO_GPU = "no NVIDIA GPU was found"
+FEWEST_ROWS = 10_000  # of the largest pair of classes: by then `cuda` has run out of shared memory on any card
+CPU_SECONDS = 1.0  # for each side. Work that neither ends in this time is no matter of a card's fixed costs
+_MOST_CANDIDATES = 1024  # enough to fill a card
+_CUML_CANDIDATES = 4  # each fills the card, so its time grows with their number
 
 
 def local_engine(
@@ -25,7 +41,10 @@ def local_engine(
     notices: Notices | None = None,
     kernel_bytes: int | None = None,
 ) -> Engine:
-    """`kernel_bytes` bounds the kernel values that a scorer keeps on the host."""
+    """An engine asked for by name never falls back. `auto` races them if it is told the problem and the batch's size.
+
+    `kernel_bytes` bounds the kernel values that a scorer keeps on the host.
+    """
     n_threads = thread_count(n_jobs)
     threads = counted(n_threads, "thread")
     match name:
@@ -38,9 +57,8 @@ def local_engine(
             from gasvm_gpu.engines.cuda.scorer import CudaScorer
             from gasvm_gpu.engines.cuda.workspace import VARIANTS
 
-            return Engine(
-                name, device.require_gpu(), partial(CudaScorer, n_threads=n_threads), DeviceEvaluator, VARIANTS
-            )
+            scorer = partial(CudaScorer, n_threads=n_threads)
+            return Engine(name, device.require_gpu(), scorer, DeviceEvaluator, VARIANTS)
         case "cuml":
             from gasvm_gpu.engines.cuml.library import require_cuml
             from gasvm_gpu.engines.cuml.scorer import CumlScorer
@@ -64,7 +82,10 @@ def _fastest(
     obstacle = _gpu_obstacle("cuda")
     if obstacle == _NO_GPU:
         return named("cpu"), _NO_GPU
-    rival = "cuml" if problem and may_suit_cuml(problem) and not _gpu_obstacle("cuml") else "cpu"
+    suits_cuml = (
+        problem and problem.largest_pair >= FEWEST_ROWS and problem.kernel.in_libsvm and problem.censored is None
+    )
+    rival = "cuml" if suits_cuml and not _gpu_obstacle("cuml") else "cpu"
     if not obstacle:
         cuda = named("cuda")
         cuda = replace(cuda, scorer=partial(cuda.scorer, check=_require_sound))
@@ -76,7 +97,7 @@ def _fastest(
     if obstacle:
         notices.add(f"the engine cuda is passed over for {rival}: {obstacle}")
         return named(rival), "cuda could not be used"
-    if problem and faster_rival(problem, batch_size, cuda, named(rival)):
+    if problem and _faster_rival(problem, batch_size, cuda, named(rival)):
         return named(rival), "it was faster than cuda in a trial on a table of this size"
     return cuda, "it passed a check against the CPU"
 
@@ -100,3 +121,66 @@ def _gpu_obstacle(name: str, variant: Hashable = None) -> str | None:
         return str(error) if engine or device.has_driver() else _NO_GPU
     except Exception as error:  # drivers and compilers fail in ways of their own
         return f"{type(error).__name__}: {error}"
+
+
+def _faster_rival(problem: Problem, batch_size: int, cuda: Engine, rival: Engine) -> bool:
+    """Whether `rival` scores batches of this size sooner. The engines differ in their last digits, and a timing varies.
+
+    So that a seed repeats, the first verdict for each machine and size is stored. Where none can be, `cuda` wins.
+    """
+    count = min(max(1, batch_size), _MOST_CANDIDATES)
+    sizes = [int(size).bit_length() for size in (*problem.matrix.shape, count)]
+    case = __version__, cuda.detail, rival.name, rival.detail, sizes, problem.n_classes, problem.kernel.name
+    path = cache_folder() / f"fastest-{hashlib.sha256(repr(case).encode()).hexdigest()[:24]}.txt"
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=path.parent) as drafts:
+                wins = _wins_race(problem, count, cuda, rival)
+                Path(drafts, path.name).write_text(rival.name if wins else cuda.name)
+                os.link(Path(drafts, path.name), path)  # unlike a rename, it leaves another process's verdict alone
+    except FileExistsError:
+        pass
+    except OSError:
+        return False
+    return path.is_file() and path.read_text() == rival.name
+
+
+def _wins_race(problem: Problem, count: int, cuda: Engine, rival: Engine) -> bool:
+    if rival.name == "cpu":
+        cuda_seconds = _seconds(cuda, job := _work(problem, count, DEFAULT_FOLDS), CPU_SECONDS)
+        return _seconds(rival, job, min(CPU_SECONDS, cuda_seconds)) < cuda_seconds
+    job = _work(problem, count, 1)
+    few = replace(job, candidates=job.candidates[:_CUML_CANDIDATES])
+    cuml_seconds = _seconds(rival, few, math.inf) * count / len(few.candidates)
+    return cuml_seconds < math.inf and cuml_seconds < _seconds(cuda, job, cuml_seconds)
+
+
+def _work(problem: Problem, count: int, n_splits: int) -> Job:
+    """Candidates such as a search ends with: a moderate C and gamma, and half of the genes."""
+    random, rows = np.random.default_rng(0), np.arange(problem.n_rows)
+    masks = random.random((count, problem.column_gene.max() + 1)) < 0.5
+    masks[:, problem.column_gene[0]] = True
+    gamma = np.exp2(random.uniform(-2, 2, count)) / (float(problem.matrix.var(axis=0).sum()) or 1.0)
+    epsilon = np.full(count, 0.0 if problem.targets is None else 0.1 * problem.targets.std())
+    trains, tests = zip(*dealt_splits(problem.labels, None, DEFAULT_FOLDS, Key(0, 0))[:n_splits], strict=True)
+    folds = Folds.of(np.array([np.isin(rows, train) for train in trains]), tests)
+    candidates = Candidates(np.exp2(random.uniform(-1, 5, count)), gamma, masks, epsilon)
+    return Job(problem, candidates, Task(folds, few_fits=has_few_fits(problem, count, [folds])))
+
+
+def _seconds(engine: Engine, job: Job, allowed: float) -> float:
+    """Infinite if it takes longer than allowed, or fails."""
+
+    def poll(n_finished: int) -> None:
+        if time.perf_counter() - started > allowed:
+            raise TimeoutError
+
+    try:
+        engine.prepare(job.problem)
+        for max_iter in 1, None:  # the first allocates
+            started = time.perf_counter()
+            or_raise(engine.answer([replace(job, task=replace(job.task, max_iter=max_iter))], poll))
+    except (TimeoutError, RuntimeError, MemoryError, InputError):
+        return math.inf
+    return time.perf_counter() - started

@@ -13,7 +13,7 @@ from gasvm_gpu.core.fitness import Floats, RowMetric
 from gasvm_gpu.core.philox import threshold
 from gasvm_gpu.core.problem import Scores, target_spread
 from gasvm_gpu.engines.cuda.device import DeviceArray, too_large
-from gasvm_gpu.engines.cuda.jobs import in_rows, packed
+from gasvm_gpu.engines.cuda.jobs import packed
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, record, table, to_device, to_host
 from gasvm_gpu.engines.evaluator import Evaluator, Part, score_bytes
@@ -113,7 +113,10 @@ class DeviceEvaluator(Evaluator):
             is_repeat, confusion, unconverged, n_iter, *kept = islice(arrays, len(wanted))
             scores = Scores(confusion, ~unconverged, n_iter.astype(np.int64), *kept)
             if isinstance(part.request, Job):
-                of_jobs[part] = in_rows(part.job(), scores)
+                fitted = part.task.keep_coefficients
+                of_jobs[part] = (
+                    self.scorer.prepare(part.request.problem).in_rows(part.job(), scores) if fitted else scores
+                )
             else:
                 given[part] = np.zeros(len(is_repeat))
                 given[part][~is_repeat] = self.measure(part, scores.part(~is_repeat))

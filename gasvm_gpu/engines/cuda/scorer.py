@@ -1,7 +1,6 @@
 """The `cuda` engine's scorer: it plans the card's memory, and launches kernels/solver.cu until a batch is done."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,10 +10,10 @@ from gasvm_gpu.core.concordance import MARGIN
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.cuda import islands
 from gasvm_gpu.engines.cuda.device import HoldsDeviceMemory, cupy, free_bytes, limits, n_that_fit, too_large
-from gasvm_gpu.engines.cuda.jobs import Places, job_of, rows_of
+from gasvm_gpu.engines.cuda.jobs import DeviceProblem
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, record, table, to_device, to_host
-from gasvm_gpu.engines.cuda.workspace import TUNING, Block, Tuning, Variant
+from gasvm_gpu.engines.cuda.workspace import TUNING, Block, Tier, Tuning
 from gasvm_gpu.engines.protocols import Job, Poll, Task, ignore, or_raise
 
 PROGRAM = Program(
@@ -24,32 +23,17 @@ PROGRAM = Program(
 _FEWEST_FILLED = 16  # rows of a kernel matrix in one piece, which must first find the candidate's columns
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """A problem on the device."""
-
-    rows: Struct
-    places: Places
-    block: Block
-
-
 class CudaScorer(HoldsDeviceMemory):
     def __init__(
         self,
         tuning: Tuning = TUNING,
-        variant: Variant | None = None,
-        check: Callable[[Variant], None] | None = None,
+        variant: Tier | None = None,  # in place of the tier that suits a problem, so that a small one can test any
+        check: Callable[[Tier], None] = lambda tier: None,  # is shown the tier that a problem needs, before its use
         n_threads: int = 1,  # of the host, for the candidates that need float64
     ) -> None:
-        """`variant` takes the place of the build that suits a problem, so that a small problem can test any.
-
-        `check` is shown the build that each problem needs, before it is used.
-        """
         super().__init__()
-        self._tuning, self._check, self._limits = tuning.with_tier(variant.tier) if variant else tuning, check, limits()
-        if variant and not variant.resident_in_shared:
-            self._limits = replace(self._limits, shared_bytes_per_block=0)
-        self._prepared, self.n_threads = WeakKeyDictionary[Problem, Prepared](), n_threads
+        self._tuning, self._check, self._limits = tuning.with_tier(variant) if variant else tuning, check, limits()
+        self._prepared, self.n_threads = WeakKeyDictionary[Problem, DeviceProblem](), n_threads
         self._memory: Any = None  # the workspaces, kept between batches: handed back, CuPy's pool would cut it up
         PROGRAM.kernel("judge")
         islands.PROGRAM.kernel("breed")
@@ -57,21 +41,18 @@ class CudaScorer(HoldsDeviceMemory):
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
         return or_raise(islands.DeviceEvaluator(self, poll).answer(jobs))
 
-    def prepare(self, problem: Problem) -> Prepared:
+    def prepare(self, problem: Problem) -> DeviceProblem:
         """Upload the problem and compile its solver, unless that is done."""
         if problem not in self._prepared:
-            places = Places(problem)
-            block = Block(self._tuning, self._limits, problem.matrix.shape[1], places.count, places.largest_pair)
-            needed = (4 * block.n_columns + 20) * places.count + block.least_bytes
-            if not n_that_fit(needed, 1):
+            own = DeviceProblem(problem, self._tuning, self._limits)
+            if not n_that_fit(needed := bytes_of([own.rows]) + own.block.least_bytes, 1):
                 self._release()
                 if not n_that_fit(needed, 1):
                     raise too_large(needed)
-            if self._check:
-                self._check(block.variant)
-            block.variant.program.kernel("solve")
-            to_device([rows := rows_of(problem, places)])
-            self._prepared[problem] = Prepared(rows, places, block)
+            self._check(own.block.tier)
+            own.block.tier.program.kernel("solve")
+            to_device([own.rows])
+            self._prepared[problem] = own
         return self._prepared[problem]
 
     def budget(self) -> int:
@@ -80,11 +61,11 @@ class CudaScorer(HoldsDeviceMemory):
 
     def solve(self, asked: Sequence[tuple[Problem, Struct, Task]], poll: Poll) -> list[Struct]:
         """From candidates to results, on the device. The jobs of one build of the solver form a queue."""
-        jobs, members = [], dict[Variant, list[tuple[Block, Struct]]]()
+        jobs, members = [], dict[Tier, list[tuple[Block, Struct]]]()
         for problem, candidates, task in asked:
             own = self.prepare(problem)
-            jobs.append(job_of(own.rows, own.places, candidates, task))
-            members.setdefault(own.block.variant, []).append((own.block, jobs[-1]))
+            jobs.append(own.job(candidates, task))
+            members.setdefault(own.block.tier, []).append((own.block, jobs[-1]))
         queued = {}
         for group in members.values():  # one block has room for all of a queue's problems
             sizes = np.max([block.sizes for block, _ in group], axis=0).tolist()
@@ -142,7 +123,7 @@ class CudaScorer(HoldsDeviceMemory):
         n_fits, stages = 0, [[True, False] if each.whole_matrices else [False] for each in workspaces]
         while any(stages):
             for block, queue, workspace, own_stages in zip(queued, queues, workspaces, stages, strict=True):
-                kernel, shape = block.variant.program.kernel("solve"), (len(workspace.progress), block.tier.threads)
+                kernel, shape = block.tier.program.kernel("solve"), (len(workspace.progress), block.tier.threads)
                 for filling in own_stages:
                     kernel.launch(*shape, job_table, queue, filling, pace, workspace, shared_bytes=block.shared_bytes)
             counts = np.array(to_host([queue.tally for queue in queues]))

@@ -24,7 +24,7 @@ _FILES = (
 
 @dataclass(frozen=True)
 class Tier:
-    """The block that a problem gets, by the number of rows in its largest pair of classes."""
+    """One build of the solver. A problem gets it by the number of rows in its largest pair of classes."""
 
     max_rows: float
     threads: int  # a multiple of 32
@@ -32,6 +32,22 @@ class Tier:
     basis_capacity: int  # SMO alone solves a fit with more free rows than this; a multiple of 4
     panel: int  # entries of the Newton factor that a thread loads at once: fewer waits, more registers
     tile: int  # columns of that factor that are read twice in a row: fewer misses of the cache, more barriers
+    in_shared: bool = True  # where `Resident` of kernels/state.cuh is
+
+    @property
+    def program(self) -> Program:
+        sizes = (
+            (name.upper(), getattr(self, name)) for name in ("threads", "threads_per_multiprocessor", "panel", "tile")
+        )
+        return Program(_FILES, (*DEFINES, *sizes, ("RESIDENT_IN_SHARED", int(self.in_shared))))
+
+    @property
+    def static_shared_bytes(self) -> int:
+        """No less than the program declares: a test holds the compiler's figure against it."""
+        return 8 * self.threads + 512
+
+    def __str__(self) -> str:
+        return f"its solver of {self.threads} threads{'' if self.in_shared else ' in global memory'}"
 
 
 @dataclass(frozen=True)
@@ -68,58 +84,28 @@ class Tuning:
 
 
 TUNING = Tuning()
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One build of the solver."""
-
-    tier: Tier
-    resident_in_shared: bool
-
-    @property
-    def program(self) -> Program:
-        defines = {
-            "THREADS": self.tier.threads,
-            "THREADS_PER_MULTIPROCESSOR": self.tier.threads_per_multiprocessor,
-            "PANEL": self.tier.panel,
-            "TILE": self.tier.tile,
-            "RESIDENT_IN_SHARED": int(self.resident_in_shared),
-        }
-        return Program(_FILES, (*DEFINES, *defines.items()))
-
-    def __str__(self) -> str:
-        return f"its solver of {self.tier.threads} threads{'' if self.resident_in_shared else ' in global memory'}"
-
-
 # The smaller tiers fit in the shared memory of every card, so only the last needs its other variant.
-VARIANTS = (*(Variant(tier, True) for tier in TUNING.tiers), Variant(TUNING.tiers[-1], False))
-
-
-def static_shared_bytes(tier: Tier) -> int:
-    """No less than the program declares: a test holds the compiler's figure against it."""
-    return 8 * tier.threads + 512
+VARIANTS = (*TUNING.tiers, replace(TUNING.tiers[-1], in_shared=False))
 
 
 class Block:
-    """Its tier and variant follow from the problem and the card, never from the batch or from free memory."""
+    """Its tier follows from the problem and the card, never from the batch or from free memory."""
 
     def __init__(self, tuning: Tuning, limits: Limits, n_columns: int, n_places: int, largest_pair: int) -> None:
-        self.sizes, self.tier = (n_columns, n_places, largest_pair), tuning.tier(largest_pair)
+        self.sizes, tier = (n_columns, n_places, largest_pair), tuning.tier(largest_pair)
         self.n_columns, self.n_places, self.max_rows = n_columns, n_places, largest_pair + -largest_pair % 16
-        self.basis_capacity = min(self.tier.basis_capacity, self.max_rows + CUDA_HEADROOM)
-        self.scratch_length = max(self.tier.threads, self.basis_capacity + ENTRANTS)
+        self.basis_capacity = min(tier.basis_capacity, self.max_rows + CUDA_HEADROOM)
+        self.scratch_length = max(tier.threads, self.basis_capacity + ENTRANTS)
         # The arrays of `Resident` in kernels/state.cuh.
         self.resident_bytes = (8 + 8 + 4 + 4 + 1 + 1 + 1) * self.max_rows + (4 + 4) * (self.basis_capacity + ENTRANTS)
 
-        static_bytes, scratch_bytes = static_shared_bytes(self.tier), 8 * _SCRATCH_VECTORS * self.scratch_length
-        self.resident_in_shared = static_bytes + scratch_bytes + self.resident_bytes <= limits.shared_bytes_per_block
-        self.variant = Variant(self.tier, self.resident_in_shared)
-        self.shared_bytes = scratch_bytes + self.resident_in_shared * self.resident_bytes  # dynamic
-        by_memory = limits.shared_bytes_per_multiprocessor // (
-            self.shared_bytes + static_bytes + _RESERVED_SHARED_BYTES
-        )
-        self.per_multiprocessor = max(1, min(self.tier.threads_per_multiprocessor // self.tier.threads, by_memory))
+        static_bytes, scratch_bytes = tier.static_shared_bytes, 8 * _SCRATCH_VECTORS * self.scratch_length
+        fits = static_bytes + scratch_bytes + self.resident_bytes <= limits.shared_bytes_per_block
+        self.tier = replace(tier, in_shared=tier.in_shared and fits)
+        self.shared_bytes = scratch_bytes + self.tier.in_shared * self.resident_bytes  # dynamic
+        all_shared_bytes = self.shared_bytes + static_bytes + _RESERVED_SHARED_BYTES
+        by_memory = limits.shared_bytes_per_multiprocessor // all_shared_bytes
+        self.per_multiprocessor = max(1, min(tier.threads_per_multiprocessor // tier.threads, by_memory))
         self.per_card = self.per_multiprocessor * limits.multiprocessors
         self.least_bytes = bytes_of([self.workspace(1, FEWEST_CACHE_LINES)])
 

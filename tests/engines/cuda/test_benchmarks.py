@@ -35,7 +35,9 @@ def test_the_static_count_finds_two_barriers_or_more_in_a_step(emulator, capsys)
 @pytest.mark.parametrize("tier", TUNING.tiers, ids=lambda tier: str(tier.threads))
 def test_the_sweep_tries_each_size_of_a_tier_and_only_blocks_that_can_launch(tier):
     tiers = [tuning.tier(tier.max_rows) for _, tuning in gpu_sweep.variants(tier)]
-    assert all(len({getattr(each, name) for each in tiers}) > 1 for name in vars(tier).keys() - {"max_rows"})
+    assert all(
+        len({getattr(each, name) for each in tiers}) > 1 for name in vars(tier).keys() - {"max_rows", "in_shared"}
+    )
     assert all(each.threads in range(32, min(1024, each.threads_per_multiprocessor) + 1, 32) for each in tiers)
 
 

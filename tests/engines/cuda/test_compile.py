@@ -6,7 +6,7 @@ import pytest
 
 from gasvm_gpu.engines.cuda import islands, scorer
 from gasvm_gpu.engines.cuda.device import KERNELS
-from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS, Variant, static_shared_bytes
+from gasvm_gpu.engines.cuda.workspace import TUNING, VARIANTS
 from tests.emulator.fixtures import skip_outside_ci
 from tests.emulator.nvrtc import ARCHITECTURES, CompileError, compile_for, is_installed
 
@@ -46,8 +46,8 @@ def test_every_program_compiles_without_spills(nvrtc, program, architecture):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("tier", TUNING.tiers, ids=lambda tier: str(tier.threads))
 def test_the_solver_keeps_to_what_the_launch_plans_for(nvrtc, tier, architecture):
-    usage = compile_for(Variant(tier, resident_in_shared=True).program.source(), architecture).kernels["solve"]
-    assert usage.shared_bytes <= static_shared_bytes(tier)
+    usage = compile_for(tier.program.source(), architecture).kernels["solve"]
+    assert usage.shared_bytes <= tier.static_shared_bytes
     assert usage.registers * tier.threads_per_multiprocessor <= 65536
     assert usage.stack_bytes == 0
 

@@ -120,7 +120,7 @@ def test_every_build_of_the_solver_and_a_job_still_share_a_generations_launches_
     emulator.shared_bytes_per_block = 23_000  # enough for 32 rows in the largest block, and not for 64
     cases = [Case.of(n_rows, n_rows, n_splits=2, shift=1) for n_rows in (5, 8, 10, 30)]
     solver = CudaScorer(replace(TUNING, tiers=tuple(tiers), slice_cycles=2**60))
-    assert len({solver.prepare(case.problem).block.variant for case in cases}) == 4
+    assert len({solver.prepare(case.problem).block.tier for case in cases}) == 4
     searches = [real_search(case, n_islands=1, size=2, few_fits=True, tol=0.5) for case in cases]
     searches = following(searches, on_device(solver).answer(searches))
     job = Job(cases[0].problem, MILD, cases[0].task())

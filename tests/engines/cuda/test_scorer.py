@@ -10,7 +10,7 @@ from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.engines.cuda.device import cupy, limits
 from gasvm_gpu.engines.cuda.program import Kernel
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
-from gasvm_gpu.engines.cuda.workspace import FEWEST_CACHE_LINES, TUNING, VARIANTS, Block, Variant
+from gasvm_gpu.engines.cuda.workspace import FEWEST_CACHE_LINES, TUNING, VARIANTS, Block
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import InputError
 from tests.emulator import Order, emulated
@@ -38,7 +38,7 @@ class Scoring(Bound):
 
 
 def scorer_of(case, tier=SMALL, in_shared=True, **changes):
-    return Scoring(CudaScorer(replace(TUNING, **changes), variant=Variant(tier, in_shared)), case.problem)
+    return Scoring(CudaScorer(replace(TUNING, **changes), variant=replace(tier, in_shared=in_shared)), case.problem)
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_several_warps_solve_a_problem_with_more_rows_and_free_rows_than_threads
 def test_rows_that_do_not_fit_in_shared_memory_give_the_same_bits(gpu):
     case = Case.of(23, 20, n_splits=2)
     outside = scorer_of(case, LARGE, in_shared=False, slice_cycles=2_000_000)
-    assert not outside.block.resident_in_shared
+    assert not outside.block.tier.in_shared
     assert_same(outside.score(HARD, case.task()), scorer_of(case, LARGE).score(HARD, case.task()))
 
 
@@ -94,7 +94,7 @@ def test_rows_that_do_not_fit_in_shared_memory_give_the_same_bits(gpu):
 def test_every_size_of_problem_gets_a_checked_program_that_fits_the_card(emulator, shared_kib):
     emulator.shared_bytes_per_block = shared_kib << 10
     blocks = [Block(TUNING, limits(), 10, n, n) for n in [*range(8, 12_000, 4), 10**7]]
-    assert {block.variant for block in blocks} <= set(VARIANTS)
+    assert {block.tier for block in blocks} <= set(VARIANTS)
     assert max(block.shared_bytes for block in blocks) < emulator.shared_bytes_per_block
 
 
