@@ -136,20 +136,8 @@ _OPERATORS = (
     *("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "abs", "matmul"),
 )
 _METHODS = (
-    "all",
-    "any",
-    "argmax",
-    "astype",
-    "copy",
-    "fill",
-    "max",
-    "min",
-    "ravel",
-    "reshape",
-    "sum",
-    "take",
-    "transpose",
-    "view",
+    *("all", "any", "argmax", "astype", "clip", "copy", "fill", "max", "mean", "min"),
+    *("ravel", "reshape", "sort", "sum", "take", "transpose", "view"),
 )
 
 for _name in ("shape", "dtype", "size", "ndim", "nbytes", "itemsize", "strides", "flags"):
