@@ -25,7 +25,7 @@ gpu-wheels:
 
 gpu-check:
 	$(if $(wildcard .whl/*.whl),$(PYTHON) -m pip install -q --no-index --no-deps --upgrade --target .whl/site .whl/*.whl)
-	PYTHONPATH=$(CURDIR)/.whl/site:$$PYTHONPATH $(or $(wildcard $(BIN)/python),$(PYTHON)) -m bench.gpu_check
+	PYTHONPATH=$(CURDIR)/.whl/site:$$PYTHONPATH $(or $(wildcard $(BIN)/python),$(PYTHON)) -m bench gpu_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,1 +1,1 @@
-"""Benchmarks. Each runs from the repository root as `python -m bench.NAME`."""
+"""Benchmarks. Each runs from the repository root as `python -m bench NAME`."""

@@ -11,6 +11,10 @@ PAPER_SETS = (
     *("german", "australian", "diabetes", "heart", "ionosphere", "sonar", "breast_cancer"),
     *("contraceptive", "iris", "vehicle", "vowel"),
 )
+GENE_SETS = (
+    *("christensen", "colon", "glioma", "golub", "gravier", "khan", "lung_small", "pomeroy", "shipp", "singh"),
+    *("sorlie", "su", "subramanian", "west"),
+)
 REGRESSION_SETS = ("airfoil", "auto_mpg", "communities", "concrete", "fish_toxicity", "tecator", "yacht")
 
 
@@ -31,12 +35,14 @@ def read_set(name: str) -> tuple[Any, Any]:
     return columns.to_numpy(float), table.iloc[:, -1].to_numpy()
 
 
-def scaled_problem(X: Any, y: Any) -> "Problem":
+def scaled_problem(X: Any, y: Any, task: str = "classification") -> "Problem":
     from gasvm_gpu.batch import table_problem
     from gasvm_gpu.features.table import as_table
-    from gasvm_gpu.targets import Classes
+    from gasvm_gpu.targets import target_of
 
-    return table_problem(as_table(X), Classes.of(y, len(X)))
+    target = target_of(y, len(X), task=task)
+    problem = table_problem(as_table(X), target)
+    return target.problem(problem.matrix, problem.column_gene, problem.kernel)  # with a standardised target
 
 
 def synthetic(rows: int, columns: int = 20, classes: int = 2) -> tuple[Any, Any]:

@@ -1,7 +1,4 @@
-"""How often permutation tests and q-values are wrong, and what they find, on generated tables.
-
-python -m bench evidence [--tables 40] [--permutations 19] [--first-seed 0]
-"""
+"""How often permutation tests and q-values are wrong, and what they find, on generated tables."""
 
 import argparse
 import json
@@ -97,7 +94,7 @@ def measured(make: Callable[[np.random.Generator], Table], seed: int, n_permutat
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m bench evidence", description=__doc__)
     for flag, default in (("--tables", 40), ("--permutations", 19), ("--first-seed", 0)):
         parser.add_argument(flag, type=int, default=default)
     given = parser.parse_args()

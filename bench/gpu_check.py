@@ -1,5 +1,6 @@
-"""`make gpu-check`: a search, the engine tests, compute-sanitizer, the benchmark and the sweep on a card."""
+"""`make gpu-check`: a search, the engine tests, gpu_speed, compute-sanitizer and gpu_sweep, on a card."""
 
+import argparse
 import os
 import shutil
 import signal
@@ -21,6 +22,7 @@ from gasvm_gpu.errors import EngineUnavailableError
 ROOT = Path(__file__).parents[1]
 PASSED, NOT_RUN = "passed", "not run"
 _PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "tests.engines.card_only")
+_BENCH = (sys.executable, "-m", "bench")
 _TESTS = ("tests/engines/test_every_engine.py", "tests/engines/test_cuml.py", "tests/engines/cuda")
 # Small problems that between them run each variant of the solver and the breeder's kernels.
 SANITIZED_TESTS = (
@@ -53,12 +55,12 @@ def stages(folder: Path) -> list[Stage]:
     tests = (*_PYTEST, *_TESTS, "--ignore", "tests/engines/cuda/test_compile.py", *workers)
     memcheck, synccheck, racecheck = map(_sanitizer_stage, _SANITIZER_TOOLS)
     return [
-        Stage("search", search_command(folder, "cuda"), 60),
-        Stage("tests", tests, 180),
+        Stage("search", search_command(folder, "cuda"), 40),
+        Stage("tests", tests, 160),
+        Stage("benchmark", (*_BENCH, "gpu_speed"), 220),
         memcheck,
         synccheck,
-        Stage("benchmark", (sys.executable, "-m", "bench.gpu_speed"), 90),
-        Stage("sweep", (sys.executable, "-m", "bench.gpu_sweep", "--seconds", "100"), 120),
+        Stage("sweep", (*_BENCH, "gpu_sweep", "--seconds", "60"), 80),
         racecheck,
     ]
 
@@ -67,7 +69,7 @@ def _sanitizer_stage(tool: str) -> Stage:
     # CuPy asks the driver for attributes that it may not have, and that is no fault of a kernel's.
     sanitizer = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no")
     probe = (*sanitizer, sys.executable, "-c", "import cupy; cupy.zeros(1).get()")
-    return Stage(tool, (*sanitizer, *_PYTEST, *SANITIZED_TESTS), 40, probe)
+    return Stage(tool, (*sanitizer, *_PYTEST, *SANITIZED_TESTS), 30, probe)
 
 
 def run_stages(stages: Sequence[Stage]) -> dict[str, str]:
@@ -99,6 +101,7 @@ def _run(command: Sequence[str], deadline: float) -> str:
 
 
 def main() -> None:
+    argparse.ArgumentParser("python -m bench gpu_check", description=__doc__).parse_args()
     try:
         card = require_gpu()
     except EngineUnavailableError as error:
@@ -110,7 +113,3 @@ def main() -> None:
     print(f"\n## {card}", *(f"{name}: {outcome}" for name, outcome in outcomes.items()), sep="\n")
     if not all(outcome.startswith((PASSED, NOT_RUN)) for outcome in outcomes.values()):
         raise SystemExit(1)
-
-
-if __name__ == "__main__":
-    main()

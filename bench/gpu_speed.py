@@ -1,81 +1,98 @@
-"""The two targets of the `cuda` engine: fits a second on equal work, and a generation's time outside the solver."""
+"""A card against all the cores: whole jobs, fits a second, and the prototype of a leaner solver."""
 
+import argparse
 import os
-import time
-from dataclasses import asdict
+from dataclasses import replace
+from functools import partial
 from typing import Any
-from unittest.mock import patch
 
-import numpy as np
-
+from bench import lean_design
 from bench.datasets import read_set, scaled_problem
 from bench.gpu_sweep import noisy_table
-from bench.record import Record, figure, print_table
-from gasvm_gpu import GASVMClassifier
-from gasvm_gpu.engines.cuda.device import cupy, require_gpu
-from gasvm_gpu.engines.cuda.scorer import CudaScorer
+from bench.record import Record, figure, median_seconds, print_table
+from bench.workloads import search_range
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.engines.choice import choose_engine
+from gasvm_gpu.engines.cuda.device import require_gpu
+from gasvm_gpu.engines.evaluator import Engine
+from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.engines.threads import thread_count
-from gasvm_gpu.evaluation.speed import TimedEngine, Workload, run_loop
+from gasvm_gpu.evaluation.speed import JOBS, Workload, check, run_loop, time_job
+from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.search.stage import RANKING_TOL
 
 Entry = dict[str, Any]
-POPULATIONS = (100, 1000, 10_000)  # the targets are for the last
-GENERATIONS = 6
-_SVC_SECONDS = 15.0  # the check of agreement begins no chromosome after this
-_REPEATS = 3
+POPULATIONS = (100, 10_000)
+TOLERANCES = (Task.tol, RANKING_TOL)
+_SVC_SECONDS, _REPEATS = 5.0, 3  # the check of agreement begins no chromosome after the first
 
 
-def equal_work(workload: Workload, populations: tuple[int, ...]) -> Entry:
-    svc = run_loop(workload, max_seconds=_SVC_SECONDS)
-    entry: Entry = {"checked": len(svc), "fits": {size: workload.first(size).n_fits for size in populations}}
-    for name in ("cuda", "cpu"):
-        engine = TimedEngine(name, None, workload, _REPEATS)
-        agreement = engine.check(svc)
-        if not agreement.holds:
-            raise SystemExit(f"{name} predicts as SVC does on only {agreement.overall:.2%} of rows; it is not timed")
-        entry[name] = {"agreement": asdict(agreement), "seconds": {size: engine.seconds(size) for size in populations}}
-    return entry
+def fits_a_second(engines: list[Engine], work: Workload, populations: tuple[int, ...]) -> dict[str, Entry]:
+    """By solver, and then by population and tolerance. A solver that disagrees with SVC is not timed."""
+    svc, rates = run_loop(work, _SVC_SECONDS)[0], dict[str, Entry]()
+    batches = {
+        f"{size:,} at {tol:g}": replace(work.first(size), task=replace(work.task, tol=tol))
+        for size in populations
+        for tol in TOLERANCES
+    }
+    for engine in engines:
+        agreement, holds = check((scorer := engine.scorer()).score([work.first(len(svc)).answered()])[0], svc)
+        if not holds:
+            raise SystemExit(f"{engine.name} predicts as SVC does on only {agreement.overall:.2%} of rows")
+        timed = {label: median_seconds(partial(scorer.score, [own]), _REPEATS) for label, own in batches.items()}
+        rates[engine.name] = {"agreement": agreement.overall} | {k: own.n_fits / timed[k] for k, own in batches.items()}
+    for name, solver in lean_design.variants(work.problem):
+        agreement, holds = check(solver.scores(work.first(len(svc))), svc)
+        rates[name] = {"agreement": agreement.overall}
+        for label, own in batches.items() if holds else ():
+            rates[name][label] = own.n_fits / median_seconds(partial(solver.solve, own), _REPEATS)
+    return rates
 
 
-def share_outside_solver(X: Any, y: Any, population: int, generations: int) -> float:
-    """In a default search, less its first generation, which holds the set-up."""
-    solve, solving, marks = CudaScorer._run, list[float](), list[tuple[float, float]]()
-
-    def timed_solve(*arguments: Any) -> None:
-        cupy().cuda.Device().synchronize()  # kernels still queued are not the solver's
-        started = time.perf_counter()
-        solve(*arguments)
-        solving.append(time.perf_counter() - started)
-
-    model = GASVMClassifier(population_size=population, max_generations=generations, engine="cuda", random_state=0)
-    with patch.object(CudaScorer, "_run", timed_solve):
-        model.fit(X, y, callback=lambda row: marks.append((time.perf_counter(), sum(solving))))
-    in_all, in_solver = np.subtract(marks[-1], marks[0])
-    return float(1 - in_solver / in_all)
-
-
-def print_speed(title: str, entry: Entry) -> None:
-    cuda, cpu = entry["cuda"]["seconds"], entry["cpu"]["seconds"]
+def print_rates(title: str, rates: dict[str, Entry]) -> None:
+    labels = list(rates["cuda"])[1:]
     rows = (
-        [f"{size:,}", *map(figure, (fits / cuda[size], fits / cpu[size], cpu[size] / cuda[size]))]
-        for size, fits in entry["fits"].items()
+        [name, f"{own['agreement']:.2%}", *(figure(own[each]) if each in own else "not timed" for each in labels)]
+        for name, own in rates.items()
     )
-    note = f"{entry['share_outside_solver']:.1%} of a generation of the largest population is outside the solver."
-    print_table(
-        title, ["Population", "`cuda`, fits a second", f"`cpu` on {thread_count(None)} cores", "Ratio"], rows, note
-    )
+    note = "By population and tolerance, in the default search's range. The prototype leaves its values on the card."
+    print_table(f"{title}: fits a second", ["Solver", "Agreement", *labels], rows, note)
+
+
+def whole_jobs(engines: list[Engine], X: Any, y: Any, jobs: list[str], seconds: float) -> dict[str, Entry]:
+    rows = labelled_rows(X, y)
+    return {job: {each.name: time_job(job, each, rows, Settings(), seconds) for each in engines} for job in jobs}
+
+
+def print_jobs(title: str, timings: dict[str, Entry]) -> None:
+    def row(job: str, own: Entry) -> list[str]:
+        cuda, cpu = own["cuda"]["seconds"], own["cpu"]["seconds"]
+        cells = (
+            f"{figure(each['seconds'])} s" + f", from {each['share']:.0%}" * (each["share"] < 1)
+            if each["share"]
+            else "too long"
+            for each in (own["cuda"], own["cpu"])
+        )
+        return [f"{job} ({JOBS[job][1]:,})", *cells, figure(cpu / cuda) if cpu and cuda else ""]
+
+    header = ["Job, and its size", "`cuda`", f"`cpu` on {thread_count(None)} cores", "Ratio"]
+    note = "A job that does not end in its time is scaled up from the share of it that did."
+    print_table(f"{title}: whole jobs", header, (row(*item) for item in timings.items()), note)
 
 
 def main() -> None:
-    card = require_gpu()
-    if os.environ.get("GASVM_DATA_DIR"):
-        name, (X, y) = "german", read_set("german")
-    else:
-        name, (X, y) = "a generated table (the targets are for german: set GASVM_DATA_DIR)", noisy_table(1000, 2)
-    entry = equal_work(Workload.standard(scaled_problem(X, y), POPULATIONS[-1]), POPULATIONS)
-    entry["share_outside_solver"] = share_outside_solver(X, y, POPULATIONS[-1], GENERATIONS)
-    Record("gpu_speed", "full").add(f"{card}: {name}", entry)
-    print_speed(f"{card}: {name}", entry)
-
-
-if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser("python -m bench gpu_speed", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=12, help="at most, for each of the ten whole jobs")
+    seconds, card, record = parser.parse_args().seconds, require_gpu(), Record("gpu_speed")
+    engines = [choose_engine(name) for name in ("cuda", "cpu")]
+    public = "GASVM_DATA_DIR" in os.environ
+    name, (X, y) = ("german", read_set("german")) if public else ("a generated table", noisy_table(1000, 2))
+    for engine in engines:  # so that compiling takes none of a job's time
+        time_job("search", engine, labelled_rows(X, y), Settings(max_generations=1), 40)
+    tables = [(name, X, y, list(JOBS)), *([("golub", *read_set("golub"), ["searches"])] if public else [])]
+    for title, *table in tables:
+        record.add(f"{card}: {title}, whole jobs", timings := whole_jobs(engines, *table, seconds))  # type: ignore[call-arg]
+        print_jobs(f"{card}, {title}", timings)
+    rates = fits_a_second(engines, search_range(scaled_problem(X, y), POPULATIONS[-1]), POPULATIONS)
+    record.add(f"{card}: {name}, fits a second", rates)
+    print_rates(f"{card}, {name}", rates)

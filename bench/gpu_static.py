@@ -1,4 +1,4 @@
-"""What can be known of the CUDA solver with no card: its work and its answers in the emulator, its size from NVRTC."""
+"""The CUDA solver without a card: its work and its answers in the emulator, and its size from NVRTC."""
 
 import argparse
 from dataclasses import asdict, replace
@@ -9,7 +9,6 @@ from bench.record import Record, figure, print_table
 from gasvm_gpu.engines.cuda.device import Limits
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, Block
-from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.evaluation.speed import Workload, check, run_loop
 from tests.emulator import emulated
 from tests.emulator.nvrtc import ARCHITECTURES, compile_for
@@ -24,15 +23,13 @@ def count_work(workload: Workload) -> Entry:
     """As in a large population, where one block takes all of a candidate's class pairs."""
     with emulated(multiprocessors=1, find_races=False) as card:
         scorer = CudaScorer(replace(TUNING, pieces_per_block=1))
-        (scores,) = scorer.score(
-            [Job(workload.problem, workload.candidates, Task(workload.folds, keep_predictions=True))]
-        )
+        (scores,) = scorer.score([workload.answered()])
         threads = scorer.prepare(workload.problem).block.tier.threads
-    assert scores.predictions is not None and scores.converged.all()
-    agreement = check(workload, scores.predictions, run_loop(workload))
+    assert scores.converged.all()
+    agreement, holds = check(scores, run_loop(workload)[0])
     sizes = {"chromosomes": len(workload.candidates), "fits": workload.n_fits, "threads": threads}
     work = {name: int(scorer.tally[name]) for name in ("fits", "smo_steps", "newton_steps", "kernel_rows")}
-    return sizes | work | asdict(card.counters) | {"agreement": asdict(agreement)}
+    return sizes | work | asdict(card.counters) | {"agreement": asdict(agreement) | {"holds": holds}}
 
 
 def compiled_size(n_rows: int, architecture: int) -> Entry:
@@ -74,11 +71,11 @@ def print_sizes(entries: dict[str, Entry]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m bench gpu_static", description=__doc__)
     parser.add_argument("--sets", type=lambda text: text.split(","), default=PAPER_SETS, help="as a,b")
     parser.add_argument("--chromosomes", type=int, default=60, help="the first of the standard workload")
     arguments = parser.parse_args()
-    work, sizes = Record("gpu_emulated", "full"), Record("gpu_compiled", "full")
+    work, sizes = Record("gpu_emulated"), Record("gpu_compiled")
     for name in arguments.sets:
         work.add(name, count_work(Workload.standard(scaled_problem(*read_set(name)), arguments.chromosomes)))
     for n_rows in ROWS:
@@ -87,7 +84,3 @@ def main() -> None:
     print_sizes(sizes.entries)
     if not all(entry["agreement"]["holds"] for entry in work.entries.values()):
         raise SystemExit("the emulated solver does not agree with SVC")
-
-
-if __name__ == "__main__":
-    main()

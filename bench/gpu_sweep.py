@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from bench.datasets import scaled_problem, synthetic
-from bench.record import Record, figure, print_table
+from bench.record import Record, figure, median_seconds, print_table
 from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.engines.agreement import LEAST_OVERALL, Agreement
 from gasvm_gpu.engines.cuda.device import cupy, require_gpu
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, Tier, Tuning
-from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.evaluation.speed import Workload, median_seconds
+from gasvm_gpu.evaluation.speed import Workload
 
 Entry = dict[str, Any]
 # Rows, classes and chromosomes: each tier, and many small pairs. Generated, so that no public set is tuned to.
@@ -74,15 +73,14 @@ def sweep(workload: Workload, seconds: float) -> Entry:
 
 
 def _predict(scorer: CudaScorer, workload: Workload) -> Scores:
-    return scorer.score([Job(workload.problem, workload.candidates, Task(workload.folds, keep_predictions=True))])[0]
+    return scorer.score([workload.answered()])[0]
 
 
 def _measure(scorer: CudaScorer, workload: Workload, expected: Scores) -> Entry:
     agreement = Agreement.between(_predict(scorer, workload), expected).overall
     if agreement < LEAST_OVERALL:
         return {"fault": f"WRONG: only {agreement:.2%} of its predictions are the same"}
-    batches = {"seconds": workload.candidates, "few_seconds": workload.candidates[:FEW]}
-    jobs = {key: Job(workload.problem, batch, Task(workload.folds)) for key, batch in batches.items()}
+    jobs = {"seconds": workload, "few_seconds": workload.first(FEW)}
     return {key: median_seconds(partial(scorer.score, [job]), _REPEATS) for key, job in jobs.items()}
 
 
@@ -98,10 +96,10 @@ def print_sweep(title: str, results: Entry) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m bench gpu_sweep", description=__doc__)
     parser.add_argument("--seconds", type=float, default=900, help="shared between the tables")
     deadline = time.monotonic() + parser.parse_args().seconds
-    card, record, wrong = require_gpu(), Record("gpu_sweep", "full"), False
+    card, record, wrong = require_gpu(), Record("gpu_sweep"), False
     for done, (rows, classes, count) in enumerate(TABLES):
         workload = Workload.standard(scaled_problem(*noisy_table(rows, classes)), count)
         results = sweep(workload, (deadline - time.monotonic()) / (len(TABLES) - done))
@@ -111,7 +109,3 @@ def main() -> None:
         wrong |= any(result.get("fault", "").startswith("WRONG") for result in results.values())
     if wrong:
         raise SystemExit("a size changed the predictions, which is a fault in the kernels")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,10 +1,12 @@
-"""Where results go: JSON that names the machine and the versions, and Markdown tables."""
+"""Timings, and where results go: JSON that names the machine and the versions, and Markdown tables."""
 
 import json
 import os
 import platform
+import statistics
 import sys
-from collections.abc import Iterable, Sequence
+import timeit
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib import metadata
@@ -21,8 +23,8 @@ _PACKAGES = (
 class Record:
     """A results file. It is rewritten with each entry, and keeps the entries that a run does not measure again."""
 
-    def __init__(self, name: str, size: str) -> None:
-        self._path = RESULTS / (f"{name}.json" if size == "full" else f"{name}-{size}.json")
+    def __init__(self, name: str) -> None:
+        self._path = RESULTS / f"{name}.json"
         self._setup = {"machine": _machine(), "versions": _versions()}
         earlier = json.loads(self._path.read_bytes()) if self._path.exists() else {}
         comparable = all(earlier.get(key) == value for key, value in self._setup.items())
@@ -43,6 +45,10 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     for row in (header, ["---", *["---:"] * (len(header) - 1)], *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(f"\n{note}" if note else "", flush=True)
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    return statistics.median(timeit.repeat(work, repeat=repeats, number=1))
 
 
 def figure(value: float) -> str:

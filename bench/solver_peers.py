@@ -1,18 +1,37 @@
-"""Other ways to make the same fits. Each takes a workload and a time limit, and is at its defaults."""
+"""Other ways to make the same fits of classes, each at its defaults. Each gives a workload's predictions."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import joblib
 import numpy as np
 from scipy import sparse
+from sklearn.svm import SVC
 
-from gasvm_gpu.engines.protocols import Task
-from gasvm_gpu.evaluation.speed import FitAndPredict, Labels, Loop, Matrix, Workload, fits_of, run_loop, svc_predictions
+from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Task
 
 
-def _libsvm(C: float, gamma: float, train: Matrix, labels: Labels, test: Matrix) -> Labels:
+def _fits(work: Job) -> Iterator[tuple[float, float, Any, Any, Any]]:
+    """C, gamma, the training rows, their labels and the new rows, for each candidate and split."""
+    problem, folds = work.problem, work.task.folds
+    for C, gamma, mask in zip(work.candidates.C, work.candidates.gamma, work.candidates.masks, strict=True):
+        matrix = problem.matrix[:, mask[problem.column_gene]].astype(np.float64)
+        for split, train in enumerate(folds.weights > 0):
+            yield (
+                float(C),
+                float(gamma),
+                matrix[train],
+                problem.labels[train],
+                matrix[folds.slot_row[folds.slots(split)]],
+            )
+
+
+def _svc(C: float, gamma: float, train: Any, labels: Any, test: Any) -> Any:
+    return SVC(C=C, gamma=gamma, tol=Task.tol, max_iter=STEP_LIMIT).fit(train, labels).predict(test)
+
+
+def _libsvm(C: float, gamma: float, train: Any, labels: Any, test: Any) -> Any:
     from libsvm.svmutil import svm_predict, svm_train
 
     # A sparse matrix is converted by compiled code, and a dense one row by row in Python.
@@ -20,36 +39,22 @@ def _libsvm(C: float, gamma: float, train: Matrix, labels: Labels, test: Matrix)
     return np.array(svm_predict([], sparse.csr_matrix(test), model, "-q")[0], np.int32)
 
 
-def _intelex(C: float, gamma: float, train: Matrix, labels: Labels, test: Matrix) -> Labels:
-    from sklearnex import config_context
-    from sklearnex.svm import SVC
+def _intelex(C: float, gamma: float, train: Any, labels: Any, test: Any) -> Any:
+    from sklearnex import config_context, svm
 
     with config_context(allow_sklearn_after_onedal=False):
-        model = SVC(C=C, gamma=gamma, tol=Task.tol, n_jobs=1).fit(train, labels)
+        model = svm.SVC(C=C, gamma=gamma, tol=Task.tol, n_jobs=1).fit(train, labels)
         assert hasattr(model, "_onedal_estimator"), "the fit was handed to scikit-learn"
         return model.predict(test)
 
 
-def _one_core(fit: FitAndPredict, workload: Workload, max_seconds: float) -> Loop:
-    _, _, train, labels, test = next(fits_of(workload, 0))
-    fit(1.0, 1.0, train, labels, test)  # imports, and compiles
-    return run_loop(workload, fit, max_seconds)
+def _predictions(fit: Callable[..., Any], n_jobs: int, work: Job) -> Any:
+    parts = joblib.Parallel(n_jobs)(joblib.delayed(fit)(*each) for each in _fits(work))
+    return np.concatenate(parts).reshape(len(work.candidates), -1)
 
 
-def _joblib(workload: Workload, max_seconds: float) -> Loop:
-    """Each fold is a job for a process on any core. Only the whole is timed, and it needs no limit to be quick."""
-    tiny = (1.0, 1.0, np.eye(2), np.arange(2), np.eye(2))
-    start_up = [joblib.delayed(svc_predictions)(*tiny)] * (50 * joblib.cpu_count())
-    joblib.Parallel(n_jobs=-1)(start_up)
-    count, started = len(workload.candidates), time.perf_counter()
-    jobs = (joblib.delayed(svc_predictions)(*fit) for index in range(count) for fit in fits_of(workload, index))
-    predictions = np.concatenate(joblib.Parallel(n_jobs=-1)(jobs)).reshape(count, -1)
-    return Loop(predictions, np.full(count, (time.perf_counter() - started) / count))
-
-
-JOBLIB = "SVC, joblib"
-PEERS: dict[str, Callable[[Workload, float], Loop]] = {
-    JOBLIB: _joblib,
-    "LIBSVM": partial(_one_core, _libsvm),
-    "intelex": partial(_one_core, _intelex),
+PEERS: dict[str, Callable[[Job], Any]] = {
+    "SVC on all cores": partial(_predictions, _svc, -1),
+    "LIBSVM": partial(_predictions, _libsvm, 1),
+    "intelex": partial(_predictions, _intelex, 1),
 }

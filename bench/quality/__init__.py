@@ -1,1 +1,1 @@
-"""Held-out accuracy of the default search, the paper's settings, the grid and four peers, on identical outer folds."""
+"""Held-out scores of the default search, its baselines and its peers, on identical outer folds."""

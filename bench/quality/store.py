@@ -1,8 +1,13 @@
-"""Results on disk, one line each, so that only what is missing or out of date is run."""
+"""Results on disk, one line each. Only what is missing or out of date is run, by whichever process comes first."""
 
 import json
 import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+from filelock import FileLock, Timeout
 
 from gasvm_gpu.files.atomic import replacing
 
@@ -12,26 +17,33 @@ Run = tuple[str, str, int]  # case, method, seed
 class Store:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._read()
 
-    def _read(self) -> None:
+    def lines(self) -> dict[Run, dict[str, Any]]:
         lines = map(json.loads, self._path.read_text().splitlines()) if self._path.exists() else ()
-        self._lines = {(line["case"], line["method"], line["seed"]): line for line in lines}
+        return {(line["case"], line["method"], line["seed"]): line for line in lines}
 
-    def holds(self, run: Run, configuration: str) -> bool:
-        return run in self._lines and self._lines[run]["configuration"] == _digest(configuration)
+    def complete(self, run: Run, configuration: str, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+        """The new figures, or none if the store has them or another process is measuring them."""
+        try:
+            held = self._lock(run).acquire(blocking=False)
+        except Timeout:
+            return {}
+        with held:
+            if self.lines().get(run, {}).get("configuration") == configuration:
+                return {}
+            line, figures = dict(zip(("case", "method", "seed"), run, strict=True)), measure()
+            self._update({run: line | {"configuration": configuration, "figures": figures}})
+            return figures
 
-    def figures(self, run: Run) -> dict[str, float]:
-        return dict(self._lines[run]["figures"]) if run in self._lines else {}
+    def forget(self, runs: Iterable[Run]) -> None:
+        self._update(dict.fromkeys(runs))
 
-    def add(self, run: Run, configuration: str, figures: dict[str, float]) -> None:
-        self._read()  # another process may be measuring other cases
-        line = dict(zip(("case", "method", "seed"), run, strict=True))
-        self._lines[run] = line | {"configuration": _digest(configuration), "figures": figures}
+    def _update(self, changes: dict[Run, Any]) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self._path) as file:
-            file.write("".join(json.dumps(self._lines[run]) + "\n" for run in sorted(self._lines)).encode())
+        with self._lock("writing"), replacing(self._path) as file:
+            lines = self.lines() | changes
+            file.write("".join(json.dumps(lines[run]) + "\n" for run in sorted(lines) if lines[run]).encode())
 
-
-def _digest(configuration: str) -> str:
-    return f"{zlib.crc32(configuration.encode()):08x}"
+    def _lock(self, what: object) -> FileLock:
+        name = zlib.crc32(f"{self._path.resolve()} {what}".encode())
+        return FileLock(Path(gettempdir(), "gasvm-bench-locks", f"{name:08x}"))

@@ -1,27 +1,21 @@
 """The commands about this machine's engines: `gasvm bench` and `gasvm selfcheck`."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
-from gasvm_gpu.cli.options import DataFlags, JsonFlag, SplitFlags
+from gasvm_gpu.cli.options import DataFlags, JsonFlag, SearchFlags, SplitFlags
 from gasvm_gpu.cli.outputs import print_json
 from gasvm_gpu.cli.status import FAILED_CHECK, tell, told
-from gasvm_gpu.core.settings import CLASSIFICATION, ENGINE_NAMES
+from gasvm_gpu.core.settings import ENGINE_NAMES
 from gasvm_gpu.errors import EngineUnavailableError, InputError
-from gasvm_gpu.wording import counted
 
 SVC_SECONDS = 60.0  # the loop begins no chromosome after this
-_USUAL_ENGINES = ("cpu", "cuda", "cuml")
-_ENGINES_HELP = f"Separated by commas. By default, those of {', '.join(_USUAL_ENGINES)} that work here."
-_FIGURES = [
-    ("seconds", "seconds", "{:.3f}"),
-    ("fits/s", "fits_per_second", "{:,.0f}"),
-    ("over SVC", "over_svc", "{:.1f}x"),
-    ("over cpu", "over_cpu", "{:.2f}x"),
-    ("agreement", "agreement", "{:.2%}"),
-    ("compiling", "compile_seconds", "{:.1f} s"),
-]
+_ENGINES_HELP = "Separated by commas. By default, those of cpu, cuda and cuml that work here."
+_FIGURES = {"seconds": "{:.3f}", "fits_per_second": "{:,.0f}", "over_svc": "{:.1f}x", "over_cpu": "{:.2f}x"}
+_FIGURES |= {"agreement": "{:.2%}", "worst_agreement": "{:.2%}", "compile_seconds": "{:.1f}"}
+_JOBS = "a default search", "a population of 10,000", "a ten-fold evaluation", "200 searches"
 
 
 def bench(
@@ -30,59 +24,64 @@ def bench(
     population: Annotated[int, typer.Option(metavar="N", min=1, max=1_000_000, help="Chromosomes to score.")] = 60,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timings of an engine; the median counts.")] = 3,
     jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="An engine's threads; all by default.")] = None,
+    seconds: Annotated[float, typer.Option(metavar="N", min=0, help="For each whole job; 0 leaves them out.")] = 15,
     json: JsonFlag = False,
 ) -> None:
-    """Time this machine's engines against a loop of SVC.
+    """Time this machine's engines against a loop of SVC or SVR, and on whole jobs.
 
-    All get the same random chromosomes, five folds and tolerance. SVC runs once, on one core, and takes only the first
-    chromosomes if it needs more than a minute. An engine whose predictions differ from SVC's is not timed, and makes
-    the exit status 1.
+    An engine whose predictions differ from the loop's is not timed, and makes the exit status 1.
     """
-    from gasvm_gpu.cli.inputs import read_data
-    from gasvm_gpu.evaluation.speed import Workload, compare_engines
+    from gasvm_gpu.cli.inputs import read_inputs
+    from gasvm_gpu.engines.choice import choose_engine
+    from gasvm_gpu.evaluation.speed import JOBS, Workload, run_loop, time_fits, time_job
 
-    names = _USUAL_ENGINES if engines is None else engines.replace(",", " ").split()
-    if not names:
+    if not (names := ("cpu,cuda,cuml" if engines is None else engines).replace(",", " ").split()):
         raise InputError("--engines names none; give some, as in --engines cpu,cuda")
-    dataset = read_data(data, SplitFlags())
-    if dataset.task != CLASSIFICATION:
-        raise InputError(f"bench times classifiers, and the target of {dataset.name} is a measurement; choose another")
-    notices = told()
-    notices.extend(dataset.notices, f"{dataset.name}: ")
-    workload = Workload.of_table(dataset.X, dataset.y, population, notices)
-    result = compare_engines(workload, names, engines is not None, jobs, repeats, SVC_SECONDS, tell)
-    if json:
-        print_json({"source": dataset.name, **result.to_dict()})
-    else:
-        _print_timings(dataset.name, result)
-    if any(timing.status == "disagrees" for timing in result.engines.values()):
+    given = read_inputs(data, SplitFlags(), SearchFlags(independent_rows=True), False, notices := told())
+    work, ready, timings = Workload.of_rows(given.rows, population, notices), [], dict[str, Any]()
+    blank, settings = dict.fromkeys([*_FIGURES, "equal_work_seconds", "jobs"]), replace(given.settings, n_jobs=jobs)
+    for name in names:
+        try:
+            ready.append(choose_engine(name, jobs))
+        except EngineUnavailableError as error:
+            if engines:
+                raise
+            timings[name] = blank | {"status": "unavailable", "detail": str(error)}
+    tell("timing scikit-learn's loop")
+    svc, svc_seconds = run_loop(work, SVC_SECONDS)
+    for name, engine in sorted({each.name: each for each in ready}.items()):  # cpu is the first
+        tell(f"checking and timing {name}")
+        own = timings[name] = blank | time_fits(engine, work, svc, repeats)
+        if spent := own["seconds"]:
+            own |= {"fits_per_second": work.n_fits / spent, "over_svc": svc_seconds / own["equal_work_seconds"]}
+            own["over_cpu"] = (cpu := timings.get("cpu", blank)["seconds"]) and cpu / spent
+            own["jobs"] = {job: time_job(job, engine, given.rows, settings, seconds) for job in JOBS if seconds}
+    sizes = {"rows": len(given.rows), "classes": work.problem.n_classes, "population": population, "fits": work.n_fits}
+    result = {"source": given.dataset.name, **sizes, "svc": {"chromosomes": len(svc), "seconds": svc_seconds}}
+    (print_json if json else _print_timings)(result | {"engines": timings})
+    if any(timing["status"] == "disagrees" for timing in timings.values()):
         raise typer.Exit(FAILED_CHECK)
 
 
-def _print_timings(source: str, result: Any) -> None:
+def _print_timings(result: dict[str, Any]) -> None:
     from gasvm_gpu.report.content import Column, Paragraph, RecordTable, facts
     from gasvm_gpu.report.terminal import print_blocks
 
-    workload, n_timed, seconds = result.workload, len(result.svc), result.svc.seconds.sum()
-    svc = {"name": "SVC loop", "seconds": seconds, "fits_per_second": workload.first(n_timed).n_fits / seconds}
-    records = [svc, *({"name": name, **vars(each)} for name, each in result.engines.items() if each.status == "ok")]
+    def cells(own: dict[str, Any]) -> dict[str, str]:
+        shown = {key.replace("_", " "): form.format(own[key]) for key, form in _FIGURES.items() if own[key] is not None}
+        for label, job in zip(_JOBS, (own["jobs"] or {}).values(), strict=False):
+            shown[label] = f"{'about ' * (job['share'] < 1)}{job['seconds']:,.1f} s" if job["share"] else "too long"
+        return shown
 
-    def column(heading: str, key: str, pattern: str) -> Column:
-        return Column(heading, lambda record: "" if record.get(key) is None else pattern.format(record[key]))
-
-    def outcome(timing: Any) -> str:
-        if timing.status == "disagrees":
-            return (
-                f"not timed: equals SVC on only {timing.agreement:.2%} of rows, {timing.worst_agreement:.2%} at worst"
-            )
-        return f"on {timing.detail}" if timing.status == "ok" else f"unavailable: {timing.detail}"
-
-    size = len(workload.candidates)
-    note = f"SVC took the first {n_timed:,} of the {size:,} chromosomes, and is compared on those." * (n_timed < size)
+    shown = {name: cells(own) for name, own in result["engines"].items() if own["status"] != "unavailable"}
+    labels = dict.fromkeys(label for own in shown.values() for label in own)
+    records = [{"": label} | {name: own.get(label, "") for name, own in shown.items()} for label in labels]
+    loop = "scikit-learn took {seconds:.2f} s for the first {chromosomes:,}".format(**result["svc"])
+    note = '"about" is scaled up from the part that ended within --seconds. "too long": no part did.'
     print_blocks([
-        Paragraph(f"{source}: {counted(size, 'chromosome')}, {workload.n_fits:,} fits of two classes"),
-        facts({name: outcome(timing) for name, timing in result.engines.items()}),
-        RecordTable(records, [Column.text("", "name"), *(column(*figure) for figure in _FIGURES)], note=note),
+        Paragraph("{source}: {population:,} chromosomes, {fits:,} fits; ".format(**result) + loop),
+        facts({name: f"{own['status']}: {own['detail']}" for name, own in result["engines"].items()}),
+        RecordTable(records, [Column.text("", ""), *(Column.number(name, name, str) for name in shown)], note=note),
     ])  # fmt: skip
 
 
@@ -94,32 +93,23 @@ def selfcheck(
 
     The exit status is 1 if an engine is here but gives wrong answers.
     """
+    from gasvm_gpu.engines.agreement import trial
     from gasvm_gpu.engines.choice import choose_engine
 
-    verdicts = {}
+    verdicts: dict[str, dict[str, Any]] = {}
     for name in [choose_engine(only, notices=told()).name] if only else ENGINE_NAMES:
-        status, detail, agreement = _check(name)
-        verdicts[name] = {"status": status, "detail": detail, "agreement": agreement}
+        try:
+            outcome = trial(engine := choose_engine(name))
+            share, status = outcome.agreement.overall, "failed" if outcome.fault else "ok"
+            finding = outcome.fault or f"its predictions equal {outcome.reference}'s on {share:.1%} of rows"
+            verdicts[name] = {"status": status, "detail": f"{engine.detail}; {finding}", "agreement": share}
+        except EngineUnavailableError as error:
+            verdicts[name] = {"status": "unavailable", "detail": str(error), "agreement": None}
+        except Exception as error:  # drivers and compilers fail in ways of their own
+            verdicts[name] = {"status": "failed", "detail": f"{type(error).__name__}: {error}", "agreement": None}
         if not json:
-            print(f"{name:<8} {status:<12} {detail}", flush=True)
+            print("{:<8} {status:<12} {detail}".format(name, **verdicts[name]), flush=True)
     if json:
         print_json({"engines": verdicts})
     if any(verdict["status"] == "failed" for verdict in verdicts.values()):
         raise typer.Exit(FAILED_CHECK)
-
-
-def _check(name: str) -> tuple[str, str, float | None]:
-    """The status, the reason, and the share of predictions that equal the reference's."""
-    from gasvm_gpu.engines.agreement import trial
-    from gasvm_gpu.engines.choice import choose_engine
-
-    try:
-        engine = choose_engine(name)
-        outcome = trial(engine)
-    except EngineUnavailableError as error:
-        return "unavailable", str(error), None
-    except Exception as error:  # drivers and compilers fail in ways of their own
-        return "failed", f"{type(error).__name__}: {error}", None
-    share = outcome.agreement.overall
-    finding = outcome.fault or f"its predictions equal {outcome.reference}'s on {share:.1%} of rows"
-    return "failed" if outcome.fault else "ok", f"{engine.detail}; {finding}", share

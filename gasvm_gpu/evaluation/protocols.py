@@ -127,10 +127,12 @@ def run_evaluation(
     """One evaluation among many has a `title` for its progress and its verdict, and does not name the engine."""
     heard = notices.part()
     controls = Controls(heard.part(), checkpoint, title=title)
-    return drive(_evaluation(settings, design, controls.notices, heard, title), settings, controls, OF_EVALUATION)
+    return drive(evaluation_steps(settings, design, controls.notices, heard, title), settings, controls, OF_EVALUATION)
 
 
-def _evaluation(settings: Settings, design: Design, notices: Notices, heard: Notices, title: str) -> Steps[Evaluation]:
+def evaluation_steps(
+    settings: Settings, design: Design, notices: Notices, heard: Notices, title: str
+) -> Steps[Evaluation]:
     """The folds' notices are `heard` as they come, and are added to `notices` in the folds' order."""
     started = time.monotonic()
     if design.protocol not in PROTOCOLS:

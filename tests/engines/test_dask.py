@@ -96,7 +96,7 @@ def change_engines(monkeypatch, change):
 @pytest.mark.parametrize("name", ["sklearn", "cpu"])
 def test_scores_equal_the_local_ones_bit_for_bit(processes, work, name):
     counts = []
-    task = Task(work.folds, tol=1e-2, keep_predictions=True, keep_decisions=True)
+    task = Task(work.task.folds, tol=1e-2, keep_predictions=True, keep_decisions=True)
     Bound(choose_engine(name, 1).scorer(), work.problem).score(
         work.candidates[:1], task
     )  # so that only one process compiles
@@ -127,7 +127,7 @@ def pause(worker):
 
 def test_a_paused_workers_parts_go_to_another_and_with_all_paused_the_cause_is_named(client, work, monkeypatch):
     monkeypatch.setattr(dask_cluster, "OUTAGE_SECONDS", 1)
-    scorer, task, (first, second) = scorer_on(client, work), Task(work.folds), client.cluster.workers.values()
+    scorer, task, (first, second) = scorer_on(client, work), Task(work.task.folds), client.cluster.workers.values()
     send = client.submit
 
     def submit_and_pause(*call, **placement):
@@ -197,7 +197,7 @@ def test_a_worker_killed_in_a_batch_changes_nothing(processes, work):
             killed.append(processes.who_has(original)[original.key][0])
             os.kill(pids[killed[0]], signal.SIGKILL)
 
-    task = Task(work.folds, keep_decisions=True)
+    task = Task(work.task.folds, keep_decisions=True)
     assert_as_local(scorer.score(work.candidates, task, kill_the_first_holder_of_the_table), work, task)
     assert_as_local(scorer.score(work.candidates, task), work, task)
     assert killed[0] not in processes.nthreads()
@@ -211,7 +211,7 @@ def test_a_worker_gets_the_table_once_whatever_the_folds(client, work, monkeypat
     scorer = Bound(engine.scorer(), work.problem)
     assert len(made) == 2  # before any batch, and so outside a time limit
     for seed in range(3):
-        task = Task(Workload.standard(work.problem, 1, seed).folds, keep_predictions=True)
+        task = Task(Workload.standard(work.problem, 1, seed).task.folds, keep_predictions=True)
         assert_as_local(scorer.score(work.candidates[:4], task), work.first(4), task)
         client.amm.run_once()  # Dask's sweep for spare copies
     assert made == ["2 threads"] * 2
@@ -223,7 +223,7 @@ def test_a_worker_gets_the_table_once_whatever_the_folds(client, work, monkeypat
 
 
 def test_quick_fits_go_out_in_fewer_parts_and_score_the_same(client, work, monkeypatch):
-    scorer, task, launched = scorer_on(client, work), Task(work.folds, keep_predictions=True), []
+    scorer, task, launched = scorer_on(client, work), Task(work.task.folds, keep_predictions=True), []
     launch = scorer.scorer._launch
     monkeypatch.setattr(scorer.scorer, "_launch", lambda part, *rest: launched.append(part) or launch(part, *rest))
     monkeypatch.setattr("gasvm_gpu.engines.dask.scorer._PART_SECONDS", 1e6)
@@ -251,7 +251,7 @@ def test_abandoned_work_stops_on_the_workers_and_the_scorer_goes_on(client, work
             raise KeyboardInterrupt
 
     change_engines(monkeypatch, lambda engine: replace(engine, scorer=lambda: Endless(1)))
-    scorer, task = scorer_on(client, work), Task(work.folds)
+    scorer, task = scorer_on(client, work), Task(work.task.folds)
     with pytest.raises(KeyboardInterrupt):
         scorer.score(work.candidates, replace(task, max_iter=1), interrupt)
     eventually(lambda: not running)
@@ -265,7 +265,7 @@ def test_dropping_the_scorer_frees_the_workers_and_closes_only_our_connection(cl
     scheduler, workers = client.cluster.scheduler, client.cluster.workers.values()
     before = set(scheduler.clients)
     scorer = scorer_on(scheduler.address if by_address else client, work)
-    scorer.score(work.candidates[:4], Task(work.folds))
+    scorer.score(work.candidates[:4], Task(work.task.folds))
     assert all(worker.data for worker in workers)
     assert len(scheduler.clients) == len(before) + by_address
     gc.disable()  # it must not take a collection, which may be long in coming
@@ -303,13 +303,13 @@ def test_a_cluster_with_no_workers_is_refused_at_the_start_and_later(client, wor
     with pytest.raises(EngineUnavailableError, match="has no workers; start one"):
         choose_engine("sklearn", 1, client)
     with pytest.raises(EngineUnavailableError, match="no workers left"):
-        scorer.score(work.candidates, Task(work.folds))
+        scorer.score(work.candidates, Task(work.task.folds))
 
 
 def test_a_cluster_that_ends_in_a_batch_is_reported(client, work):
     scorer, cluster = scorer_on(client.scheduler.address, work), client.cluster
     with pytest.raises(EngineUnavailableError, match="stopped working"):
-        scorer.score(work.candidates, Task(work.folds), lambda n_finished: cluster.close())
+        scorer.score(work.candidates, Task(work.task.folds), lambda n_finished: cluster.close())
 
 
 def test_a_silent_scheduler_is_reported(monkeypatch):

@@ -224,10 +224,10 @@ def test_scikit_learns_own_tables_agree_with_svc(engine, count, name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     workload = Workload.standard(scaled_problem(X[y < 4][:570], y[y < 4][:570]), count)
     scores = Bound(engine.scorer(), workload.problem).score(
-        workload.candidates, Task(workload.folds, keep_predictions=True)
+        workload.candidates, Task(workload.task.folds, keep_predictions=True)
     )
     assert scores.converged.all()
-    assert benchmark.check(workload, scores.predictions, benchmark.run_loop(workload)).holds
+    assert benchmark.check(scores, benchmark.run_loop(workload)[0])[1]
 
 
 @pytest.mark.parametrize("engine", ["cuda", "cuml", "cpu"], indirect=True)
@@ -236,13 +236,11 @@ def test_the_standard_workload_agrees_with_svc(engine, name, data_dir):
     if os.environ.get("GASVM_FULL_WORKLOAD") != "1" and not (engine.name == "cuda" and has_real_gpu()):
         pytest.skip("it takes minutes; set GASVM_FULL_WORKLOAD=1")
     workload = Workload.standard(scaled_problem(*read_set(name)), 60)
-    task = Task(workload.folds, keep_predictions=True)
+    task = Task(workload.task.folds, keep_predictions=True)
     # A few fits would take SVC minutes, or never end. Their candidates are only required to converge.
     svc = Bound(choose_engine("sklearn").scorer(), workload.problem).score(
-        workload.candidates, replace(task, max_iter=10**6)
+        workload.candidates, replace(task, max_iter=10**6, keep_decisions=True)
     )
     scores = Bound(choose_engine(engine.name).scorer(), workload.problem).score(workload.candidates, task)
     assert scores.converged.all() and svc.converged.sum() >= 45
-    solved = np.flatnonzero(svc.converged)
-    workload, reference = replace(workload, candidates=workload.candidates[solved]), svc.predictions[solved]
-    assert benchmark.check(workload, scores.predictions[solved], benchmark.Loop(reference, np.zeros(len(solved)))).holds
+    assert benchmark.check(scores.part(svc.converged), svc.decisions[svc.converged])[1]

@@ -4,11 +4,15 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from bench import gpu_check, gpu_speed, gpu_static, gpu_sweep
+from bench import gpu_check, gpu_speed, gpu_static, gpu_sweep, lean_design
 from bench.gpu_check import Stage
+from bench.workloads import search_range
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda.device import cupy
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.transfer import Struct
@@ -18,6 +22,10 @@ from tests.engines.reference import Case
 from tests.tables import planted
 
 WORKLOAD = Workload.standard(Case.of(14, 12).problem, 2)
+
+
+def engines():
+    return [choose_engine(name, 1) for name in ("cuda", "cpu")]
 
 
 def python(code):
@@ -72,12 +80,22 @@ def test_the_sweep_goes_on_after_a_refused_launch_and_stops_after_a_crash(emulat
         gpu_sweep.sweep(WORKLOAD, 600)
 
 
-def test_the_benchmark_reports_both_targets(emulator, capsys):
-    entry = gpu_speed.equal_work(WORKLOAD, (1, 2))
-    entry["share_outside_solver"] = gpu_speed.share_outside_solver(*planted(n_rows=20), population=4, generations=2)
-    assert entry["fits"] == {1: 5, 2: 10} and 0 < entry["share_outside_solver"] < 1
-    gpu_speed.print_speed("tiny", entry)
-    assert "outside the solver" in capsys.readouterr().out
+def test_the_benchmark_times_whole_jobs_on_both_engines(emulator, monkeypatch, capsys):
+    monkeypatch.setattr(gpu_speed, "Settings", partial(Settings, population_size=2, max_generations=1, kernel="rbf"))
+    timings = gpu_speed.whole_jobs(engines(), *planted(n_rows=20), ["search"], 600)
+    assert [own["share"] for own in timings["search"].values()] == [1, 1] and emulator.counters.launches
+    gpu_speed.print_jobs("tiny", timings)
+    assert "| search (1) |" in capsys.readouterr().out
+
+
+def test_the_benchmark_times_the_prototype_where_it_is_found(emulator, monkeypatch, capsys):
+    monkeypatch.setattr(lean_design, "ROWS_PER_THREAD", (8,))
+    monkeypatch.setattr(gpu_speed, "_REPEATS", 1)
+    rates = gpu_speed.fits_a_second(engines(), search_range(WORKLOAD.problem, 2), (2,))
+    assert len(rates) == (4 if lean_design.launcher() else 2)
+    assert all(own["agreement"] > 0.97 and own["2 at 0.001"] > 0 for own in rates.values())
+    gpu_speed.print_rates("tiny", rates)
+    assert "| 2 at 0.001 | 2 at 0.1 |" in capsys.readouterr().out
 
 
 def test_the_benchmark_does_not_time_wrong_answers(emulator, monkeypatch):
@@ -89,7 +107,7 @@ def test_the_benchmark_does_not_time_wrong_answers(emulator, monkeypatch):
     solve = CudaScorer.solve
     monkeypatch.setattr(CudaScorer, "solve", spoilt)
     with pytest.raises(SystemExit, match="cuda predicts as SVC does on only"):
-        gpu_speed.equal_work(WORKLOAD, (2,))
+        gpu_speed.fits_a_second(engines(), WORKLOAD, (2,))
 
 
 def test_the_check_goes_on_after_a_failure_and_tells_it_from_a_tool_that_cannot_run():
@@ -129,6 +147,7 @@ def test_the_checks_tests_fail_rather_than_pass_on_the_emulator():
 
 def test_without_a_gpu_the_check_fails_at_once_with_the_cause(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(sys, "argv", ["bench"])
     monkeypatch.setattr(gpu_check, "run_stages", lambda stages: pytest.fail("it began"))
     with pytest.raises(SystemExit, match=r"needs a GPU.*CuPy.*pip install"):
         gpu_check.main()
