@@ -233,11 +233,12 @@ def provenance(
     settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float
 ) -> Provenance:
     """`started` is a reading of `time.monotonic`."""
-    data = source, len(rows), rows.feature_names, rows.content_hash()
-    run = described(settings.parameters()), changed_settings(settings), seed, engine, versions()
-    kept_to = rows.groups is not None, rows.times is not None, rows.copies is not None, rows.target.weighted
-    seconds = time.monotonic() - started
-    return Provenance(*data, *run, seconds, *kept_to, settings.task, mean_spectrum(settings, rows.table))
+    return Provenance(
+        *(source, len(rows), rows.feature_names, rows.content_hash(), described(settings.parameters())),
+        *(changed_settings(settings), seed, engine, versions(), time.monotonic() - started),
+        *(rows.groups is not None, rows.times is not None, rows.copies is not None, rows.target.weighted),
+        *(settings.task, mean_spectrum(settings, rows.table)),
+    )
 
 
 def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:

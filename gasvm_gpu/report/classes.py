@@ -141,7 +141,7 @@ class ClassView(TargetView):
             return
         if found.accuracy_lost > NOTABLE_LOSS:
             yield Paragraph(f"In {counted(found.contradicted, 'row')} the prediction is not the likeliest class.")
-        rows = [
+        rows: list[Record] = [
             {"label": "Brier score", "value": found.brier, "ends": None},
             {"label": "Calibration slope", "value": found.slope, "ends": found.slope_interval},
             {"label": "Calibration intercept", "value": found.intercept, "ends": found.intercept_interval},

@@ -166,7 +166,7 @@ def front(run: Run) -> Iterator[Block]:
         return
     has = {key for line in lines for key, value in line.items() if value is not None}
     key = "cost" if "cost" in has else "n_features"
-    scores = [score for score in ("validated_score", "score") if score in has] or ["optimistic_score"]
+    scores = sorted(has & {"validated_score", "score"}, reverse=True) or ["optimistic_score"]
     rows: list[dict[str, Any]] = [line | {"validated_score_std": line.get("validated_error")} for line in lines]
     winner = next((index for index, row in enumerate(rows) if row.get("winner")), -1)
     x = [row[key] for row in rows]

@@ -1,6 +1,7 @@
 """A report's plots in Matplotlib: on any axes, and as files."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -115,7 +116,7 @@ def _text(text: object) -> str:
 
 def _scale(axes: Axes, side: str, axis: Axis) -> None:
     ticks = getattr(axes, f"{side}axis")
-    ticks.set_label_text(_text(axis.label), parse_math=False)
+    ticks.set_label_text(textwrap.fill(_text(axis.label), 28 if side == "y" else 50), parse_math=False)
     if axis.names:
         ticks.set_ticks(range(len(axis.names)), [printable(name(each, 30)) for each in axis.names], parse_math=False)
         ticks.set_inverted(True)

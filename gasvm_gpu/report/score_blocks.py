@@ -50,7 +50,7 @@ def differences(run: Run) -> Iterator[Block]:
     for row in rows:
         clear = row["p"] is not None and row["p"] < SIGNIFICANCE
         finding = ("better than" if row["difference"] > 0 else "worse than") if clear else "not clearly different from"
-        other = "a grid search with all columns" if row["method"] == "grid" else quoted(row["method"])
+        other = "a grid search" if row["method"] == "grid" else quoted(row["method"])
         findings.setdefault(finding, []).append(other)
     found = ", and ".join(f"{finding} {joined(others)}" for finding, others in findings.items())
 
