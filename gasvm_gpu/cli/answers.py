@@ -104,8 +104,7 @@ def _file(model: FittedModel, file: Path, reading: ReadingFlags, given: _Roles) 
     matcher = Matcher(model.encoding, origin, support, not model.kind.has_classes, given)
     if model.kind.needs_held_out(model.settings):  # its folds may choose among all the columns again
         with suppress(InputError):
-            usable = support | [feature.width > 0 for feature in model.encoding.features]
-            return replace(matcher, selected=usable).dataset(file, options, model.classes)
+            return replace(matcher, selected=support | model.encoding.usable).dataset(file, options, model.classes)
     return matcher.dataset(file, options, model.classes)
 
 

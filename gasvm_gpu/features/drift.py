@@ -25,9 +25,9 @@ class Drift:
     """Judges all the rows that were added, by an even sample. Only the columns that `selected` needs count."""
 
     def __init__(self, encoding: Encoding, selected: NDArray[np.bool_] | None = None) -> None:
-        usable = np.array([feature.width > 0 for feature in encoding.features])
-        self._encoding, self._inputs = encoding, encoding.inputs(usable if selected is None else usable & selected)
-        self.features = [encoding.features[index] for index in np.flatnonzero(self._inputs)]
+        self._encoding = encoding
+        self._inputs = encoding.inputs(encoding.usable & (True if selected is None else selected))
+        self.features = list(compress(encoding.features, self._inputs))
         self.sample, self._step, self._n_rows = np.zeros((0, len(self.features))), 1, 0
         self._unseen: dict[str, str] = {}
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.kinds import KINDS, NUMBER_KINDS, Feature, Profile, fit_features, left_out_notices, numbers_at
 from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing
@@ -18,6 +20,8 @@ from gasvm_gpu.files.cells import loose, read_numerals, words_of
 from gasvm_gpu.files.columns import NAMESAKES, refuse_reordered
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.wording import listed, quoted, suggestion
+
+Mask = NDArray[np.bool_]  # (input columns,)
 
 # Every RBF kernel value is 0 long before this, and its square still fits in a float32.
 FARTHEST = 1e15
@@ -33,13 +37,15 @@ class Encoding:
     preprocessing: Preprocessing = NO_PREPROCESSING  # it comes first, so `features` describe what it gives
     profiles: Mapping[str, Profile] | None = None  # by name, of the columns that a model reads; since format 3
 
-    def transform(
-        self, table: Table, selected: NDArray[np.bool_] | None = None, notices: Notices | None = None
-    ) -> NDArray[np.float64]:
+    @property
+    def usable(self) -> Mask:
+        """The columns that are not left out."""
+        return np.array([feature.width > 0 for feature in self.features])
+
+    def transform(self, table: Table, selected: Mask | None = None, notices: Notices | None = None) -> Floats:
         """(rows, matrix columns of the selected features), in the order of the training columns."""
-        chosen = [index for index in self._indices(selected) if self.features[index].width]
-        features = [self.features[index] for index in chosen]
-        table, positions = self._preprocessed(table, chosen, notices)
+        chosen, notices = self._mask(selected) & self.usable, notices or Notices()
+        features, (table, positions) = list(compress(self.features, chosen)), self._preprocessed(table, chosen, notices)
         starts = np.cumsum([0, *(feature.width for feature in features)])
         check_shape(table.n_rows, int(starts[-1]), "the encoded table")
         matrix = np.zeros((table.n_rows, starts[-1]))
@@ -47,25 +53,42 @@ class Encoding:
         for block in table.blocks(np.flatnonzero(is_number)):
             columns, some = starts[block], [features[index] for index in block]
             adjacent = columns[-1] - columns[0] + 1 == len(columns)  # a slice is copied much faster
-            scaled = _scaled(numbers_at(table, positions[block], notices or Notices(), some), some)
+            scaled = _scaled(numbers_at(table, positions[block], notices, some), some)
             matrix[:, slice(columns[0], columns[-1] + 1) if adjacent else columns] = scaled
         for index in np.flatnonzero(~is_number):
             _write_categories(table.column(positions[index]), features[index], matrix[:, starts[index] :])
         return matrix
 
-    def positions(self, table: Table, selected: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
+    def positions(self, table: Table, selected: Mask | None = None) -> NDArray[np.intp]:
         """Where the selected features are in `table`: by name when both sides have names, else by position."""
-        return self._locate(table, self._indices(selected))
+        if table.names is not None:
+            needed, known = self._names(selected), set(trained := self._names())
+            if (namesakes := getattr(table.values, "attrs", {}).get(NAMESAKES)) is not None:
+                refuse_reordered(table.names, set(namesakes.split("\n")), trained, needed, "X")
+            places = {name: place for place, name in enumerate(table.names)}
+            absent = [name for name in needed if name not in places]
+            # After training on an array, x0, x1.. are names too, unless this table counts them from 1.
+            if not absent and (self.named or f"x{len(known)}" not in places):
+                return np.array([places[name] for name in needed], dtype=np.intp)
+            if self.named:
+                raise missing_columns_error("X", absent, [name for name in table.names if name not in known])
+        if table.n_columns != len(self.features):
+            raise InputError(
+                f"X has {table.n_columns} features, but GASVM is expecting {len(self.features)} features "
+                "as input. Without column names, give every training column in its training order"
+            )
+        return np.flatnonzero(self._mask(selected))
 
-    def inputs(self, selected: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+    def inputs(self, selected: Mask | None = None) -> Mask:
         """The columns that the selected features are made from: after snv, the whole spectrum."""
-        return np.isin(np.arange(len(self.features)), self._inputs(self._indices(selected)))
+        inputs, columns = self._mask(selected), np.array(self.preprocessing.columns, np.intp)
+        inputs[columns[self.preprocessing.needs(np.flatnonzero(inputs[columns]))[0]]] = True
+        return inputs
 
-    def selection(self, table: Table, selected: NDArray[np.bool_] | None = None) -> Table:
+    def selection(self, table: Table, selected: Mask | None = None) -> Table:
         """The selected columns alone, under their training names: preprocessed, but otherwise as they came."""
-        indices = self._indices(selected)
-        table, positions = self._preprocessed(table, indices, Notices.silent())
-        return table.select(positions, [self.features[index].name for index in indices])
+        table, positions = self._preprocessed(table, self._mask(selected), Notices.silent())
+        return table.select(positions, self._names(selected))
 
     def to_dict(self) -> dict[str, Any]:
         features = [vars(feature) | {"categories": list(feature.categories)} for feature in self.features]
@@ -85,50 +108,24 @@ class Encoding:
                     return cls(features, tuple(notices), named, steps, profiles or None)
         raise InputError(_DAMAGED)
 
-    def _inputs(self, indices: list[int]) -> NDArray[np.intp]:
-        columns = np.array(self.preprocessing.columns, np.intp)
-        needed = self.preprocessing.needs(np.flatnonzero(np.isin(columns, indices)))[0]
-        return np.union1d(np.array(indices, np.intp), columns[needed])
-
-    def _preprocessed(
-        self, table: Table, indices: list[int], notices: Notices | None
-    ) -> tuple[Table, NDArray[np.intp]]:
+    def _preprocessed(self, table: Table, selected: Mask, notices: Notices) -> tuple[Table, NDArray[np.intp]]:
         """A table that has these features as `features` describes them, and where it has them."""
         if not self.preprocessing.steps:
-            return table, self._locate(table, indices)
-        inputs, columns = self._inputs(indices), np.array(self.preprocessing.columns, np.intp)
-        positions = np.zeros(len(self.features), np.intp)
-        positions[inputs] = self._locate(table, inputs.tolist())
-        wanted = np.flatnonzero(np.isin(columns, indices))
+            return table, self.positions(table, selected)
+        inputs, columns = self.inputs(selected), np.array(self.preprocessing.columns, np.intp)
+        positions, wanted = np.zeros(len(self.features), np.intp), np.flatnonzero(selected[columns])
+        positions[inputs] = self.positions(table, inputs)
         given = positions[columns[self.preprocessing.needs(wanted)[0]]]
-        values = preprocessed(table, given, self.preprocessing, wanted, notices or Notices())
-        selected = table.select(positions[indices], [self.features[index].name for index in indices])
-        return with_values(selected, np.searchsorted(indices, columns[wanted]), values), np.arange(len(indices))
+        values = preprocessed(table, given, self.preprocessing, wanted, notices)
+        places = np.searchsorted(np.flatnonzero(selected), columns[wanted])
+        part = with_values(table.select(positions[selected], self._names(selected)), places, values)
+        return part, np.arange(part.n_columns)
 
-    def _indices(self, selected: NDArray[np.bool_] | None) -> list[int]:
-        return np.arange(len(self.features))[slice(None) if selected is None else np.asarray(selected, bool)].tolist()
+    def _mask(self, selected: Mask | None) -> Mask:
+        return np.ones(len(self.features), bool) if selected is None else np.array(selected, bool)
 
-    def _locate(self, table: Table, indices: list[int]) -> NDArray[np.intp]:
-        if table.names is not None:
-            if (namesakes := getattr(table.values, "attrs", {}).get(NAMESAKES)) is not None:
-                trained = [feature.name for feature in self.features]
-                refuse_reordered(table.names, set(namesakes.split("\n")), trained, [trained[i] for i in indices], "X")
-            places = {name: place for place, name in enumerate(table.names)}
-            needed = [self.features[index].name for index in indices]
-            absent = [name for name in needed if name not in places]
-            known = {feature.name for feature in self.features}
-            spare = [name for name in table.names if name not in known]
-            # After training on an array, x0, x1.. are names too, unless this table counts them from 1.
-            if not absent and (self.named or f"x{len(known)}" not in spare):
-                return np.array([places[name] for name in needed], dtype=np.intp)
-            if self.named:
-                raise missing_columns_error("X", absent, spare)
-        if table.n_columns != len(self.features):
-            raise InputError(
-                f"X has {table.n_columns} features, but GASVM is expecting {len(self.features)} features "
-                "as input. Without column names, give every training column in its training order"
-            )
-        return np.array(indices, dtype=np.intp)
+    def _names(self, selected: Mask | None = None) -> list[str]:
+        return [feature.name for feature in compress(self.features, self._mask(selected))]
 
 
 def fit_encoding(table: Table, categorical: Sequence[int] = ()) -> Encoding:
@@ -178,7 +175,7 @@ def category_codes(words: Sequence[str], categories: Sequence[str]) -> NDArray[n
     return codes
 
 
-def _scaled(numbers: NDArray[np.float64], features: list[Feature]) -> NDArray[np.float64]:
+def _scaled(numbers: Floats, features: list[Feature]) -> Floats:
     """Works in place on `numbers`, (rows, features)."""
     low, high, fill = np.array([(feature.low, feature.high, feature.fill) for feature in features]).T
     np.copyto(numbers, fill, where=np.isnan(numbers))
@@ -190,7 +187,7 @@ def _scaled(numbers: NDArray[np.float64], features: list[Feature]) -> NDArray[np
     return np.clip(numbers, -FARTHEST, FARTHEST, out=numbers)
 
 
-def _write_categories(column: pd.Series, feature: Feature, out: NDArray[np.float64]) -> None:
+def _write_categories(column: pd.Series, feature: Feature, out: Floats) -> None:
     """A gap or an unseen category is equally far from every known category."""
     words = words_of(column, feature.categories)
     codes = words.per_row(category_codes(words.distinct, feature.categories), -1)
@@ -203,7 +200,7 @@ def _write_categories(column: pd.Series, feature: Feature, out: NDArray[np.float
 
 def _stored_feature(stored: dict[str, Any]) -> Feature:
     if {name: type(value) for name, value in stored.items()} == _STORED_TYPES and _are(str, stored["categories"]):
-        feature = Feature(**stored | {"categories": (words := tuple(stored["categories"]))})
+        feature = replace(Feature(**stored), categories=(words := tuple(stored["categories"])))
         has_scale = -math.inf < feature.low <= feature.fill <= feature.high < math.inf and feature.low < feature.high
         has_words = len(set(words)) == len(words) and bool(words) == (feature.kind == "categorical")
         if feature.kind in KINDS and has_scale and has_words and min(feature.missing, feature.strays) >= 0:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.table import Table, infinity_error
 from gasvm_gpu.files.cells import CURRENCY, DATE, TRUTH, ZERO_PADDED, Words, bare, folded, words_of
@@ -66,41 +67,35 @@ def fit_features(table: Table, categorical: Sequence[int]) -> tuple[list[Feature
     declared = np.zeros(table.n_columns, dtype=bool)
     declared[list(categorical)] = True
     plain = table.is_numeric & ~declared
-    features: dict[int, Feature] = {}
-    notices = Notices.silent()
+    features, notices = dict[int, Feature](), Notices.silent()
     for block in table.blocks(np.flatnonzero(plain)):
-        positions = block.tolist()
         kinds = ["boolean" if letter == "b" else "numeric" for letter in table.dtype_kinds[block].tolist()]
-        fitted = _number_features([table.name(position) for position in positions], kinds, table.numbers(block))
-        features.update(zip(positions, fitted, strict=True))
+        fitted = _number_features(list(map(table.name, block.tolist())), kinds, table.numbers(block))
+        features.update(zip(block.tolist(), fitted, strict=True))
     for position in np.flatnonzero(~plain).tolist():
         features[position] = _word_feature(table, position, declared[position], notices)
     ordered = [features[position] for position in range(table.n_columns)]
     return ordered, [*left_out_notices(ordered), *map(str, notices)]
 
 
-def numbers_at(
-    table: Table, positions: NDArray[np.intp], notices: Notices, features: Sequence[Feature] = ()
-) -> NDArray[np.float64]:
+def numbers_at(table: Table, positions: NDArray[np.intp], notices: Notices, features: Sequence[Feature] = ()) -> Floats:
     """(rows, positions): a copy, however the columns are stored. `features` are those that they were in training."""
     if (plain := table.is_numeric[positions]).all():
         return table.numbers(positions)
     values = np.empty((table.n_rows, len(positions)))
     values[:, plain] = table.numbers(positions[plain])
-    for place in np.flatnonzero(~plain):
+    for place in np.flatnonzero(~plain).tolist():
         values[:, place] = _numbers_among_words(table, positions[place], notices, features[place] if features else None)
     return values
 
 
-def number_blocks(table: Table, features: Sequence[Feature]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
+def number_blocks(table: Table, features: Sequence[Feature]) -> Iterator[tuple[NDArray[np.intp], Floats]]:
     """The positions and values of the columns that are numbers, some at a time. `features` were fitted on `table`."""
     for block in table.blocks(np.flatnonzero([feature.kind in NUMBER_KINDS for feature in features])):
         yield block, numbers_at(table, block, Notices.silent(), [features[place] for place in block.tolist()])
 
 
-def _numbers_among_words(
-    table: Table, position: int, notices: Notices, feature: Feature | None = None
-) -> NDArray[np.float64]:
+def _numbers_among_words(table: Table, position: int, notices: Notices, feature: Feature | None = None) -> Floats:
     """A word is a gap, but yes and no are numbers where the feature ran from 0 to 1."""
     words, is_known = words_of(table.column(position)), feature and feature.strays  # training has reported such words
     numbers = words.numbers()
@@ -119,18 +114,14 @@ def _numbers_among_words(
     return column
 
 
-def _number_features(names: list[str], kinds: list[str], numbers: NDArray[np.float64]) -> Iterator[Feature]:
+def _number_features(names: list[str], kinds: list[str], numbers: Floats) -> Iterator[Feature]:
     ordered = np.array(numbers.T, order="C")
     ordered.sort(axis=1)  # gaps go last
     gaps = np.isnan(ordered).sum(axis=1)
     last = np.maximum(len(numbers) - gaps - 1, 0)
-    lows, highs, below, above = (
-        ordered[np.arange(len(ordered)), place] for place in (0, last, last // 2, (last + 1) // 2)
-    )
-    medians = np.clip(below / 2 + above / 2, lows, highs)
-    for name, kind, missing, low, high, median in zip(
-        names, kinds, gaps.tolist(), lows.tolist(), highs.tolist(), medians.tolist(), strict=True
-    ):
+    lows, highs, below, above = ordered[np.arange(len(ordered)), [0 * last, last, last // 2, (last + 1) // 2]]
+    scales = np.c_[lows, highs, np.clip(below / 2 + above / 2, lows, highs)].tolist()
+    for name, kind, missing, (low, high, median) in zip(names, kinds, gaps.tolist(), scales, strict=True):
         if low < high:
             yield Feature(name, kind, missing, low=low, high=high, fill=median)
         else:
@@ -215,8 +206,7 @@ def _word_kind(words: Words) -> str:
 
 def left_out_notices(features: list[Feature]) -> Iterator[str]:
     for kind, reason in LEFT_OUT.items():
-        names = [feature.name for feature in features if feature.kind == kind]
-        if names:
+        if names := [feature.name for feature in features if feature.kind == kind]:
             subject = f"column {listed(names)} is" if len(names) == 1 else f"columns {listed(names)} are"
             yield f"{subject} left out: {reason}"
 

@@ -74,8 +74,7 @@ class Matcher:
     def _read(self, source: Source, origin: Origin) -> Iterator[tuple[pd.DataFrame, dict[Setting, pd.Series]]]:
         """The needed features under their training names, and `role_cells`. `origin`'s roles hold unless given anew."""
         every, given = self.encoding.features, {flag: each for flag, each in self.given.items() if each is not None}
-        selected = np.array([feature.width > 0 for feature in every]) if self.selected is None else self.selected
-        needed = np.flatnonzero(self.encoding.inputs(selected)).tolist()
+        needed = np.flatnonzero(self.encoding.inputs(self.encoding.usable if self.selected is None else self.selected))
         source.features, source.needed = tuple(each.name for each in every), tuple(every[at].name for at in needed)
         source.ranges = {each.name: (each.low, each.high) for each in every if each.kind in NUMBER_KINDS}
         source.target, source.measured = given.get(TARGET, origin.target), self.measured

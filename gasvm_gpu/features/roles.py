@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.kinds import usual_spellings
 from gasvm_gpu.files.cells import DATE, GAPS, ZERO_PADDED, Form, Words, bare, read_numerals, words_of
 from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.wording import counted, quoted
-
-Floats = NDArray[np.float64]
 
 CLASSIFY, REGRESS = (Setting("task", repr(task), f"--task {task}") for task in ("classification", "regression"))
 _EVENTS = dict.fromkeys(("1", "true", "t", "yes", "y", "event", "dead", "died", "deceased"), 1.0)

@@ -22,6 +22,7 @@ from gasvm_gpu.targets import Target, target_of
 from gasvm_gpu.wording import counted, listed, quoted
 
 _DEFAULTS = Settings()
+_COPIED_CELLS = 10**7
 _BY_CHANCE = 0.01  # that some column sets rows apart which have nothing in common
 
 
@@ -101,13 +102,13 @@ def labelled_rows(
 
     Without groups, an order or a splitter as the settings' `cv`, rows that depend on each other are looked for.
     """
-    if isinstance(X, pd.DataFrame) and len(X) < X.shape[1] < 10**7 / max(len(X), 1):
+    if isinstance(X, pd.DataFrame) and len(X) < X.shape[1] and X.size < _COPIED_CELLS:
         X = X.copy()  # pandas may hold each column apart, which slows every slice of a wide table; a copy joins them
     table = as_table(X)
     target = _screened(target_of(y, table.n_rows, weights, settings.task), table)
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     times = None if order is None else _ranks(order, table)
-    rows = _rows(table, target, groups, times)
+    rows = Rows(target, table, np.arange(table.n_rows), groups, times, None, None)
     if settings.independent_rows:
         return rows
     rows, blends = replace(rows, copies=copied_rows(table, target.keys)), _blends_notice(rows)
@@ -134,10 +135,6 @@ def _screened(target: Target, table: Table) -> Target:
     return result
 
 
-def _rows(table: Table, target: Target, groups: Any = None, times: Any = None) -> Rows:
-    return Rows(target, table, np.arange(table.n_rows), groups, times, None, None)
-
-
 def _blends_notice(rows: Rows) -> Message | None:
     if not (blended := blended_classes(rows.table, rows.target.labels)):
         return None
@@ -158,9 +155,9 @@ def users_test_rows(
         raise InputError(f"the test data has {counted(table.n_rows, 'row')}, and each needs one label")
     target = training.target.of(y, len(y), weights)
     target.require_comparable(training.target)
-    test = _rows(table, target, None if groups is None else np.asarray(groups))
-    require_groups_apart(training.given_groups, test.groups, "the test data", "remove its rows from one of the two")
-    return test
+    groups = None if groups is None else np.asarray(groups)
+    require_groups_apart(training.given_groups, groups, "the test data", "remove its rows from one of the two")
+    return Rows(target, table, np.arange(table.n_rows), groups, None, None, None)
 
 
 def require_groups_apart(train: NDArray[Any] | None, test: NDArray[Any] | None, what: str, way_out: str) -> None:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from gasvm_gpu.core.fitness import Floats
 
 SCALINGS = ("minmax", "robust", "rank")
 N_KNOTS = 21

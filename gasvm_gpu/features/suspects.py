@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,8 @@ def likelier_target(target: str, features: Iterable[str]) -> str | None:
 
 def other_half_of_survival(X: Any, y: Any) -> list[Message]:
     """A notice if the target looks like a follow-up time and a feature like its event, or the reverse."""
-    for name in reversed(X.columns) if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) else ():
+    target = str(y.name) if isinstance(X, pd.DataFrame) and isinstance(y, pd.Series) else ""
+    for name in reversed(X.columns) if _TIME_NAME.search(target) or _EVENT_NAME.search(target) else ():
         for time, event in (y.name, name), (name, y.name):
             if _TIME_NAME.search(str(time)) and _EVENT_NAME.search(str(event)):
                 times, events = (X[name] if each == name else y for each in (time, event))
@@ -142,7 +144,7 @@ def _are_ids(numbers: Floats, names: Sequence[str], is_first: NDArray[np.bool_])
     ordered = np.sort(numbers := numbers[:, found], axis=0)
     distinct = 1 - (np.diff(ordered, axis=0) == 0).sum(axis=0) / len(ordered)
     least, low, middle, high, most = ordered[np.linspace(0, len(ordered) - 1, 5).round().astype(np.intp)]
-    named = np.array([bool(_ID_NAME.search(names[place])) for place in np.flatnonzero(found)], bool)
+    named = np.array([bool(_ID_NAME.search(name)) for name in compress(names, found)], np.bool_)
     counts_rows = (most - least < 1.5 * len(ordered)) & ((distinct == 1) | (len(ordered) >= _FEWEST_ROWS_FOR_RANGES))
     leading = is_first[found] & ((np.diff(numbers, axis=0) > 0).all(axis=0) | (least >= 10_000) & (middle >= 500_000))
     huddled = (middle >= 200_000) & (high - low < 0.02 * middle)

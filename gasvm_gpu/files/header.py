@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import accumulate, takewhile, zip_longest
+from itertools import takewhile, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,9 +70,8 @@ def stacked_names(rows: list[list[str]], named: int, data: int) -> list[str]:
         if any(low and is_used and name in ("", before) for before, name, low, is_used in spanned):
             upper, names = names, [low or name for name, low in zip(names, lower, strict=True)]
     names = [name or (up if is_used else "") for name, up, is_used in zip(names, upper, used, strict=False)]
-    counts = Counter(names)
-    groups = accumulate(upper, lambda left, cell: cell or left)
-    pairs = zip(groups, names, strict=True)
+    counts, above = Counter(names), ""
+    pairs = zip([above := cell or above for cell in upper], names, strict=True)
     return [
         f"{group} {name}".strip() if name not in ("", group) and counts[name] > 1 else name for group, name in pairs
     ]
