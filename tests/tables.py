@@ -7,6 +7,7 @@ from gasvm_gpu import GASVMClassifier, GASVMRegressor
 from gasvm_gpu.base_estimator import model_of, settings_of
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.engines.protocols import Job, Task
+from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
@@ -113,6 +114,8 @@ class FormulaScorer:
         pass
 
     def score(self, jobs, poll=lambda n_fits: None):
+        if not any(job.task.folds.n_slots for job in jobs):  # final fits
+            return SklearnScorer(1).score(jobs, poll)
         return [self.score_job(job, poll) for job in jobs]
 
     def score_job(self, job, poll):

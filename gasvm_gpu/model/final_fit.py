@@ -134,7 +134,10 @@ def _machines(
 ) -> Iterator[SupportVectorMachine]:
     """Those of a table that is not large share a batch."""
     first, target = parts[0][0], parts[0][0].training.target
-    settings = replace(first.settings, engine=first.found.engine_with(first.settings))
+    settings, engine = first.settings, first.found.engine_with(first.settings)
+    if (settings.engine, engine) == ("auto", "cuda") and len(first.examples) > QUICK_ROWS:
+        engine = "cpu"  # whose cores share a long fit, where cuda gives it one block
+    settings = replace(settings, engine=engine)
     at_once = max(1, _ROWS_AT_ONCE // len(first.examples))
     for start in range(0, len(parts), at_once):
         some = parts[start : start + at_once]

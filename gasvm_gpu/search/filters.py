@@ -2,7 +2,7 @@
 
 One finds the columns that shift with the target. Relief (Kira and Rendell, 1992) finds those that matter only together:
 it asks which columns part a row from its nearest rows of other classes more than from those of its own. Both work on
-small whole numbers, so no thread count, BLAS or device changes a rank. `xp` is NumPy or CuPy.
+small whole numbers, so no thread count or BLAS changes a rank. `xp` is NumPy or CuPy.
 """
 
 from collections.abc import Callable, Iterator, Sequence

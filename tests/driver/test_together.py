@@ -75,7 +75,7 @@ def calls(monkeypatch):
 
 def test_a_search_gives_the_same_result_alone_and_among_a_hundred_others(calls):
     among = many(101)
-    assert max(calls) > 100 and len(calls) < 40
+    assert max(calls) > 100 and len(calls) < 40 + 101  # each final fit is a call of its own
     for number in (0, 1, 2, 3, 50, 55, 100):
         model, X, y = case(number)
         assert among[number] == found(model.fit(X, y), X)

@@ -77,3 +77,12 @@ def test_threads_that_help_one_large_fit_change_no_digit(n_classes, monkeypatch)
     one, three = (exact(*fit, n_jobs=n_jobs) for n_jobs in (1, 3))
     assert_array_equal(one.coefficients, three.coefficients)
     assert_allclose(one.intercepts, reference(*fit, 1e-3).intercept_, atol=0.01)
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, Kernel("laplace")], ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize("n_classes", [1, 3])
+def test_the_gpu_predicts_as_the_host_does(n_classes, kernel, emulator, monkeypatch):
+    monkeypatch.setattr(machines, "_VALUES_FOR_GPU", 1)
+    new, machine = examples_of(150, n_classes, 1).matrix, exact(examples_of(40, n_classes), Parameters(kernel, 2, 0.2))
+    assert_allclose(replace(machine, on_gpu=True).decision_function(new), machine.decision_function(new), atol=1e-12)
+    assert emulator.counters.uploaded_bytes

@@ -7,6 +7,7 @@ from sklearn.feature_selection import f_classif
 
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.philox import Key
+from gasvm_gpu.engines.cuda.device import cupy
 from gasvm_gpu.search import filters
 from tests.search.conftest import stage_of
 from tests.tables import planted
@@ -97,3 +98,10 @@ def test_given_genes_come_first_and_what_they_explain_counts_for_nothing():
     assert set(ranks(X, y, [filters.alone]).argsort()[:3]) & {5, 7}
     for which in (filters.alone, filters.together):
         assert ranks(X, y, [which], given=given).argsort()[:2].tolist() == [5, 30]
+
+
+def test_a_device_gives_the_same_ranks(monkeypatch, emulator):
+    monkeypatch.setattr(filters, "_CELLS_FOR_DEVICE", 0)
+    stage, islands = stage_of(*planted(60, 70, n_classes=3)), np.arange(60) % 4 != np.arange(4)[:, None]
+    rank = partial(filters.rank_genes, stage, (filters.alone, filters.together), islands, given=np.arange(70) < 2)
+    assert (rank(Clock(), cupy()) == rank(Clock())).all() and emulator.counters.uploaded_bytes
