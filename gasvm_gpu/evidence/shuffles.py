@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -81,7 +81,8 @@ class Shuffles:
         sizes, stratum = np.bincount(self.stratum), self.stratum[places]
         shifts = random.integers(sizes) if self.within_groups else self._shifts[number] * sizes // sizes.max()
         starts = np.searchsorted(stratum, stratum)
-        return places[starts + (np.arange(len(places)) - starts + shifts[stratum]) % sizes[stratum]][np.argsort(places)]
+        turns: Any = (np.arange(len(places)) - starts + shifts[stratum]) % sizes[stratum]
+        return places[starts + turns][np.argsort(places)]
 
     def sources(self, number: int, n_rows: int) -> Codes:
         """The same for each row of the table. A group takes its donor's rows in turn, as often as it needs."""

@@ -33,12 +33,12 @@ _PAIR_WORK = 5e8  # rows times columns squared, for which the most promising col
 class Screen:
     """The columns and the outcomes, less what the covariates and the groups explain of each. A row is a unit."""
 
+    owners: Codes  # (columns,): the input column that each comes from
+    shuffles: Shuffles
     columns: NDArray[np.float32]
     covariates: NDArray[np.float32]  # a column may matter only together with one
     contrasts: NDArray[np.float32]
-    owners: Codes  # (columns,): the input column that each comes from
     halves: NDArray[np.float32]  # (halves, units): 1 for a unit that is in it
-    shuffles: Shuffles
 
     @classmethod
     def of(cls, training: Training, settings: Settings) -> Self:
@@ -61,8 +61,8 @@ class Screen:
             columns, contrasts = _without_drift(columns, contrasts, stratum)
         drawn = np.random.default_rng(shuffles.seed).random((_HALVES // 2, len(stratum))).argsort() % 2
         parts = standardised(columns), ranks[:, known], standardised(contrasts), np.vstack([drawn, 1 - drawn])
-        columns, covariates, contrasts, halves = (part.astype(np.float32) for part in parts)
-        return cls(columns, covariates, contrasts, column_owners(training)[~known], halves, shuffles)
+        single = [part.astype(np.float32) for part in parts]
+        return cls(column_owners(training)[~known], shuffles, *single)
 
     @property
     def tested(self) -> Codes:

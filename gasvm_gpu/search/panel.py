@@ -28,9 +28,10 @@ Search = Callable[[Training, Settings, Notices], Steps[Findings]]
 
 def panel_search(search: Search, training: Training, settings: Settings, notices: Notices) -> Steps[Findings]:
     """The panel fits the rows that chose it. So it is validated by each island's own, which its fold had no part in."""
+    assert settings.max_fdr
     prepared = prepare(training, settings, notices)
     genes, gene_map, gene = prepared.whole.genes, prepared.gene_map, prepared.gene_map.feature_gene
-    q, decoys = yield from find_q_values(training, settings, KEY)
+    q, decoys = yield from find_q_values(training, prepared.settings, KEY)
 
     def gene_ranks(values: NDArray[np.float64]) -> Ranks:
         """By each gene's lowest."""
