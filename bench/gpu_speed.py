@@ -89,9 +89,9 @@ def main() -> None:
     name, (X, y) = ("german", read_set("german")) if public else ("a generated table", noisy_table(1000, 2))
     for engine in engines:  # so that compiling takes none of a job's time
         time_job("search", engine, labelled_rows(X, y), Settings(max_generations=1), 40)
-    tables = [(name, X, y, list(JOBS)), *([("golub", *read_set("golub"), ["searches"])] if public else [])]
-    for title, *table in tables:
-        record.add(f"{card}: {title}, whole jobs", timings := whole_jobs(engines, *table, seconds))  # type: ignore[call-arg]
+    tables = {name: (X, y, list(JOBS))} | ({"golub": (*read_set("golub"), ["searches"])} if public else {})
+    for title, table in tables.items():
+        record.add(f"{card}: {title}, whole jobs", timings := whole_jobs(engines, *table, seconds))
         print_jobs(f"{card}, {title}", timings)
     rates = fits_a_second(engines, search_range(scaled_problem(X, y), POPULATIONS[-1]), POPULATIONS)
     record.add(f"{card}: {name}, fits a second", rates)

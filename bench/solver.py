@@ -25,7 +25,7 @@ _PEER_SECONDS = 1.0  # a peer takes as many of the first chromosomes as the loop
 def compare(work: Workload, loop_seconds: float, with_peers: bool) -> Entry:
     """The loop runs in parts, in turns with `cpu`, so that a slow moment of the machine falls on both."""
     one, two, count = CpuScorer(1), CpuScorer(2), len(work.candidates)
-    parts, spent, turns, done = [], 0.0, [], 0
+    parts, spent, turns, done = list[Any](), 0.0, [], 0
     for scorer in (one, two):  # which maps their memory
         scorer.score([work])
     for end in np.linspace(0, count, _TURNS + 1)[1:].astype(int):

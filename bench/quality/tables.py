@@ -123,5 +123,5 @@ def plot_success(store: Store, path: str) -> None:
             axes.annotate(text, (fits, 100 * found), (0, 6), textcoords="offset points", ha="center", size=7)
     axes.set(xlabel="Fits in a search (each point names its population)", ylabel="Draws with all found, %")
     axes.set(ylim=(-5, 120), yticks=range(0, 101, 25), xmargin=0.08)
-    axes.legend(title="Columns that matter only together", frameon=False, loc="upper left")
+    figure.legend(title="Columns that matter only together", frameon=False, loc="outside upper center", ncols=2)
     figure.savefig(path, dpi=110)

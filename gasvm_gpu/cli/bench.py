@@ -51,7 +51,7 @@ def bench(
     svc, svc_seconds = run_loop(work, SVC_SECONDS)
     for name, engine in sorted({each.name: each for each in ready}.items()):  # cpu is the first
         tell(f"checking and timing {name}")
-        own = timings[name] = blank | time_fits(engine, work, svc, repeats)
+        own = timings[name] = dict[str, Any](blank) | time_fits(engine, work, svc, repeats)
         if spent := own["seconds"]:
             own |= {"fits_per_second": work.n_fits / spent, "over_svc": svc_seconds / own["equal_work_seconds"]}
             own["over_cpu"] = (cpu := timings.get("cpu", blank)["seconds"]) and cpu / spent

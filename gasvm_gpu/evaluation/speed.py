@@ -77,7 +77,7 @@ def run_loop(work: Job, max_seconds: float = np.inf) -> tuple[Floats, float]:
 def _decisions(problem: Problem, one: Candidates, folds: Folds) -> Any:
     """The `sklearn` engine adds time of its own, so it only takes censored rows, or splits that lack a class."""
     if problem.censored is not None or np.bincount(problem.labels).min() < 2:
-        return np.vstack(SklearnScorer(1).score([Job(problem, one, Task(folds, keep_decisions=True))])[0].decisions)
+        return np.asarray(SklearnScorer(1).score([Job(problem, one, Task(folds, keep_decisions=True))])[0].decisions)[0]
     matrix, epsilon, parts = problem.matrix[:, one.masks[0, problem.column_gene]], one.epsilon[0], []
     model = SVR(epsilon=epsilon) if epsilon else SVC(decision_function_shape="ovo")
     model.set_params(kernel=problem.kernel.name, C=one.C[0], gamma=one.gamma[0], tol=Task.tol, max_iter=STEP_LIMIT)
