@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -16,36 +15,27 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.generation import bred
+from gasvm_gpu.engines.large_c import dense_scores
 from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Poll, Request, Scorer, Task, ignore, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
-from gasvm_gpu.svm.vote import class_pairs
 
 # Solvers stop within a tolerance of the optimum, so they may differ on rows that lie on the boundary.
 LEAST_OVERALL, LEAST_FOR_ONE = 0.998, 0.97
 
 
 class NumpyScorer:
-    """The plain solver as a `Scorer`, for small problems whose splits all train on every class. It takes no budget."""
+    """The plain solver as a `Scorer`, for small problems. It takes no budget of steps."""
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        return [job.scores_of(self._decisions(job.problem, job.candidates, job.task)) for job in jobs]
+        return [Scores.joined(self._one(job, index) for index in range(len(job.candidates))) for job in jobs]
 
-    def _decisions(self, problem: Problem, candidates: Candidates, task: Task) -> Floats:
-        folds, dual, labels = task.folds, problem.dual, problem.labels
-        decisions = np.empty((len(candidates), folds.n_slots, problem.n_pairs))
-        for index, split in product(range(len(candidates)), range(folds.n_splits)):
-            matrix = problem.matrix[:, candidates.masks[index, problem.column_gene]].astype(np.float64)
-            K, slots = problem.kernel.matrix(matrix, matrix, candidates.gamma[index]), folds.slots(split)
-            epsilon, test = candidates.epsilon[index], folds.slot_row[slots]
-            for pair, (first, second) in enumerate(class_pairs(max(2, problem.n_classes))):
-                sides = (labels == second).astype(int)
-                size = candidates.C[index] * folds.weights[split] * np.isin(labels, (first, second))
-                lower, upper = (size * bound for bound in dual.boxes(sides, np.arange(len(sides))))
-                b, bias = solve(K, np.choose(sides, dual.linear), lower, upper, task.tol, epsilon)
-                decisions[index, slots, pair] = K[test] @ b + bias
-        return decisions
+    def _one(self, job: Job, index: int) -> Scores:
+        def plain(K: Floats, p: Floats, lower: Floats, upper: Floats, epsilon: float, tol: float, _: object) -> Any:
+            return *solve(K, p, lower, upper, tol, epsilon), 0, True
+
+        return dense_scores(replace(job, candidates=job.candidates[[index]]), lambda: False, plain)
 
 
 @dataclass(frozen=True)

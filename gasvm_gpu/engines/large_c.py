@@ -5,6 +5,7 @@ Rounding moves a decision value by about 1e-7 times C times the kernel's contras
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -55,7 +56,7 @@ def score_by_precision(
 
     def score_one(item: int) -> None:
         job, index, whole = work[item]
-        put(whole, [index], _dense_scores(replace(job, candidates=job.candidates[[index]]), lambda: not running))
+        put(whole, [index], dense_scores(replace(job, candidates=job.candidates[[index]]), lambda: not running))
 
     try:
         if work:
@@ -74,15 +75,10 @@ def put(whole: Scores, candidates: Sequence[int] | NDArray[np.integer], part: Sc
     return whole
 
 
-def _dense_scores(job: Job, stopped: Callable[[], bool]) -> Scores:
-    """Of one candidate."""
-    problem, one, folds, dual, labels = (
-        job.problem,
-        job.candidates,
-        job.task.folds,
-        job.problem.dual,
-        job.problem.labels,
-    )
+def dense_scores(job: Job, stopped: Callable[[], bool], solve: Callable[..., Any] = solve_dense) -> Scores:
+    """Of one candidate, with its whole kernel matrices in float64."""
+    problem, one, folds = job.problem, job.candidates, job.task.folds
+    dual, labels = problem.dual, problem.labels
     matrix = problem.matrix[:, one.masks[0, problem.column_gene]].astype(np.float64)
     epsilon, fitted = 0.0 if problem.targets is None else one.epsilon[0], job.blank_scores()
     decisions = np.empty((1, folds.n_slots, problem.n_pairs))
@@ -96,12 +92,11 @@ def _dense_scores(job: Job, stopped: Callable[[], bool]) -> Scores:
             b, bias = np.zeros(len(rows)), 0.0 if problem.targets is not None else -1.0 if lower.any() else 1.0
             if lower.any() and upper.any() and not stopped():
                 K, p = problem.kernel.matrix(train, train, one.gamma[0]), dual.linear[sides, rows]
-                b, bias, n_steps, converged = solve_dense(K, p, lower, upper, epsilon, job.task.tol, stopped)
+                b, bias, n_steps, converged = solve(K, p, lower, upper, epsilon, job.task.tol, stopped)
                 fitted.n_iter[0] += n_steps
                 fitted.converged[0] &= converged
-            decisions[0, folds.slots(split), pair] = (problem.kernel.matrix(test, train, one.gamma[0]) @ b + bias)[
-                copies
-            ]
+            values = problem.kernel.matrix(test, train, one.gamma[0]) @ b + bias
+            decisions[0, folds.slots(split), pair] = values[copies]
             if fitted.coefficients is not None and fitted.biases is not None:
                 fitted.coefficients[0, split, np.where(sides, first, second - 1), rows] = b
                 fitted.biases[0, split, pair] = bias

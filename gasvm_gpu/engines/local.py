@@ -60,8 +60,7 @@ def local_engine(
             scorer = partial(CudaScorer, n_threads=n_threads)
             return Engine(name, device.require_gpu(), scorer, DeviceEvaluator, VARIANTS)
         case "cuml":
-            from gasvm_gpu.engines.cuml.library import require_cuml
-            from gasvm_gpu.engines.cuml.scorer import CumlScorer
+            from gasvm_gpu.engines.cuml import CumlScorer, require_cuml
 
             return Engine(name, require_cuml(), partial(CumlScorer, n_threads))
         case "cpu":
@@ -118,7 +117,7 @@ def _gpu_obstacle(name: str, variant: Hashable = None) -> str | None:
             return _gpu_obstacle(name, engine.variants[0])
         return trial(engine, variant).fault
     except EngineUnavailableError as error:
-        return str(error) if engine or device.has_driver() else _NO_GPU
+        return str(error) if engine or any(map(os.path.exists, device.DRIVER_FILES)) else _NO_GPU
     except Exception as error:  # drivers and compilers fail in ways of their own
         return f"{type(error).__name__}: {error}"
 

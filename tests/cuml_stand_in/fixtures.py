@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gasvm_gpu.engines.cuml.library import cuml, require_cuml
+from gasvm_gpu.engines.cuml import cuml, require_cuml
 from gasvm_gpu.errors import EngineUnavailableError
 from tests.emulator.fixtures import has_real_gpu
 

@@ -171,8 +171,8 @@ def rivals(monkeypatch):
             return super().score_job(job)
 
     install_gpu(monkeypatch, Cuda)
-    monkeypatch.setattr("gasvm_gpu.engines.cuml.library.require_cuml", lambda: "Test cuML")
-    monkeypatch.setattr("gasvm_gpu.engines.cuml.scorer.CumlScorer", Rival)
+    monkeypatch.setattr("gasvm_gpu.engines.cuml.require_cuml", lambda: "Test cuML")
+    monkeypatch.setattr("gasvm_gpu.engines.cuml.CumlScorer", Rival)
     monkeypatch.setattr("gasvm_gpu.engines.cpu.scorer.CpuScorer", Rival)
     monkeypatch.setattr(local, "time", SimpleNamespace(perf_counter=lambda: state.now))
     monkeypatch.setattr(local, "FEWEST_ROWS", 30)

@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.engines import cuml as engine
 from gasvm_gpu.engines.cuda.device import cupy
-from gasvm_gpu.engines.cuml import library
-from gasvm_gpu.engines.cuml import scorer as engine
-from gasvm_gpu.engines.cuml.library import require_cuml
-from gasvm_gpu.engines.cuml.scorer import CumlScorer
+from gasvm_gpu.engines.cuml import CumlScorer, require_cuml
 from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import EngineUnavailableError, InputError
@@ -56,7 +54,7 @@ def assert_like_scikit_learn(scores, problem, candidates, task):
 @pytest.fixture
 def before_fit(cuml_on_path, monkeypatch):
     """Takes a function of (svc, X), which is then called before each of the stand-in's fits."""
-    svc_class = library.cuml().svm.SVC
+    svc_class = engine.cuml().svm.SVC
     fit = svc_class.fit
 
     def install(hook):
@@ -135,7 +133,7 @@ def test_fewer_fits_are_in_flight_when_memory_is_short(cuml_on_path, monkeypatch
     scorer, task = scorer_of(problem, 4), make_task(problem)
     plenty = scorer.score(CANDIDATES, task)
     for room in (2.5, 0.5):
-        cuml_on_path.free_bytes = int(room * library.fit_bytes(36, 36, 4))
+        cuml_on_path.free_bytes = int(room * engine.fit_bytes(36, 36, 4))
         assert_same(scorer.score(CANDIDATES, task), plenty)
     assert counts == [4, 2, 1]
 
@@ -189,9 +187,9 @@ def test_large_bounds_are_fitted_in_float64(before_fit, weight, types):
 @pytest.mark.parametrize("working_set", [1024, 16], ids=["with an error", "in silence"])
 def test_a_fit_that_stalls_in_float32_is_redone_in_float64(before_fit, monkeypatch, working_set):
     seen = []
-    monkeypatch.setattr(library.cuml().svm, "WORKING_SET", working_set)
+    monkeypatch.setattr(engine.cuml().svm, "WORKING_SET", working_set)
     before_fit(lambda svc, X: seen.append(X.dtype.name))
-    monkeypatch.setattr(library, "precision", lambda *given: np.float32)
+    monkeypatch.setattr(engine, "precision", lambda *given: np.float32)
     problem = make_problem(2)
     candidates = Candidates(np.array([2.0**15]), np.array([2.0**-7]), np.ones((1, 3), bool))
     scores = scorer_of(problem, 1).score(candidates, make_task(problem))
@@ -231,7 +229,7 @@ def test_other_errors_of_cuml_are_not_swallowed(before_fit):
 def test_the_cache_holds_whole_sets_of_rows_and_no_more_than_the_kernel_matrix_or_a_gibibyte(real):
     for n_rows in [*range(2, 200), *np.geomspace(200, 2e7, 300).astype(int).tolist()]:
         row_bytes = n_rows * np.dtype(real).itemsize
-        held = int(np.float32(library.cache_mib(n_rows, real)) * 2**20 / np.float32(row_bytes)) // 32 * 32
+        held = int(np.float32(engine.cache_mib(n_rows, real)) * 2**20 / np.float32(row_bytes)) // 32 * 32
         assert 32 <= held < n_rows + 32
         assert held == 32 or held * row_bytes <= 2**30
         assert held >= n_rows or (held + 32) * row_bytes > 2**30
@@ -287,7 +285,7 @@ def test_a_broken_or_old_cuml_is_refused_with_the_cause(cuml_on_path, monkeypatc
     ],
 )
 def test_the_stand_in_objects_to_careless_use(cuml_on_path, monkeypatch, function, careless, complaint):
-    monkeypatch.setattr(library, function, careless)
+    monkeypatch.setattr(engine, function, careless)
     problem = make_problem()
     with pytest.raises(AssertionError, match=complaint):
         scorer_of(problem, 1).score(CANDIDATES, make_task(problem))

@@ -20,8 +20,6 @@ KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.
 
 OLDEST_CAPABILITY = 75
 _INSTALL = 'run `pip install ".[cuda13]"` in the checkout (".[cuda12]" if `nvidia-smi` shows CUDA 12)'
-
-
 # What NVIDIA's driver leaves on Linux, in WSL2 and on Windows.
 DRIVER_FILES = (
     Path("/dev/nvidiactl"),
@@ -32,11 +30,6 @@ DRIVER_FILES = (
 
 class OutOfDeviceMemory(InputError, MemoryError):
     """The fault of one request, whose table or population is too large for the card."""
-
-
-def has_driver() -> bool:
-    """Known without CuPy."""
-    return any(map(os.path.exists, DRIVER_FILES))
 
 
 def cupy() -> Any:

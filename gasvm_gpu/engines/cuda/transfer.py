@@ -45,7 +45,8 @@ class _Blank:
 @cache
 def _members(kind: str) -> dict[str, tuple[str, bool]]:
     """Each one's C type, and whether it is a pointer to that. They come before the struct's functions."""
-    source = re.sub("//.*|const ", "", "".join(path.read_text("utf-8") for path in KERNELS.glob("*.cu*")))
+    files = (path.read_text("utf-8") for path in KERNELS.iterdir() if path.suffix in (".cu", ".cuh"))
+    source = re.sub("//.*|const ", "", "".join(files))
     (body,) = re.findall(rf"^struct {kind} {{(.*?)(?:__device__|}})", source, re.MULTILINE | re.DOTALL)
     declarations = re.findall(r"(\w[\w ]*?)([ *]+\w+(?:, \*?\w+)*);", body)
     return {name.strip(" *"): (c_type, "*" in name) for c_type, names in declarations for name in names.split(",")}
