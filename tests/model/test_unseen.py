@@ -82,10 +82,13 @@ def test_a_refit_on_the_same_rows_and_only_the_chosen_columns_keeps_the_honest_c
 
 
 def test_a_refit_on_new_rows_calibrates_on_the_chosen_columns():
-    new, model = noise(0)[1], deepcopy(searched("auto", 0))
-    with pytest.warns(UserWarning, match="takes these rows as new to the search"):
-        model.refit(new.loc[:, model.support_][:300], np.arange(300) % 2)
-    assert 0.84 < model.predict(new[300:]).mean() < 0.98
+    found = []
+    for seed in range(DRAWS):
+        new, model = noise(seed)[1], deepcopy(searched("auto", seed))
+        with pytest.warns(UserWarning, match="takes these rows as new to the search"):
+            model.refit(new.loc[:, model.support_][:300], np.arange(300) % 2)
+        found.append(model.predict(new[300:]).mean())
+    assert 0.84 < np.mean(found) < 0.98
 
 
 @pytest.mark.parametrize(("rows", "changes"), [(50, {}), (ROWS, {"min_sensitivity": 0.7})])

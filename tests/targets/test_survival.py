@@ -106,7 +106,7 @@ def test_equal_risks_give_every_row_the_curve_of_all():
     y = followed(np.zeros(500))
     chances = Hazard.fit(np.ones(500), y, np.ones(500)).event_free(np.array([0.0, 5]), 1)
     of_all = stats.ecdf(stats.CensoredData.right_censored(y["time"], ~y["event"])).sf.evaluate(1)
-    assert chances == pytest.approx([of_all] * 2, abs=0.002)
+    assert chances == pytest.approx([float(of_all)] * 2, abs=0.002)
 
 
 def test_a_column_that_only_shortens_follow_up_does_not_look_like_a_risk():
