@@ -81,14 +81,14 @@ def test_a_refit_on_the_same_rows_and_only_the_chosen_columns_keeps_the_honest_c
     np.testing.assert_allclose(after.predict_proba(new), before.predict_proba(new), atol=0.01)
 
 
-def test_a_refit_on_new_rows_calibrates_on_the_chosen_columns():
+def test_a_refit_on_new_rows_calibrates_on_the_chosen_columns(recwarn):
     found = []
     for seed in range(DRAWS):
         new, model = noise(seed)[1], deepcopy(searched("auto", seed))
-        with pytest.warns(UserWarning, match="takes these rows as new to the search"):
-            model.refit(new.loc[:, model.support_][:300], np.arange(300) % 2)
+        model.refit(new.loc[:, model.support_][:300], np.arange(300) % 2)
         found.append(model.predict(new[300:]).mean())
     assert 0.84 < np.mean(found) < 0.98
+    assert any("takes these rows as new to the search" in str(each.message) for each in recwarn)
 
 
 @pytest.mark.parametrize(("rows", "changes"), [(50, {}), (ROWS, {"min_sensitivity": 0.7})])
