@@ -9,14 +9,10 @@ PAGE = Path(__file__).with_name("settings.md")
 
 
 def with_table(page: str) -> str:
-    rows = ["| Keyword | Flag | Default | Meaning |", "|---|---|---|---|"]
+    rows = ["| Keyword and flag | Default | Meaning |", "|---|---|---|"]
     for name, each in DECLARED.items():
-        cells = (
-            f"`{name}`",
-            f"`{each.usage}`" if each.usage else "",
-            f"`{each.default!r}`",
-            f"{each.help} {each.python}",
-        )
+        names = f"`{name}`, `{each.flag}`" if each.usage else f"`{name}`"
+        cells = names, f"`{each.default!r}`", f"{each.help} {each.python}"
         rows.append("| " + " | ".join(cell.strip().replace("|", r"\|") for cell in cells) + " |")
     return re.sub(r"(?s)(?<=<!-- settings -->\n).*(?=<!-- end)", lambda _: "\n".join(rows) + "\n", page)
 
