@@ -33,7 +33,7 @@ from gasvm_gpu.model.migrations import take_old_model, upgraded_model
 from gasvm_gpu.model.refit import for_refit, refit_model
 from gasvm_gpu.notebook import ShownWhenFitted
 from gasvm_gpu.search.flow import fit
-from gasvm_gpu.search.own_features import retuned
+from gasvm_gpu.search.tuning import retuned
 
 Column = str | int
 Estimator = TypeVar("Estimator", bound="type[GASVM]")

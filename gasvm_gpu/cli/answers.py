@@ -1,38 +1,57 @@
-"""New rows for a saved model, to predict or to refit on, and the writing of its answers."""
+"""A saved model on a file: its rows, to predict or to refit on, and its answers, a chunk at a time."""
 
 import io
 import re
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gasvm_gpu.cli.inputs import read_options, require_one_source
 from gasvm_gpu.cli.options import ReadingFlags
-from gasvm_gpu.cli.tallies import TALLIES
-from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.features.matching import LABEL_COLUMN, Matcher
-from gasvm_gpu.features.places import GROUPS, ORDER_BY
+from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
+from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.features.drift import Drift
+from gasvm_gpu.features.matching import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN, Matcher
 from gasvm_gpu.features.reading import Dataset, example_dataset
-from gasvm_gpu.features.roles import match_labels
+from gasvm_gpu.features.roles import GROUPS, ORDER_BY, events_in, match_labels, numbers_in, read_groups, read_weights
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import Training, retraining_rows
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.csv_output import write_rows
+from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.file import read_model
 from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.report.classes import NOTABLE_LOSS, ClassView
 from gasvm_gpu.report.formats import printable
+from gasvm_gpu.report.measurements import MeasurementView
+from gasvm_gpu.report.target_view import Columns
+from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
+from gasvm_gpu.targets.class_metrics import Metrics, Predictions, measure
+from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.classes import known_labels
+from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics, RegressionScoring
+from gasvm_gpu.targets.reliability import shortfalls
+from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of
+from gasvm_gpu.targets.target import WEIGHTS
+from gasvm_gpu.wording import counted, quoted
 
 _Roles = Mapping[Setting, str | None]  # the columns that flags name
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_UNKNOWN = -2  # from match_labels
+_ROLES = [ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN]
+
+Mask = NDArray[np.bool_]
 
 
 def opened_model(path: Path, task: str | None, flags: Mapping[str, Any]) -> FittedModel:
@@ -115,3 +134,204 @@ def _example(model: FittedModel, name: str, given: _Roles) -> Dataset:
     inputs = model.encoding.inputs(model.found.support)
     X = dataset.X.iloc[:, model.encoding.positions(as_table(dataset.X), inputs)]
     return replace(dataset, X=X.set_axis([each.name for each in compress(model.encoding.features, inputs)], axis=1))
+
+
+class Tally(ABC):
+    flags: ClassVar[tuple[str, ...]]  # those that only this kind of target takes
+    unusable: ClassVar[str]  # completes "rows whose ...", of a label that cannot be scored
+
+    def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
+        """`given` has the values of `flags`, with None for one that was left out."""
+        self._model, self._notices, self._given = model, notices, given
+        self._labelled: list[Any] = []
+        self._groups: list[NDArray[Any]] = []  # of the labelled rows, as are the weights
+        self._weights: list[pd.Series] = []
+        self._n_rows, self._n_unknown, self._first_unknown = 0, 0, ""
+
+    @abstractmethod
+    def _answers(self, matrix: Floats) -> tuple[Any, Columns]:
+        """The answers, whose truth is yet to be filled in, and those of their columns that were asked for."""
+
+    @abstractmethod
+    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
+        """Each row's truth, whether it has one, and whether its label is of no use."""
+
+    @abstractmethod
+    def _measure(self, answers: Any, groups: NDArray[Any] | None, unit: str) -> Any: ...
+
+    def tables(self, chunks: Iterable[pd.DataFrame], n_reasons: int | None) -> Iterator[pd.DataFrame]:
+        """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
+        model = replace(self._model, settings=replace(self._model.settings, verbose=1))  # for the reasons' progress
+        drift = Drift(replace(model.encoding, named=True), model.found.support)
+        for chunk in chunks:
+            rows = chunk.drop(columns=_ROLES, errors="ignore")
+            if drift.features:  # an empty panel has none
+                drift.add(as_table(rows))
+            answers, columns = self._answers(model.matrix(rows, self._notices))
+            if n_reasons:
+                columns |= _leading_reasons(explain(model, rows, self._notices, self._n_rows), rows, n_reasons)
+            self._n_rows += len(chunk)
+            if LABEL_COLUMN in chunk:
+                self._keep(answers, chunk)
+            if ID_COLUMN in chunk:
+                name = chunk.attrs["id_name"]
+                columns = {f"{name}_id" if name in columns else name: chunk[ID_COLUMN].to_numpy()} | columns
+            yield pd.DataFrame(columns)
+        self._notices.extend(drift.notices() if drift.features else ())
+
+    def finish(self) -> tuple[Any, Any]:
+        """The labelled rows' answers and their metrics, or None for both. It lets go of the rows."""
+        origin, add = self._model.origin, self._notices.add
+        if self._n_unknown:
+            rows = counted(self._n_unknown, "row")
+            add(f"the metrics leave out {rows} whose {self.unusable}, such as {self._first_unknown}")
+        if not self._labelled:
+            return None, None
+        answers, self._labelled = self._labelled[0].joined(self._labelled), []
+        if self._weights:
+            answers = replace(answers, weights=read_weights(pd.concat(self._weights), Message(WEIGHTS)))
+        elif origin.weights:
+            add(f"the metrics count all rows alike; to weigh them by {quoted(origin.weights)}, give --weights")
+        groups, unit = (np.concatenate(self._groups), "groups") if self._groups else (None, "rows")
+        if groups is None and origin.groups:
+            add(f"the intervals take each row as independent; if some share a {quoted(origin.groups)}, give --groups")
+        return answers, self._measure(answers, groups, unit)
+
+    def to_dict(self) -> dict[str, Any]:
+        _, metrics = self.finish()
+        if metrics and metrics.warning:
+            self._notices.add(metrics.warning)
+        counts = {"rows": self._n_rows, "unknown_labels": self._n_unknown}
+        return {"task": self._model.settings.task, **counts, "metrics": metrics and metrics.to_dict()}
+
+    def _keep(self, answers: Any, chunk: pd.DataFrame) -> None:
+        truth, known, unknown = self._truth(chunk)
+        if len(strays := chunk[LABEL_COLUMN][unknown]) and not self._n_unknown:
+            self._first_unknown = f"{quoted(strays.iloc[0])} at {strays.index.name} {strays.index[0]}"
+        self._n_unknown += len(strays)
+        if known.any():
+            self._labelled.append(replace(answers, truth=truth)[known])
+            if WEIGHT_COLUMN in chunk:
+                self._weights.append(chunk[WEIGHT_COLUMN][known])
+            if GROUP_COLUMN in chunk:
+                self._groups.append(read_groups(chunk[GROUP_COLUMN][known], "--groups"))
+
+
+def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> Columns:
+    names, shares = explained.columns[:-1], explained.to_numpy()[:, :-1]
+    order = np.argsort(-np.abs(shares), axis=1, kind="stable")
+    values, shares = (np.take_along_axis(each, order, 1) for each in (rows[names].to_numpy(object), shares))
+    parts = {"reason": names.to_numpy()[order], "value": np.where(pd.isna(values), "", values), "share": shares}
+    columns = {f"{key}_{rank + 1}": parts[key][:, rank] for rank in range(min(n_reasons, len(names))) for key in parts}
+    return columns | {"other_shares": shares[:, n_reasons:].sum(axis=1), "baseline": explained.to_numpy()[:, -1]}
+
+
+class ClassTally(Tally):
+    """The user's --threshold, a probability, takes the place of the model's own rule."""
+
+    flags = ("--decision", "--threshold", "--pos-label")
+    unusable = "label the model does not know and cannot get right"
+
+    def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
+        super().__init__(model, notices, given)
+        self._threshold, label, trained = given["--threshold"], given["--pos-label"], model.settings.pos_label
+        if self._threshold is not None:
+            _check_threshold(model, self._threshold)
+        self._positive = positive_class(model.classes, trained if label is None else label)
+        self._counts, self._n_contradicted, self._lost = np.zeros(len(model.classes), np.int64), 0, 0.0
+
+    def _answers(self, matrix: Floats) -> tuple[Predictions, Columns]:
+        model, decision = self._model, self._model.machine.decision_function(matrix)
+        predicted, chances = model.predicted(decision), model.probabilities(matrix) if model.calibration else None
+        if chances is not None and self._threshold is not None:
+            predicted = np.where(chances[:, self._positive] >= self._threshold, self._positive, 1 - self._positive)
+        elif chances is not None:
+            self._n_contradicted += int(np.count_nonzero(lost := shortfalls(predicted, chances)))
+            self._lost += lost.sum()
+        self._counts += np.bincount(predicted, minlength=len(self._counts))
+        answers = Predictions(model.classes, predicted, predicted, decision, chances)
+        columns = ClassView.answer_columns(answers)
+        decisions = {key: columns.pop(key) for key in list(columns) if key.startswith("decision")}
+        return answers, columns | decisions if self._given["--decision"] else columns
+
+    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
+        truth = match_labels(chunk[LABEL_COLUMN], self._model.classes)
+        return truth, truth >= 0, truth == _UNKNOWN
+
+    def finish(self) -> tuple[Any, Any]:
+        if self._lost > NOTABLE_LOSS * self._n_rows:
+            cause = "SVM's vote, with any class weights" if self._model.threshold is None else "model's threshold"
+            way_out = "give gasvm predict --threshold 0.5" if len(self._counts) == 2 else "take the largest probability"
+            self._notices.add(
+                f"in {counted(self._n_contradicted, 'row')} the prediction is not the likeliest class, since it "
+                f"follows the {cause}; for the likeliest, {way_out}"
+            )
+        return super().finish()
+
+    def _measure(self, answers: Predictions, groups: NDArray[Any] | None, unit: str) -> Metrics:
+        classes, settings = self._model.classes, self._model.settings
+        scoring = settings.scoring if isinstance(settings.scoring, str) else "accuracy"
+        own_rule = self._model.threshold is not None and self._threshold is None
+        point = OperatingPoint.of(settings, classes) if own_rule else None
+        if point and point.measure != "probability":  # --pos-label may swap its two rates
+            point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
+        return measure(
+            answers, ClassScoring.resolve(scoring, classes, self._positive), self._positive, groups, unit, point
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))
+        return super().to_dict() | {"counts": counts}
+
+
+def _check_threshold(model: FittedModel, threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"--threshold {threshold:g} is not a probability; give one from 0 to 1")
+    if model.calibration is None:
+        raise InputError("--threshold needs probabilities, and this model has none; search with --probability")
+    if len(model.classes) > 2:
+        raise InputError(f"--threshold is for two classes, and this model has {len(model.classes)}; leave it out")
+
+
+class MeasurementTally(Tally):
+    flags = ("--interval",)
+    unusable = "target is no number"
+
+    def _answers(self, matrix: Floats) -> tuple[Estimates, Columns]:
+        predicted, coverage = self._model.machine.decision_function(matrix), self._given["--interval"]
+        bounds = None if coverage is None else self._model.intervals(predicted, coverage)
+        answers = Estimates(predicted, predicted, bounds=bounds)
+        return answers, MeasurementView.answer_columns(answers)
+
+    def _truth(self, chunk: pd.DataFrame) -> tuple[Floats, Mask, Mask]:
+        truth, is_word = numbers_in(chunk[LABEL_COLUMN])
+        return truth, ~np.isnan(truth), is_word
+
+    def _measure(self, answers: Estimates, groups: NDArray[Any] | None, unit: str) -> RegressionMetrics:
+        scoring = self._model.settings.scoring
+        rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth)
+        return replace(rule, coverage=self._given["--interval"] or COVERAGE).measure(answers, groups, unit)
+
+
+class SurvivalTally(Tally):
+    flags = ("--horizon", "--event")
+    unusable = "time is no number from 0, or whose event is not yes or no"
+
+    def _answers(self, matrix: Floats) -> tuple[Risks, Columns]:
+        risks, horizons = self._model.machine.decision_function(matrix), self._given["--horizon"] or ()
+        chances = {f"event_free_at_{time:g}": self._model.calibrated.event_free(risks, time) for time in horizons}
+        return Risks(outcomes_of(False, risks), risks), {"risk": risks, **chances}
+
+    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
+        times, is_word = numbers_in(chunk[LABEL_COLUMN])
+        if EVENT_COLUMN not in chunk:
+            self._notices.add("the table has times but no event column, so there are no metrics; give --event")
+            return times, np.zeros_like(is_word), np.zeros_like(is_word)
+        known = (times >= 0) & ~np.isnan(events := events_in(chunk[EVENT_COLUMN]))
+        return outcomes_of(events == 1, times), known, is_word | (~known & ~np.isnan(times))
+
+    def _measure(self, answers: Risks, groups: NDArray[Any] | None, unit: str) -> Any:
+        return Concordance().measure(answers, groups, unit)
+
+
+TALLIES: dict[str, type[Tally]] = {CLASSIFICATION: ClassTally, REGRESSION: MeasurementTally, SURVIVAL: SurvivalTally}

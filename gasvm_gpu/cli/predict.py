@@ -52,9 +52,9 @@ def predict(
     import pandas as pd
 
     from gasvm_gpu.cli import answers
+    from gasvm_gpu.cli.answers import TALLIES
     from gasvm_gpu.cli.settings import label_from
-    from gasvm_gpu.cli.tallies import TALLIES
-    from gasvm_gpu.features.places import GROUPS, ID
+    from gasvm_gpu.features.roles import GROUPS, ID
     from gasvm_gpu.files.columns import TARGET
     from gasvm_gpu.targets.target import WEIGHTS
 
@@ -110,13 +110,13 @@ def refit(
 
     from gasvm_gpu.cli.answers import opened_model, rows_to_refit
     from gasvm_gpu.core.validation import checked
-    from gasvm_gpu.features.places import GROUPS, ORDER_BY
+    from gasvm_gpu.features.roles import GROUPS, ORDER_BY
     from gasvm_gpu.files.columns import TARGET, find_columns
     from gasvm_gpu.model.file import write_model
     from gasvm_gpu.model.refit import for_refit, refit_model
     from gasvm_gpu.report.summaries import model_summary
     from gasvm_gpu.report.terminal import print_result
-    from gasvm_gpu.search.own_features import retuned
+    from gasvm_gpu.search.tuning import retuned
     from gasvm_gpu.targets.target import WEIGHTS
 
     earlier, notices = opened_model(model, task, {"--event": event, "--threshold": threshold}), told()

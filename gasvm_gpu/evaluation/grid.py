@@ -16,7 +16,7 @@ from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.preparation import prepare
-from gasvm_gpu.search.scaling_choice import choose_scaling
+from gasvm_gpu.search.rivals import choose_scaling
 from gasvm_gpu.search.stage import Stage
 
 # LIBSVM's customary grid.

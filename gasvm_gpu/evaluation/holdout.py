@@ -11,9 +11,9 @@ from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.evaluation.covariates import covariates_alone, gain
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_points, measured_front
 from gasvm_gpu.evaluation.results import Importance, SearchResult, provenance
-from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_dependence
+from gasvm_gpu.features.suspects import outlier_notices
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.refit import refit_model

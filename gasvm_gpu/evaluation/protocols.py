@@ -26,7 +26,7 @@ from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.evaluation.baselines import named_baselines
+from gasvm_gpu.evaluation.baselines import Rivals, named_baselines
 from gasvm_gpu.evaluation.covariates import covariates_alone
 from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold, settings_for
 from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult, compare, feature_use, stability
@@ -34,7 +34,6 @@ from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
 from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed
 from gasvm_gpu.evaluation.results import provenance
-from gasvm_gpu.evaluation.rivals import Rivals
 from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.features.training import training_rows

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
-from gasvm_gpu.features.places import EVENT, GROUPS, ID, Origin, find_role
 from gasvm_gpu.features.reading import Dataset, checked_features, dataset_of, labelled_part, role_cells
-from gasvm_gpu.features.roles import match_labels, read_targets
+from gasvm_gpu.features.roles import EVENT, GROUPS, ID, Origin, find_role, match_labels, read_targets
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import read_numerals, words_of

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.places import EVENT, GROUPS, ORDER_BY, Origin, find_places
+from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Origin, find_places
 from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, other_half_of_survival, suspect_columns
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike

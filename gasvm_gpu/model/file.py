@@ -15,10 +15,9 @@ from gasvm_gpu.core.validation import checked
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.scaling import Scaling
-from gasvm_gpu.files.archive import Format
+from gasvm_gpu.files.archive import Format, from_json, to_json
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.limits import MAX_CLASSES
-from gasvm_gpu.files.typed_json import from_json, to_json
 from gasvm_gpu.model.fitted import Findings, FittedModel, Origin
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.model.migrations import upgraded_model

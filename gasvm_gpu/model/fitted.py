@@ -15,7 +15,7 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
-from gasvm_gpu.features.places import Origin
+from gasvm_gpu.features.roles import Origin
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.table import Table, as_table
 from gasvm_gpu.features.training import column_positions

@@ -154,7 +154,7 @@ def _search(
         if settings["column_weights"]:
             yield (
                 "Weights for the features, from the slope of the decision function along each (after Radhakrishnan et "
-                "al., 2024), were validated in the same way, and kept only if clearly better."
+                "al., 2022), were validated in the same way, and kept only if clearly better."
             )
         yield "A pattern search refined the parameters, and took a step only for a gain above its standard error."
     elif settings["strategy"] == "genetic":

@@ -11,7 +11,7 @@ from gasvm_gpu.evaluation.results import SearchResult, model_verdicts
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report import evidence_blocks, feature_blocks, run_blocks, score_blocks
 from gasvm_gpu.report.content import Block, Paragraph, Report
-from gasvm_gpu.report.effects import effects
+from gasvm_gpu.report.feature_blocks import effects
 from gasvm_gpu.report.formats import score_format, score_name, spread
 from gasvm_gpu.report.target_view import with_verdicts
 from gasvm_gpu.report.targets import Run

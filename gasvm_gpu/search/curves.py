@@ -1,8 +1,17 @@
-"""The validated score against subset size, for an order of the genes on each island."""
+"""The validated score against subset size, for an order of the genes on each island, and the rule that chooses a point.
+
+1. A point's merit is its mean score on the held-out folds, less the price of its size.
+2. On a narrow table that price is the fitness's. On a wide one it is the same for each doubling.
+3. The defaults are the first curve, the first hyperparameters and, on a wide table, 100 features, or all of a spectrum.
+4. Leaving a default costs half a standard error, and for the size most of a row for each doubling or halving.
+5. The highest merit wins.
+6. The score that is reported is this whole rule's, with each fold in turn left out of the choice.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, islice
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +19,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.problem import Scores
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.search.islands import Islands
@@ -23,6 +33,9 @@ _ALL = 1 << 62
 # Orders are compared at a few sizes, and the best is measured at all that a front offers.
 _FEW_SIZES = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 50, 100, 200, 500, 2000, _ALL)
 _FRONT_SIZES = (*range(1, 21), 25, 30, 40, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, _ALL)
+_PRICE_OF_DOUBLING = 0.004
+_CAUTION, _GAIN = 0.5, 0.25  # in standard errors
+_ROWS_PER_DOUBLING = 0.7  # few rows favour some small subset by luck, and it does worse on new ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +117,9 @@ def front_sizes(genes: Genes) -> Sizes:
 
 def leading(genes: Genes, ranks: NDArray[np.integer], sizes: Sizes) -> Bits:
     """(sizes, genes): the required genes, then the others in order, passing over a group that does not fit."""
-    order, masks = np.lexsort((ranks, ~genes.required)), np.zeros((len(sizes), len(genes)), np.bool_)
+    order, masks = np.empty(len(genes), np.intp), np.zeros((len(sizes), len(genes)), np.bool_)
+    order[ranks] = np.arange(len(genes))
+    order = np.r_[np.flatnonzero(genes.required), order[~genes.required[order]]]
     filled = np.cumsum(genes.sizes[order])
     for mask, size, count in zip(masks, sizes, np.searchsorted(filled, sizes, side="right"), strict=True):
         mask[order[:count]], room = True, size - (filled[count - 1] if count else 0)
@@ -117,3 +132,63 @@ def leading(genes: Genes, ranks: NDArray[np.integer], sizes: Sizes) -> Bits:
 def consensus(ranks: Ranks) -> NDArray[np.intp]:
     """Each gene's rank by its summed log rank, in which being first on one island outweighs being last on one."""
     return np.argsort(np.argsort(np.log(ranks + 2.0).sum(axis=0), kind="stable"))
+
+
+class Choice(NamedTuple):
+    curve: int
+    size: int  # the positions of each
+    hyperparameters: int
+    merit: float
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    islands: Islands
+    by_doubling: bool  # on a wide table, a price for each feature would forbid the hundreds that may be needed
+
+    @classmethod
+    def of(cls, settings: Settings, stage: Stage, islands: Islands) -> Self:
+        unpriced = settings.feature_weight == "auto" and settings.feature_costs is None
+        return cls(islands, unpriced and stage.genes.sizes.sum() > NARROW and not stage.plan.objective.reciprocal)
+
+    def choose(self, curves: Sequence[Curve]) -> Choice:
+        error, choices = self.error(curves), []
+        for number, curve in enumerate(curves):
+            merits = self.merits(curve, error, is_default=number == 0)
+            size, hyperparameters = np.unravel_index(merits.argmax(), merits.shape)
+            choices.append(Choice(number, int(size), int(hyperparameters), float(merits.max())))
+        return max(choices, key=lambda choice: choice.merit)
+
+    def merits(self, curve: Curve, error: float, is_default: bool = True) -> Floats:
+        """(sizes, hyperparameters)"""
+        scores, objective = curve.steering.mean(axis=0), curve.stage.plan.objective
+        scores = scores - _CAUTION * error * ((np.arange(scores.shape[1]) > 0) * 1 + (not is_default))
+        if not self.by_doubling:
+            return objective.fitness(scores, curve.prices[:, None])
+        usual = curve.stage.genes.max_size if curve.stage.is_spectrum else NARROW
+        doublings = np.log2(curve.sizes / usual)[:, None]
+        scores = scores - _ROWS_PER_DOUBLING / self.islands.n_evidence * np.abs(doublings)
+        return objective.accuracy_weight * scores - _PRICE_OF_DOUBLING * doublings
+
+    def error(self, curves: Sequence[Curve]) -> float:
+        """The standard error at the highest point."""
+        scores = np.hstack([curve.steering.reshape(len(curve.steering), -1) for curve in curves])
+        return float(self.islands.error(scores[:, scores.mean(axis=0).argmax()], curves[0].stage.is_rate))
+
+    def has_stalled(self, curves: Sequence[Curve]) -> bool:
+        """Whether the last curve, of the latest vote, brought no gain."""
+        return self.choose(curves).merit <= self.choose(curves[:-1]).merit + _GAIN * self.error(curves)
+
+    def selection_bias(self, curves: Sequence[Curve]) -> float:
+        """By how much the choice scores better than one that is made without the fold that then scores it."""
+
+        def scores_at(choice: Choice) -> Floats:
+            return curves[choice.curve].scores[:, choice.size, choice.hyperparameters]
+
+        if len(self.islands) == 1:
+            return 0.0
+        unseen = [
+            scores_at(self.choose([replace(curve, steering=curve.steering[others]) for curve in curves]))[island]
+            for island, others in enumerate(self.islands.apart)
+        ]
+        return float(max(0.0, scores_at(self.choose(curves)).mean() - np.mean(unseen)))

@@ -18,8 +18,7 @@ from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.fitted import Findings, FittedModel
-from gasvm_gpu.search.choice import Rule
-from gasvm_gpu.search.curves import Curve, Order, Ranks, extended, validate
+from gasvm_gpu.search.curves import Curve, Order, Ranks, Rule, extended, validate
 from gasvm_gpu.search.evolution import KEY, Evolution
 from gasvm_gpu.search.exploring import coverage, shared
 from gasvm_gpu.search.filters import alone, together
@@ -29,8 +28,7 @@ from gasvm_gpu.search.own_strategy import OwnPopulations
 from gasvm_gpu.search.panel import panel_search
 from gasvm_gpu.search.populations import Populations, for_islands
 from gasvm_gpu.search.preparation import Prepared, prepare
-from gasvm_gpu.search.rivals import other_kernels, reweighted
-from gasvm_gpu.search.scaling_choice import choose_scaling
+from gasvm_gpu.search.rivals import choose_scaling, other_kernels, reweighted
 from gasvm_gpu.search.stage import Stage
 from gasvm_gpu.search.tuning import Tuner
 from gasvm_gpu.wording import counted

@@ -13,8 +13,7 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.problem import Candidates, Folds
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.model.fitted import Findings, Island, validated_at
-from gasvm_gpu.search.choice import Rule
-from gasvm_gpu.search.curves import Curve, consensus, front_sizes, leading, possible_sizes
+from gasvm_gpu.search.curves import Curve, Rule, consensus, front_sizes, leading, possible_sizes
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.preparation import Prepared
@@ -54,7 +53,7 @@ class Front:
         genes = stage.genes
         size, sizes = genes.sizes[winner.masks[0]].sum(), front_sizes(genes)
         sizes = np.union1d(sizes[sizes <= max(_FEWEST_SIZES, 1.5 * size)], size)
-        lines = stage.with_masks(winner, leading(genes, ranks + len(genes) * ~winner.masks[0], sizes))
+        lines = stage.with_masks(winner, leading(genes, np.lexsort((ranks, ~winner.masks[0])).argsort(), sizes))
         return cls(stage, lines, int(np.searchsorted(sizes, size)), *np.full((2, len(sizes)), np.nan))
 
     @classmethod

@@ -15,8 +15,7 @@ from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evidence.stability import Screen, find_q_values
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.fitted import Findings
-from gasvm_gpu.search.choice import Rule
-from gasvm_gpu.search.curves import Order, Ranks, leading, validate
+from gasvm_gpu.search.curves import Order, Ranks, Rule, leading, validate
 from gasvm_gpu.search.evolution import KEY
 from gasvm_gpu.search.front import Front
 from gasvm_gpu.search.genes import NO_GENE

@@ -1,4 +1,4 @@
-"""Rivals of the chosen curve: other kernels, and columns weighted by the slope of the decision function.
+"""Rivals of the defaults: other scalings, other kernels, and columns weighted by the decision function's slope.
 
 The weights follow Radhakrishnan and others' recursive feature machines, with one weight for each gene. Each island
 learns its own, so its fold can say whether they help.
@@ -17,9 +17,12 @@ from gasvm_gpu.core.operators import ranking
 from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.driver.steps import Batch, Compute, Steps
 from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.search.curves import Curve, Order, leading, possible_sizes
+from gasvm_gpu.features.scaling import SCALINGS
+from gasvm_gpu.search.curves import Curve, Order, Rule, leading, possible_sizes, validate
+from gasvm_gpu.search.filters import alone
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
+from gasvm_gpu.search.preparation import Prepared
 from gasvm_gpu.search.stage import RANKING_TOL, USUAL, Hyperparameters, Stage
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs
@@ -27,6 +30,30 @@ from gasvm_gpu.svm.vote import class_pairs
 _ROUNDS = 2
 _LEAST_WEIGHT = 0.01  # of the mean
 _MOST_PAIRS, _MOST_PROBES = 30, 256  # of classes, and of each pair's vectors, at which slopes are taken
+
+
+def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[Stage]:
+    """Each is tried with all the columns, or on a wide table with those that each island's filter ranks highest."""
+    if prepared.settings.scaling != "auto" or first.is_spectrum:
+        return first  # the others bend each column in its own way, which drowns a spectrum's small differences
+
+    orders = []
+    for scaling in SCALINGS:
+        stage = first if scaling == first.scaling else (yield Compute(partial(_scaled, prepared, scaling)))
+        size, ranks = (
+            possible_sizes(stage.genes, [NARROW]),
+            np.tile(np.arange(len(stage.genes), dtype=np.int32), (len(islands), 1)),
+        )
+        if size[0] < stage.genes.sizes.sum():
+            (ranks,) = yield from prepared.ranks(stage, [alone], islands.rows)
+        orders.append(Order(stage, ranks, size, stage.usual, tol=RANKING_TOL))
+    curves = yield from validate(islands, orders)
+    return curves[Rule(islands, by_doubling=True).choose(curves).curve].stage
+
+
+def _scaled(prepared: Prepared, scaling: str, clock: Clock) -> Stage:
+    clock.poll()
+    return prepared.stage(scaling)
 
 
 def other_kernels(chosen: Curve, size: int, kernels: list[Kernel]) -> list[Order]:

@@ -87,10 +87,12 @@ class Stage:
 
     def candidates(self, masks: Bits, choices: Sequence[Hyperparameters]) -> Candidates:
         """Each mask with each choice, mask after mask."""
-        masks, values = np.repeat(masks, len(choices), axis=0), np.tile(np.array(choices), (len(masks), 1))
-        C, gamma, epsilon = values[:, 0], values[:, 1] / self._variance(masks), values[:, 2]
-        C = C if "gamma" in self.problem.kernel.uses else C * gamma
-        return self.within_ranges(Candidates(C, gamma, masks, epsilon))
+        variance = np.repeat(self._variance(masks), len(choices))
+        C, gamma, epsilon = np.tile(np.array(choices), (len(masks), 1)).T
+        C = C if "gamma" in self.problem.kernel.uses else C / variance
+        return self.within_ranges(
+            Candidates(C, gamma / variance, masks.repeat(len(choices), axis=0), epsilon), variance
+        )
 
     def with_masks(self, one: Candidates, masks: Bits) -> Candidates:
         """The same C, relative gamma and epsilon on other subsets."""
@@ -98,9 +100,9 @@ class Stage:
         gamma = copies.gamma * (self._variance(one.masks) / self._variance(masks))
         return self.within_ranges(replace(copies, gamma=gamma))
 
-    def within_ranges(self, candidates: Candidates) -> Candidates:
-        layout = self.plan.layout
-        unit = self._variance(candidates.masks) if layout.relative_gamma else 1.0
+    def within_ranges(self, candidates: Candidates, variance: Floats | None = None) -> Candidates:
+        layout, variance = self.plan.layout, self._variance(candidates.masks) if variance is None else variance
+        unit = variance if layout.relative_gamma else 1.0
         gamma = np.clip(candidates.gamma, *(end / unit for end in layout.gamma.ends))
         epsilon = np.clip(candidates.epsilon, *(layout.epsilon.ends if layout.epsilon else (0, 0)))
         return Candidates(np.clip(candidates.C, *layout.C.ends), gamma, candidates.masks, epsilon)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import compress, product
 
 import numpy as np
 
@@ -11,9 +11,16 @@ from gasvm_gpu.core.chromosome import Bits
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking
 from gasvm_gpu.core.problem import Candidates
+from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
+from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job
+from gasvm_gpu.errors import Notices
+from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.training import Training
+from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.islands import Islands
+from gasvm_gpu.search.preparation import prepare
 from gasvm_gpu.search.stage import Stage
 
 # Factors for C, gamma and epsilon. Good values lie along a ridge, on which C rises as gamma falls.
@@ -85,3 +92,19 @@ class Tuner:
     def _work(self, stage: Stage, n_candidates: int) -> float:
         problem = stage.problem
         return n_candidates * self._steps_per_row * problem.n_rows**2 * min(1.0, 2 / problem.n_classes)
+
+
+def retuned(settings: Settings, found: Findings, training: Training, notices: Notices) -> Findings:
+    """`found` has the columns, and keeps its kernel and scaling. A large table is tuned on a sample."""
+    encoding = Encoding(tuple(compress(training.encoding.features, found.support)), (), named=True)
+    training = replace(training, table=training.encoding.selection(training.table, found.support), encoding=encoding)
+    settings = replace(settings, random_state=found.seed, kernel=found.kernel, scaling=found.scaling, **UNCONSTRAINED)
+    prepared = prepare(training, settings, notices)
+    stage = prepared.stage()
+    tuner = Tuner(stage.candidates(np.ones((1, len(stage.genes)), np.bool_), stage.usual[:1]))
+    drive(tuner.tune(stage, Islands.of(stage)), settings, Controls(notices))
+    tuned = prepared.findings(stage, tuner.best, tuner.score, tuner.fitness)
+    return replace(
+        found,
+        **{name: getattr(tuned, name) for name in ("C", "gamma", "epsilon", "score", "fitness", "column_weights")},
+    )

@@ -8,7 +8,7 @@ import pytest
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.matching import ID_COLUMN, LABEL_COLUMN, Matcher
-from gasvm_gpu.features.places import ID, Origin
+from gasvm_gpu.features.roles import ID, Origin
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files import blocks
 from gasvm_gpu.files.source import ReadOptions

@@ -9,8 +9,8 @@ from gasvm_gpu.errors import Notices, SearchWarning
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.outliers import outlier_notices
 from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.suspects import outlier_notices
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.model import refit
 from tests.tables import named, planted, quick

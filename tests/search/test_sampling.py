@@ -9,7 +9,7 @@ from gasvm_gpu.core.folds import weighted_folds
 from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.errors import SearchWarning
 from gasvm_gpu.search import tuning
-from gasvm_gpu.search.sampling import Sample, sample_sizes
+from gasvm_gpu.search.preparation import Sample, sample_sizes
 from tests.tables import planted, quick, result
 
 sampled = pytest.mark.filterwarnings("ignore:the generations are scored on a stratified sample")
