@@ -57,7 +57,7 @@ def rank_genes(
 
     The `given` genes come first, and the others are ranked by what a linear fit on those leaves of them and the target.
     """
-    problem, pooled, ranks = stage.problem, islands.any(axis=0), []
+    problem, pooled, ranks = stage.problem, np.asarray(islands.any(axis=0)), []
     xp = xp if problem.matrix.size >= _CELLS_FOR_DEVICE else np
     fixed = np.zeros(len(problem.column_gene), np.bool_) if given is None else given[problem.column_gene]
     known = problem.matrix[:, fixed]

@@ -46,10 +46,10 @@ def solve_dense(
             pull = aim[0] / slack[0] - aim[1] / slack[1] - gradient
             step = lu_solve(factors, np.append(np.bincount(row, part * pull), -b.sum()), check_finite=False)
             together = two_sided * np.bincount(row, pull) / np.bincount(row, stiffness)  # which leaves b as it is
-            slack_step = [[1], [-1]] * (part * step[row] + together[row])
+            slack_step = np.array([[1], [-1]]) * (part * step[row] + together[row])
             price_step = (aim - price * slack_step) / slack - price
             share = reach / max(reach, -(slack_step / slack).min(), -(price_step / price).min())
             next_slack, next_price = slack + share * slack_step, price + share * price_step
             aim = (next_slack * next_price).mean() ** 3 / products.mean() ** 2 - slack_step * price_step
         slack, price, bias = next_slack, next_price, bias + share * step[-1]
-    return b, float(bias), n_steps, bool(converged)
+    return np.asarray(b, np.float64), float(bias), n_steps, bool(converged)

@@ -79,7 +79,7 @@ class CpuScorer:
                     del working[memories[number]]
             while is_large and (others := list(working.values())):
                 if other := others[number % len(others)]:
-                    self._solve(*other, True)
+                    self._solve(other[0], other[1], True)
                 time.sleep(0)
 
         def solve(memory: _Memory) -> None:
