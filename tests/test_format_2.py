@@ -5,15 +5,15 @@ after the first generation of its second fold.
 """
 
 import json
-import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gasvm_gpu import GASVMClassifier, GASVMRegressor, evaluate, load, read_table
+from gasvm_gpu import GASVMClassifier, GASVMRegressor, evaluate, read_table
 from tests.evaluation.fixtures import generations, small_grid  # noqa: F401
+from tests.stored import check_stored
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format_2"
 X, FRUIT = read_table(FIXTURES.parent / "rows.csv", target="fruit")
@@ -38,16 +38,6 @@ def regressor():
 ROWS = {"classifier": X, "regressor": WEIGHED.drop(columns="weight").assign(square=WEIGHED["size"] ** 2 / 9)}
 
 
-def facts(model, rows):
-    """All that a model shows, as JSON holds it."""
-    names = [name for name in vars(model) if name.endswith("_") and name not in ("history_", "front_")]
-    methods = [name for name in ("predict", "predict_proba", "predict_interval") if hasattr(model, name)]
-    shown = {name: np.asarray(getattr(model, name)).tolist() for name in names}
-    tables = {name: getattr(model, name).to_dict("list") for name in ("history_", "front_")}
-    answers = {name: getattr(model, name)(rows[:12]).tolist() for name in methods}
-    return json.loads(json.dumps({"exact": shown | tables | {"parameters": model.get_params()}, "answers": answers}))
-
-
 @pytest.fixture(scope="module")
 def stored():
     return json.loads((FIXTURES / "expected.json").read_text(encoding="utf-8"))
@@ -56,13 +46,8 @@ def stored():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("file", ["classifier.gasvm", "regressor.gasvm", "regressor.pickle"])
 def test_a_model_opens_whole_and_answers_as_it_did(stored, file):
-    name, path = file.partition(".")[0], FIXTURES / file
-    found = facts(load(path) if path.suffix == ".gasvm" else pickle.loads(path.read_bytes()), ROWS[name])
-    for key, expected in stored[name]["exact"].items():
-        own = found["exact"][key]
-        assert ({each: own[each] for each in expected} if isinstance(expected, dict) else own) == expected, key
-    for method, expected in stored[name]["answers"].items():
-        assert np.ravel(found["answers"][method]).tolist() == pytest.approx(np.ravel(expected).tolist(), abs=1e-9)
+    name = file.partition(".")[0]
+    check_stored(FIXTURES / file, ROWS[name], stored[name])
 
 
 def test_a_search_goes_on_from_its_checkpoint(stored, tmp_path):

@@ -18,7 +18,7 @@ from gasvm_gpu.core.folds import (
 from gasvm_gpu.core.philox import Key, Stream
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.copies import copies_among
 from gasvm_gpu.features.dependence import OVERRULE
 from gasvm_gpu.features.rows import Rows, require_groups_apart
@@ -146,10 +146,7 @@ def note_dependence(rows: Rows, splits: Iterable[Split], notices: Notices) -> No
         outcome = "some are on both sides of a split, so the score is too good"
     else:
         outcome = "equal rows are kept on one side of every split"
-    notices.add(
-        f"{count}; {outcome}. If they come from oversampling, remove them and use ",
-        Setting("class_weight", '"balanced"'),
-    )
+    notices.add(f"{count}; {outcome}. If they come from oversampling, remove them")
 
 
 def _forward(rows: Rows, shares: list[float]) -> list[Split]:

@@ -69,9 +69,9 @@ def test_every_chromosome_scored_and_the_winner_obey_the_constraints(batches, mo
         lambda self, jobs, poll: problems.append(jobs[0].problem) or score(self, jobs, poll),
     )
     model = quick(population_size=30, mutation_rate=0.3, resample_folds=resample, **settings).fit(FRAME, y)
-    (problem,) = set(problems)
+    (problem,) = set(problems[:-1])  # the last is the final fit's
     names = np.array(list(FRAME))[np.corrcoef(problem.matrix.T, X.T)[:-9, -9:].argmax(axis=1)]
-    subsets = [set(names[mask[problem.column_gene]]) for candidates, _ in batches for mask in candidates.masks]
+    subsets = [set(names[mask[problem.column_gene]]) for candidates, _ in batches[:-1] for mask in candidates.masks]
     assert len(subsets) > 80
     groups = settings.get("feature_groups", [])
     for subset in [*subsets, set(model.get_feature_names_out())]:
