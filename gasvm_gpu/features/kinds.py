@@ -64,8 +64,7 @@ class Profile(NamedTuple):
 
 def fit_features(table: Table, categorical: Sequence[int]) -> tuple[list[Feature], list[str]]:
     """A feature for each column, and the notices for the user."""
-    declared = np.zeros(table.n_columns, dtype=bool)
-    declared[list(categorical)] = True
+    declared = np.isin(np.arange(table.n_columns), categorical)
     plain = table.is_numeric & ~declared
     features, notices = dict[int, Feature](), Notices.silent()
     for block in table.blocks(np.flatnonzero(plain)):
@@ -95,7 +94,7 @@ def number_blocks(table: Table, features: Sequence[Feature]) -> Iterator[tuple[N
         yield block, numbers_at(table, block, Notices.silent(), [features[place] for place in block.tolist()])
 
 
-def _numbers_among_words(table: Table, position: int, notices: Notices, feature: Feature | None = None) -> Floats:
+def _numbers_among_words(table: Table, position: int, notices: Notices, feature: Feature | None) -> Floats:
     """A word is a gap, but yes and no are numbers where the feature ran from 0 to 1."""
     words, is_known = words_of(table.column(position)), feature and feature.strays  # training has reported such words
     numbers = words.numbers()

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.wording import quoted, suggestion
 
-Floats = NDArray[np.float64]
 Places = NDArray[np.intp]  # among `Preprocessing.columns`, ascending
 
 PREPROCESS = Setting("preprocess")
@@ -63,14 +63,14 @@ class Preprocessing:
 
     def apply(self, values: Floats, wanted: Places) -> Floats:
         """From (rows, the first of `needs`) to (rows, wanted)."""
+        if not len(wanted):
+            return values
         places = self.needs(wanted)
         for step, given, kept in zip(self.steps, places, places[1:], strict=False):
             if step == "log2":
                 values = np.log2(values + 1)
             elif step in _OF_WHOLE_ROWS:
-                values = (
-                    _without_scatter(values, self.reference if step == "msc" else ())[:, kept] if len(kept) else values
-                )
+                values = _without_scatter(values, self.reference if step == "msc" else ())[:, kept]
             else:
                 columns, weights = self.windows(kept)
                 slopes, columns = np.zeros((len(values), len(kept))), np.searchsorted(given, columns)

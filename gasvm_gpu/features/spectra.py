@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.kinds import Feature, numbers_at
-from gasvm_gpu.features.preprocessing import PREPROCESS, Floats, Preprocessing
+from gasvm_gpu.features.preprocessing import PREPROCESS, Preprocessing
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.wording import counted, listed, quoted
@@ -80,14 +81,13 @@ def preprocessed(
 
 def with_values(table: Table, positions: NDArray[np.intp], values: Floats) -> Table:
     """With `values` in place of the columns at `positions`."""
-    is_frame = isinstance(table.values, pd.DataFrame)
-    others = np.setdiff1d(np.arange(table.n_columns), positions)
-    kinds = table.dtype_kinds.copy()
-    kinds[positions] = "f"
-    if not is_frame:
+    if not isinstance(table.values, pd.DataFrame):
         whole = table.numbers(np.arange(table.n_columns))
         whole[:, positions] = values
         return Table(whole, table.names, np.full(table.n_columns, "f"))
+    others = np.setdiff1d(np.arange(table.n_columns), positions)
+    kinds = table.dtype_kinds.copy()
+    kinds[positions] = "f"
     parts = [pd.DataFrame(values, copy=False), table.values.iloc[:, others].reset_index(drop=True)]
     frame = pd.concat(parts, axis=1).iloc[:, np.argsort(np.concatenate([positions, others]))]
     return Table(frame.set_axis(table.values.columns, axis=1).set_axis(table.values.index), table.names, kinds)

@@ -8,13 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.core.folds import (
-    DEFAULT_FOLDS,
-    Schedule,
-    Split,
-    dealt_splits,
-    given_splits,
-)
+from gasvm_gpu.core.folds import DEFAULT_FOLDS, Schedule, Split, dealt_splits, given_splits
 from gasvm_gpu.core.philox import Key, Stream
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.core.settings import Settings
@@ -33,7 +27,7 @@ def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
     if rows.times is not None:
         (split,) = _forward(rows, [1 - share])
         return split, f"the last {counted(len(split[1]), 'row')} in time"
-    unit = np.arange(len(rows)) if (units := rows.units) is None else units
+    unit = np.arange(len(rows)) if rows.units is None else rows.units
     counts = np.zeros((unit.max() + 1, rows.target.strata.max() + 1), np.int32)
     np.add.at(counts, (unit, rows.target.strata), 1)
     unit_class = counts.argmax(axis=1)
@@ -53,8 +47,8 @@ def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:
 
 def unseen_test_rows(training: Training, test: Rows, notices: Notices) -> Rows:
     """Without the copies of training rows, and the rows of a subject that was found in training."""
-    tables = (as_table(training.encoding.transform(rows.table, notices=Notices.silent())) for rows in (test, training))
-    seen = copies_among(next(tables), test.target.keys, next(tables), training.target.keys)
+    new, old = (training.encoding.transform(rows.table, notices=Notices.silent()) for rows in (test, training))
+    seen = copies_among(as_table(new), test.target.keys, as_table(old), training.target.keys)
     what = "copies of training rows"
     if test.groups is not None and training.dependence and (name := training.dependence.id_column):
         subjects = words_of(training.table.column(training.feature_names.index(name))).distinct
@@ -103,14 +97,12 @@ def schedule_folds(rows: Rows, settings: Settings, seed: int, notices: Notices) 
     def deal(number: int, n_folds: int) -> Folds:
         return rows.target.folds(folds_of(rows, n_folds, Key(seed, number)), settings)
 
-    if isinstance(cv, Integral):
-        first = folds_of(rows, int(cv), Key(seed, 0))
-    else:
-        first = given_splits(cv, rows.table.values, rows.y, rows.given_groups)
+    is_count = isinstance(cv, Integral)
+    first = inner_splits(rows, cv, seed) if is_count else given_splits(cv, rows.table.values, rows.y, rows.given_groups)
     # Repeats and leave-one-out need only two rows of a class.
-    rows.target.check_folds(first, int(cv) if isinstance(cv, Integral) else 2, notices)
+    rows.target.check_folds(first, int(cv) if is_count else 2, notices)
     note_dependence(rows, first, notices)
-    if not isinstance(cv, Integral) or rows.times is not None:
+    if not is_count or rows.times is not None:
         return Schedule(rows.target.folds(first, settings), deal)
     if rows.units is not None and not rows.units.any():
         notices.add("a search has the rows of only one group, so its own folds divide that group")

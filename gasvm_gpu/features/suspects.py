@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,8 +37,7 @@ _TIME_NAME = re.compile(r"(?i)time|surv|follow|lenfol|duration|days|weeks?$|mont
 _EVENT_NAME = re.compile(r"(?i)event|stat(us)?$|cens|dea(d|th)|died|alive|vital|relaps|recur|fail|outcome|churn|arrest")
 
 
-@dataclass(frozen=True)
-class Outlier:
+class Outlier(NamedTuple):
     position: int
     row: int
     value: float
@@ -100,13 +98,12 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> l
         days[block], leaks[block] = _are_days(numbers), _separates_classes(numbers, labels)
     for place, feature in enumerate(encoding.features):
         leaks[place] |= bool(feature.categories) and _names_classes(words_of(table.column(place)).codes + 1, labels)
-    leak = (
-        "target away: alone, it puts the rows in order" if measured else "label away: alone, it tells the classes apart"
-    )
+    leaks &= _beyond_chance(labels, table.n_columns)
+    noun, how = ("target", "puts the rows in order") if measured else ("label", "tells the classes apart")
     findings = {
         "looks like dates saved as numbers; leave it out unless it is a measurement": days,
         "looks like an id: whole numbers that hardly repeat; leave it out unless it is a measurement": ids & ~days,
-        f"gives the {leak}; leave it out if new rows will not have it": leaks & _beyond_chance(labels, table.n_columns),
+        f"gives the {noun} away: alone, it {how}; leave it out if new rows will not have it": leaks,
     }
     return [
         f"{'column' if len(names) == 1 else 'each of the columns'} {listed(names)} {finding}"

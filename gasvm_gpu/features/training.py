@@ -1,7 +1,6 @@
 """Labelled rows with their encoding: for a search, or for a model that keeps its columns."""
 
 from dataclasses import dataclass, fields, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,14 @@ class Training(Rows):
 
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
     rows.target.require_variety()
-    encoding, name = encoding_for(rows.table, settings), rows.dependence and rows.dependence.id_column
-    if name and name not in map(rows.table.name, required_columns(rows.table, settings)):
-        features = (Feature(name, "id", each.missing) if each.name == name else each for each in encoding.features)
-        notices = (each for each in encoding.notices if not each.startswith(f"column {quoted(name)}"))
-        encoding = replace(encoding, features=tuple(features), notices=tuple(notices))
+    encoding = encoding_for(rows.table, settings)
+    if name := rows.dependence and rows.dependence.id_column:
+        required = column_positions(rows.table, settings.keep_features, "keep_features")
+        required += column_positions(rows.table, settings.covariates, "covariates")
+        if name not in map(rows.table.name, required):
+            features = (Feature(name, "id", each.missing) if each.name == name else each for each in encoding.features)
+            notices = (each for each in encoding.notices if not each.startswith(f"column {quoted(name)}"))
+            encoding = replace(encoding, features=tuple(features), notices=tuple(notices))
     return _encoded(rows, encoding)
 
 
@@ -58,11 +60,6 @@ def encoding_for(table: Table, settings: Settings) -> Encoding:
     return encoding
 
 
-def required_columns(table: Table, settings: Settings) -> list[int]:
-    kept = column_positions(table, settings.keep_features, "keep_features")
-    return kept + column_positions(table, settings.covariates, "covariates")
-
-
 def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
     """Columns given by name, by position, as a range "FIRST:LAST" of either, or as a mask of truth values."""
     if columns is None:
@@ -75,10 +72,10 @@ def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
     def end(text: str) -> int:
         return table.position(int(text) if text.isdecimal() and text not in names else text, setting)
 
-    spans = (
-        find_range(column, names, end, Setting(setting)) or [table.position(column, setting)] for column in columns
-    )
-    return list(chain.from_iterable(spans))
+    positions = []
+    for column in columns:
+        positions += find_range(column, names, end, Setting(setting)) or [table.position(column, setting)]
+    return positions
 
 
 def retraining_rows(
