@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.files.columns import spare_name
 
 ML = "ai.onnx.ml"
 _OPSETS = {"": 17, ML: 2}  # old ones, which more runtimes know
 _IR_VERSION = 8
-_ROWS = "rows"
 _MOST_BYTES = 2_000_000_000  # of constants; Protobuf writes 2^31 in all
 
 
@@ -60,8 +60,7 @@ class Graph:
         return name
 
     def _free(self, name: str) -> str:
-        while name in self._taken:
-            name += "_"
+        name = spare_name(name, self._taken)
         self._taken.add(name)
         return name
 
@@ -116,4 +115,4 @@ def beside(values: list[Value]) -> Value:
 
 
 def _declared(name: str, dtype: DTypeLike, *widths: int) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), [_ROWS, *widths])
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["rows", *widths])

@@ -57,7 +57,13 @@ class Format:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise InputError(f"{path} unpacks to more than {MAX_BYTES >> 30} GiB, the limit for a {self.kind}")
             header = json.loads(archive.read(_HEADER))
-            self._check(header, path)
+            if header["kind"] != f"gasvm-gpu {self.kind}":
+                raise InputError(f"{path} holds a {header['kind']!r}, not a {self.kind}; give another path")
+            if header["format"] > self.version:
+                raise InputError(
+                    f"{path} is a {self.kind} of format {header['format']}, newer than the {self.version} that "
+                    f"gasvm-gpu {__version__} reads; upgrade gasvm-gpu"
+                )
             arrays = {}
             for name in set(archive.namelist()) - {_HEADER}:
                 with archive.open(name) as member:
@@ -75,15 +81,6 @@ class Format:
         except errors as error:
             message = f"{path} is cut off, damaged or not a gasvm {self.kind} ({error}); use another copy or path"
             raise InputError(message) from error
-
-    def _check(self, header: dict[str, Any], path: PathLike) -> None:
-        if header["kind"] != f"gasvm-gpu {self.kind}":
-            raise InputError(f"{path} holds a {header['kind']!r}, not a {self.kind}; give another path")
-        if header["format"] > self.version:
-            raise InputError(
-                f"{path} is a {self.kind} of format {header['format']}, newer than the {self.version} that "
-                f"gasvm-gpu {__version__} reads; upgrade gasvm-gpu"
-            )
 
 
 def to_json(value: Any, describe: Callable[[object], str]) -> Any:

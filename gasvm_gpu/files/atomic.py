@@ -30,17 +30,16 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             sys.stdout.flush()  # what was printed comes first
             with open(descriptor, "wb", closefd=False) as stream:
                 yield stream
-            return
-        if _is_stream(Path(path)):
+        elif _is_stream(Path(path)):
             with Path(path).open("wb") as stream:
                 yield stream
-            return
-        with _draft_for(path) as (draft, target):
-            with draft.open("wb") as stream:
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(target)
+        else:
+            with _draft_for(path) as (draft, target):
+                with draft.open("wb") as stream:
+                    yield stream
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                draft.replace(target)
     except OSError as error:
         raise OSError(error.errno or errno.EIO, f"cannot write {path}: {error.strerror or error}") from error
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import takewhile, zip_longest
+from itertools import accumulate, takewhile, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,11 +70,10 @@ def stacked_names(rows: list[list[str]], named: int, data: int) -> list[str]:
         if any(low and is_used and name in ("", before) for before, name, low, is_used in spanned):
             upper, names = names, [low or name for name, low in zip(names, lower, strict=True)]
     names = [name or (up if is_used else "") for name, up, is_used in zip(names, upper, used, strict=False)]
-    counts, above = Counter(names), ""
-    pairs = zip([above := cell or above for cell in upper], names, strict=True)
-    return [
-        f"{group} {name}".strip() if name not in ("", group) and counts[name] > 1 else name for group, name in pairs
-    ]
+    groups = accumulate(upper, lambda before, cell: cell or before)
+    repeated = {name for name, count in Counter(names).items() if name and count > 1}
+    pairs = zip(groups, names, strict=True)
+    return [f"{group} {name}".strip() if name in repeated and name != group else name for group, name in pairs]
 
 
 class _Sample:

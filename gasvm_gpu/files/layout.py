@@ -174,10 +174,9 @@ def _with_roles(contents: Contents, types: list[str], roles: list[str]) -> Conte
         marks = {*words, *(word[0] for word in words)}
         return [place for place, cell in enumerate(cells[: len(contents.header)]) if marks.intersection(cell.split())]
 
-    nominal, ignored = having(types, "discrete"), {"the file marks them so": having(roles, "meta", "ignore", "weight")}
-    return replace(
-        contents, nominal=frozenset(nominal), ignored=ignored, target=min(having(roles, "class"), default=None)
-    )
+    nominal, target = frozenset(having(types, "discrete")), min(having(roles, "class"), default=None)
+    ignored = {"the file marks them so": having(roles, "meta", "ignore", "weight")}
+    return replace(contents, nominal=nominal, target=target, ignored=ignored)
 
 
 def _extent(cells: Sequence[str]) -> int:

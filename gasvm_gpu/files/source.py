@@ -123,13 +123,12 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """With their line ends, whichever kind they are."""
-        encoding = self._encoding
-        with self._unpacked() as (stream, _), io.TextIOWrapper(stream, encoding) as text:
+        with self._unpacked() as (stream, _), io.TextIOWrapper(stream, self._encoding) as text:
             try:
                 yield text.readline().lstrip("\ufeff")
                 yield from text
             except UnicodeError as error:
-                raise self.error(f"is not {encoding} text; name its encoding with ", ENCODING) from error
+                raise self.error(f"is not {self._encoding} text; name its encoding with ", ENCODING) from error
 
     def sha256(self) -> str:
         with self._raw() as raw:

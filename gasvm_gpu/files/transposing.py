@@ -15,7 +15,6 @@ from gasvm_gpu.files.columns import find_samples, spare_name
 from gasvm_gpu.files.source import HEADER, NO_HEADER, TRANSPOSE, Source
 from gasvm_gpu.wording import counted, listed
 
-SAMPLE = "sample"  # the column that the samples' names become
 _JUDGED_ROWS = 200
 _ABOUT_A_GENE = re.compile(r"(?i)(gene|transcript|effective)?[ ._]?(chr(om)?|start|end|strand|position|length)")
 
@@ -31,7 +30,7 @@ def transposed(grid: Block, source: Source, n_leading: int | None = None) -> Con
         raise source.error("has no column of samples; check whether it needs ", TRANSPOSE)
     names = [""] * len(grid.index) if names_place is None else list(map(text_of, grid.text(names_place).tolist()))
     if is_named := bool(n_leading) or _names_samples([top[place] for place in samples], source):
-        names[0] = spare_name(SAMPLE, names[1:])
+        names[0] = spare_name("sample", names[1:])
     index = pd.RangeIndex(1, len(samples) + 1, name="sample")
     block = Block(grid.cells, index, grid.column_starts[samples], grid.row_starts)
     header, namesakes = _told_apart(names, source)

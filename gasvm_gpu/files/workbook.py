@@ -56,12 +56,9 @@ def _chosen_sheet(book: Any, source: Source) -> Any:
             return book.get_sheet_by_index(int(wanted) - 1)
         way_out = suggestion(str(wanted), names, "sheets")
         raise InputError(f"no sheet {quoted(wanted)} in {source.name}; ", SHEET, f": {way_out}")
-    sheets = [
-        book.get_sheet_by_name(about.name)
-        for about in book.sheets_metadata
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-    ]
-    sheets = [sheet for sheet in sheets if sheet.height]
+    worksheets = (about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet)
+    visible = (about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible)
+    sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
     if not sheets:
         raise InputError(f"{source.name} is empty: no visible sheet has any cells; name a hidden one with ", SHEET)
     # The first sheet that is more than a few notes
