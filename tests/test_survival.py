@@ -199,8 +199,11 @@ def test_a_bad_cell_is_refused_by_its_line(table, column, cell, message, capsys)
 def test_one_half_of_the_outcome_is_not_read_in_silence(table, target, task):
     with pytest.warns(SearchWarning, match="read them with target='days' and event='died'"):
         X, y = read_table("trial.csv", target, task=task)
+    model = (GASVMRegressor if task else GASVMClassifier)(**QUICK)
     with pytest.warns(SearchWarning, match="look like a time and its event"):
-        (GASVMRegressor if task else GASVMClassifier)(**QUICK).fit(X, y)
+        model.fit(X, y)
+    with pytest.warns(SearchWarning, match="look like a time and its event"):
+        evaluate(model, X, y, cv=2)
 
 
 def test_the_manuals_case_runs(tmp_path, monkeypatch, capsys):

@@ -42,6 +42,7 @@ from gasvm_gpu.files.atomic import PathLike
 
 _MOST_SEARCHES, _MOST_CELLS = 256, 1 << 24  # under way at once; each holds a few copies of its table
 _MOST_ANSWER_BYTES = 256 << 20
+_Poll = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Driver:
         controls: Controls,
         checkpoint: Checkpoint | None,
         engine: Engine | None = None,
-        poll: Callable[[], None] = lambda: None,
+        poll: _Poll = lambda: None,
     ) -> None:
         self._settings, self._controls, self._checkpoint = settings, controls, checkpoint
         self._engine, self._poll, self._n_threads = engine, poll, thread_count(settings.n_jobs)
@@ -125,11 +126,14 @@ class Driver:
             raise ended.pop()
         return cast(Result, ended[0])
 
-    def run_together(self, name: str, step: Together) -> dict[str, Any]:
-        """The result or error of each. `name` is that of the search that asked for them."""
-        outcomes: dict[str, Any] = {}
-        self._families.append(_Family(name, step, outcomes.update))
-        self._work()
+    @classmethod
+    def run_share(
+        cls, name: str, step: Together, settings: Settings, checkpoint: Checkpoint | None, engine: Engine, poll: _Poll
+    ) -> dict[str, Any]:
+        """On a cluster's worker: the result or error of each search. `name` is that of the one that asked for them."""
+        driver, outcomes = cls(settings, Controls(Notices.silent()), checkpoint, engine, poll), dict[str, Any]()
+        driver._families.append(_Family(name, step, outcomes.update))
+        driver._work()
         return outcomes
 
     def interrupt(self, usual: Callable[..., Any], number: int, frame: FrameType | None) -> None:
@@ -292,21 +296,10 @@ class Driver:
         if len(step.searches) < len((cluster := Cluster(settings.scheduler)).roll.threads):
             return
         self._progress.name_engine(engine)
-        family.n_started, run = len(step.searches), partial(_run_share, family.name)
+        family.n_started, run = len(step.searches), partial(Driver.run_share, family.name)
         with closing(dealt_out(cluster, run, step, replace(settings, engine=engine.name), self._checkpoint)) as ended:
             for name, outcome in ended:
                 family.note(name, outcome)
-
-
-def _run_share(
-    name: str,
-    step: Together,
-    settings: Settings,
-    checkpoint: Checkpoint | None,
-    engine: Engine,
-    poll: Callable[[], None],
-) -> dict[str, Any]:
-    return Driver(settings, Controls(Notices.silent()), checkpoint, engine, poll).run_together(name, step)
 
 
 def _within_memory(waiting: dict[_Search, Batch]) -> dict[_Search, Batch]:

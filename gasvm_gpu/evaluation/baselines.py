@@ -29,6 +29,7 @@ from gasvm_gpu.evaluation.fold import OuterFold
 from gasvm_gpu.evaluation.fold_results import BaselineFit
 from gasvm_gpu.evaluation.measuring import HeldOutScoring
 from gasvm_gpu.evaluation.pipelines import seeded
+from gasvm_gpu.evidence.shuffles import column_owners
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
 from gasvm_gpu.features.training import Training, training_rows
 from gasvm_gpu.targets import Classes, Measurements, Survival
@@ -277,8 +278,8 @@ class Rivals:
             answers, lambda: self._out_of_fold(fit, [point], X, weights)[0], measuring.notices
         )
         if isinstance(model, Linear):
-            owners = np.repeat(np.arange(len(names)), [each.width for each in self._training.encoding.features])
-            names = tuple(names[place] for place in np.unique(owners[model.coefficients.any(axis=1)]))
+            used = column_owners(self._training)[model.coefficients.any(axis=1)]
+            names = tuple(names[place] for place in np.unique(used))
         return BaselineFit(names, measuring.held_out(test, answers), point, threshold)
 
     def _out_of_fold(self, fit: Fit, points: Points, X: Any, weights: Floats | None) -> list[Any]:

@@ -4,15 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import State, Steps, with_notices
-from gasvm_gpu.evaluation.fold_results import FoldResult, FoldWinner
+from gasvm_gpu.evaluation.fold_results import Answers, FoldWinner
 from gasvm_gpu.evaluation.grid import grid_winner
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, measured_front
 from gasvm_gpu.evaluation.results import FrontPoint, Importance
@@ -31,23 +28,6 @@ class OuterFold:
     seed: int  # of its search
     train: Rows
     test: Rows
-
-
-@dataclass(frozen=True, eq=False)
-class Answers:
-    """A winner, and what it says of the test rows."""
-
-    C: float
-    gamma: float
-    search_score: float | None
-    support: NDArray[np.bool_]  # (input columns,)
-    predicted: NDArray[Any]  # this, the next two and `bounds` are as in the target's own answers
-    decision: Floats | None
-    probabilities: Floats | None
-    threshold: float | None = None
-    kernel: str = "rbf"
-    epsilon: float | None = None
-    bounds: Floats | None = None  # (rows, 2): the prediction intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,46 +75,19 @@ def run_fold(
     return FoldRecord(*answers, finite(found.fitness), history, importance, front, found.engine, tuple(notices))
 
 
-def fold_result(fold: OuterFold, record: FoldRecord, measuring: HeldOutScoring, ids: NDArray[Any]) -> FoldResult:
+def fold_winner(answers: Answers, fold: OuterFold, measuring: HeldOutScoring, ids: NDArray[Any]) -> FoldWinner:
     """`ids` are the test rows' own, which a Pipeline's steps may have dropped."""
-
-    def winner(answers: Answers) -> FoldWinner:
-        predictions = measuring.scoring.answers(fold.test.target, answers.predicted, answers)
-        selected = fold.train.names_of(answers.support)
-        held_out = replace(measuring.held_out(fold.test, predictions), row_ids=ids)
-        return FoldWinner(
-            answers.C,
-            answers.gamma,
-            selected,
-            answers.search_score,
-            held_out,
-            answers.threshold,
-            answers.kernel,
-            answers.epsilon,
-        )
-
-    return FoldResult(
-        fold.repeat,
-        fold.number,
-        fold.seed,
-        len(fold.train),
-        winner(record.ga),
-        winner(record.grid),
-        record.fitness,
-        pd.DataFrame(record.history),
-        record.importance,
-        record.front,
-    )
+    predictions = measuring.scoring.answers(fold.test.target, answers.predicted, answers)
+    held_out = replace(measuring.held_out(fold.test, predictions), row_ids=ids)
+    return FoldWinner(**vars(answers), selected=fold.train.names_of(answers.support), held_out=held_out)
 
 
 def settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) -> Settings:
     """A rare class that the settings name may have no training row in this fold."""
-    changes: dict[str, Any] = {"random_state": fold.seed, "verbose": 0}
     if cross_validates or fold.train.target.needs_held_out(settings):
         check_inner_cv(fold.train, settings.cv)
-    if settings.pos_label not in fold.train.target.classes.tolist():
-        changes["pos_label"] = None
-    return replace(settings, **changes)
+    positive = settings.pos_label if settings.pos_label in fold.train.target.classes.tolist() else None
+    return replace(settings, random_state=fold.seed, verbose=0, pos_label=positive)
 
 
 def _answers(model: FittedModel, predictions: Any) -> Answers:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy.stats import t as student
 from scipy.stats import wilcoxon
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Provenance
 from gasvm_gpu.notebook import notebook_view
@@ -29,17 +30,28 @@ OPTIMISTIC = (
 
 
 @dataclass(frozen=True, eq=False)
-class FoldWinner:
-    """The winner of the GA or of the grid in one outer fold, and how it did there."""
+class Answers:
+    """A winner, and what it says of the test rows."""
 
     C: float
     gamma: float
-    selected: tuple[str, ...]
     search_score: float | None  # what it was chosen by
-    held_out: HeldOut
+    support: NDArray[np.bool_]  # (input columns,)
+    predicted: NDArray[Any]  # this, the next two and `bounds` are as in the target's own answers
+    decision: Floats | None
+    probabilities: Floats | None
     threshold: float | None = None
     kernel: str = "rbf"
     epsilon: float | None = None
+    bounds: Floats | None = None  # (rows, 2): the prediction intervals
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FoldWinner(Answers):
+    """The winner of the GA or of the grid in one outer fold, and how it did there."""
+
+    selected: tuple[str, ...]
+    held_out: HeldOut
     metrics = property(attrgetter("held_out.metrics"))
 
     def to_dict(self) -> dict[str, Any]:
@@ -294,7 +306,7 @@ def stability(chosen: NDArray[np.bool_]) -> float | None:
     return float(1 - chosen.var(axis=0, ddof=1).mean() / by_chance) if by_chance else 1.0
 
 
-def _gaps(folds: Iterable[FoldResult]) -> NDArray[np.float64]:
+def _gaps(folds: Iterable[FoldResult]) -> Floats:
     """Rounded, so that gaps which are equal but for floating point share a rank."""
     pairs = [(fold.ga.metrics.score, fold.grid.metrics.score) for fold in folds]
     scores = np.array([pair for pair in pairs if None not in pair]).reshape(-1, 2)

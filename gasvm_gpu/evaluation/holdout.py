@@ -29,16 +29,15 @@ def search_with_holdout(
     settings: Settings,
     rows: Rows,
     *,
+    controls: Controls,
     holdout: float = 0.2,
     test: Rows | None = None,
-    controls: Controls | None = None,
     source: str | None = None,
 ) -> SearchResult:
     """Search without the share `holdout` of the rows, measure the winner on them, and refit it on all of them.
 
     `test` takes the place of the share, and is never trained on.
     """
-    controls = controls or Controls()
     controls = replace(controls, notices=controls.notices.part())
     return drive(_steps(settings, rows, holdout, test, controls.notices, source), settings, controls)
 
@@ -80,7 +79,7 @@ def _steps(
     if held_out and held_out.metrics.warning:
         notices.add(held_out.metrics.warning)
     origin = provenance(settings, rows, source, seed, found.engine, started)
-    rest = tuple(notices), origin, measured.threshold, model is not measured, over_covariates
+    rest = tuple(notices), origin, model is not measured, over_covariates
     return SearchResult(model, split, len(searched), held_out, importance, front, *rest)
 
 

@@ -45,11 +45,9 @@ class HeldOutScoring:
         return self.scoring.answered(rows.target, model, model.machine.decision_function(matrix), matrix)
 
     def held_out(self, rows: Rows, predictions: Any) -> HeldOut:
-        return HeldOut(rows.positions, rows.ids, predictions, self.metrics(rows, predictions))
-
-    def metrics(self, rows: Rows, predictions: Any) -> Any:
         """A row that is held out in several repeats, or the rows of one group, count once towards the interval."""
-        return self.scoring.measure(predictions, rows.positions if rows.units is None else rows.units, rows.unit)
+        metrics = self.scoring.measure(predictions, rows.positions if rows.units is None else rows.units, rows.unit)
+        return HeldOut(rows.positions, rows.ids, predictions, metrics)
 
     def summary(self, winners: Sequence[FoldWinner | BaselineFit], tested: Rows) -> MethodSummary:
         """`tested` is the table that the folds' test rows come from."""
@@ -58,7 +56,7 @@ class HeldOutScoring:
         return MethodSummary(
             **{name: spread(getattr(winner.metrics, name) for winner in winners) for name in rates},
             n_features=spread(len(winner.selected) for winner in winners),
-            pooled=self.metrics(rows, parts[0].pooled(parts)).with_folds([winner.metrics for winner in winners]),
+            pooled=self.held_out(rows, parts[0].pooled(parts)).metrics.with_folds([each.metrics for each in winners]),
         )
 
     def importance(self, model: FittedModel, rows: Rows, seed: int, clock: Clock) -> tuple[Importance, ...]:

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from gasvm_gpu.core.identity import described
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.copies import copied_rows
 from gasvm_gpu.features.rows import Rows
@@ -34,11 +33,6 @@ def seeded(estimator: Any, seed: int) -> Any:
         key for key, value in copy.get_params().items() if key.split("__")[-1] == "random_state" and value is None
     ]
     return copy.set_params(**dict.fromkeys(unseeded, seed))
-
-
-def described_steps(steps: Steps) -> list[Any]:
-    """With every parameter, of which a long repr leaves some out."""
-    return [[type(step).__name__, described(step.get_params())] for _, step in steps]
 
 
 def transformed(steps: Steps, train: Rows, test: Rows, seed: int) -> tuple[Rows, Rows]:

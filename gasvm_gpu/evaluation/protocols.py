@@ -28,14 +28,15 @@ from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_no
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.baselines import Rivals, named_baselines
 from gasvm_gpu.evaluation.covariates import covariates_alone
-from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_result, run_fold, settings_for
+from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_winner, run_fold, settings_for
 from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult, compare, feature_use, stability
 from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
 from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
-from gasvm_gpu.evaluation.pipelines import described_steps, split_pipeline, transformed
+from gasvm_gpu.evaluation.pipelines import split_pipeline, transformed
 from gasvm_gpu.evaluation.results import provenance
 from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
+from gasvm_gpu.features.suspects import other_half_of_survival
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.wording import counted
@@ -101,7 +102,9 @@ def evaluate(
     settings, rivals = settings_of(model), named_baselines(baselines)
     rows = labelled_rows(X, y, replace(settings, cv=cv), groups, weights=sample_weight)
     design = Design(rows, cv, repeats, protocol, random_state, baselines=rivals, steps=steps)
-    return run_evaluation(settings, design, checkpoint, Notices())
+    notices = Notices()
+    notices.extend(other_half_of_survival(X, y))
+    return run_evaluation(settings, design, checkpoint, notices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +159,8 @@ def evaluation_steps(
 
     # Each search has its own seed. With one first population for all, the subsets would look more stable.
     folds = [(repeat, number, sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
-    in_folds = replace(_with_fixed_weights(settings, rows), scheduler=None)
+    class_weight = fixed_weights(settings.class_weight, rows.target.classes, rows.target.labels)
+    in_folds = replace(settings, class_weight=class_weight, scheduler=None)
     each = partial(_outer_fold, in_folds, replace(design, cv=None), replace(measuring, notices=heard))
     searches = {
         f"fold {index + 1}/{len(folds)}": partial(each, (seed + index) % _SEEDS, fold)
@@ -169,7 +173,8 @@ def evaluation_steps(
         raise
     results, records = [fold.result for fold in done], [fold.record for fold in done]
     notices.extend(notice for record in records for notice in record.notices)
-    ga = measuring.summary([fold.ga for fold in results], tested)
+    methods = {name: measuring.summary([fold.methods[name] for fold in results], tested) for name in results[0].methods}
+    ga, grid = methods.pop("ga"), methods.pop("grid")
     notices.extend([title + ga.pooled.warning] if ga.pooled.warning else [])
 
     engine = ", ".join(dict.fromkeys(record.engine for record in records))
@@ -179,14 +184,14 @@ def evaluation_steps(
         split,
         tuple(results),
         ga,
-        measuring.summary([fold.grid for fold in results], tested),
+        grid,
         *compare(results),
         feature_use(results, list(dict.fromkeys(name for fold in done for name in fold.names))),
         _stability(results),
         front_levels([record.front for record in records]),
         tuple(notices),
         provenance(settings, rows, design.source, seed, engine, started),
-        {name: measuring.summary([fold.baselines[name] for fold in results], tested) for name in results[0].baselines},
+        methods,
         described(design.baselines),
         tuple(described(step) for _, step in design.steps),
     )
@@ -226,14 +231,10 @@ def _outer_fold(
     if settings.covariates is not None:
         own = settings_for(settings, fold, cross_validates=True)
         baselines["covariates"] = yield from covariates_alone(own, training_rows(train, own), test, measuring)
-    result = replace(
-        fold_result(fold, record, measuring, given.test.ids), n_train=len(given.train), baselines=baselines
-    )
+    ga, grid = (fold_winner(answers, fold, measuring, given.test.ids) for answers in (record.ga, record.grid))
+    searched = record.fitness, pd.DataFrame(record.history), record.importance, record.front
+    result = FoldResult(fold.repeat, fold.number, seed, len(given.train), ga, grid, *searched, baselines)
     return _Done(result, record, train.feature_names, bool(saved))
-
-
-def _with_fixed_weights(settings: Settings, rows: Rows) -> Settings:
-    return replace(settings, class_weight=fixed_weights(settings.class_weight, rows.target.classes, rows.target.labels))
 
 
 def _fold_seed(random_state: Any, saved: State | None) -> int:
@@ -250,12 +251,9 @@ def _splits(design: Design, seed: int, notices: Notices) -> tuple[list[list[Spli
         split = np.arange(len(rows)), np.arange(len(design.test))
         return [[split]], f"the {counted(len(design.test), 'given test row')}"
     rounds, words = outer_splits(rows, design.cv, design.repeats, seed, notices)
-    if not rows.target.has_classes:
-        return rounds, words
-    labels = rows.target.labels
-    for splits in rounds:
+    for splits in rounds if rows.target.has_classes else ():
         for number, (train, _) in enumerate(splits, 1):
-            if np.count_nonzero(np.bincount(labels[train]) >= 2) < 2:
+            if np.count_nonzero(np.bincount(rows.target.labels[train]) >= 2) < 2:
                 raise InputError(
                     f"outer fold {number} trains on {counted(len(train), 'row')}, among which no two classes have "
                     "two rows each; add rows, or choose other folds"
@@ -277,7 +275,8 @@ def _identity(
         "min_sensitivity": settings.min_sensitivity,
         "min_specificity": settings.min_specificity,
         "threshold": settings.threshold,
-        "the pipeline": described_steps(design.steps),
+        # With every parameter, of which a long repr leaves some out.
+        "the pipeline": [[type(step).__name__, described(step.get_params())] for _, step in design.steps],
         "protocol": design.protocol,
         "the number of outer folds": len(rounds[0]),
         "the number of repeats": len(rounds),

@@ -138,7 +138,6 @@ class SearchResult:
     front: tuple[FrontPoint, ...]
     notices: tuple[str, ...]  # already given as warnings
     provenance: Provenance
-    measured_threshold: float | None = None  # of the model behind `holdout`; the refit sets its own
     refitted: bool = False  # `model` is not the one behind `holdout`
     covariate_gain: Gain | None = None
     permutation_test: PermutationTest | None = None  # on all rows
