@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, takewhile, zip_longest
 
 import numpy as np
@@ -70,7 +71,7 @@ def stacked_names(rows: list[list[str]], named: int, data: int) -> list[str]:
         if any(low and is_used and name in ("", before) for before, name, low, is_used in spanned):
             upper, names = names, [low or name for name, low in zip(names, lower, strict=True)]
     names = [name or (up if is_used else "") for name, up, is_used in zip(names, upper, used, strict=False)]
-    groups = accumulate(upper, lambda before, cell: cell or before)
+    groups: Iterator[str] = accumulate(upper, lambda before, cell: cell or before)
     repeated = {name for name, count in Counter(names).items() if name and count > 1}
     pairs = zip(groups, names, strict=True)
     return [f"{group} {name}".strip() if name in repeated and name != group else name for group, name in pairs]
