@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.problem import Folds
-
-Floats = NDArray[np.float64]
 
 MARGIN = 2.0**-7  # in a search, closer predictions tie: solvers stop at 0.001, and that noise can lean to the truth
 _MOST_CELLS = 2**17  # of a block of pairs, which then stays in the cache

@@ -101,10 +101,10 @@ class ErrorMetric:
     def of(self, scores: Scores, problem: Problem, folds: Folds) -> Floats:
         assert scores.errors is not None
         squared, absolute = (np.fmin(_added(scores.errors[..., kind]), WORST_ERROR) for kind in (0, 1))
-        total = np.full_like(squared, folds.score_weights.sum())
+        total = folds.score_weights.sum()
         match self.measure:
             case ErrorMeasure.R2:
-                spread = np.full_like(squared, target_spread(problem.truth, folds))
+                spread = target_spread(problem.truth, folds)
                 return _ratio(spread - squared, spread)
             case ErrorMeasure.NEG_MEAN_SQUARED_ERROR:
                 return -_ratio(squared, total)
@@ -152,5 +152,5 @@ def _added(per_class: np.ndarray) -> Floats:
     return np.add.accumulate(per_class, axis=1, dtype=np.float64)[:, -1]
 
 
-def _ratio(above: Floats, below: Floats) -> Floats:
+def _ratio(above: Floats, below: Floats | float) -> Floats:
     return np.divide(above, below, out=np.zeros(above.shape), where=below > 0)

@@ -41,16 +41,12 @@ def class_weights(class_weight: ClassWeight, classes: NDArray[Any], labels: NDAr
     if class_weight == "balanced":
         counts = np.bincount(labels, minlength=len(classes))
         return len(labels) / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    setting, known = Setting("class_weight"), classes.tolist()
     if not isinstance(class_weight, Mapping):
-        raise InputError(
-            Setting("class_weight"), f" is {class_weight!r}; give None, 'balanced' or a mapping from class to weight"
-        )
-    known = classes.tolist()
+        raise InputError(setting, f" is {class_weight!r}; give None, 'balanced' or a mapping from class to weight")
     for label, weight in class_weight.items():
         if not (isinstance(weight, Real) and 1e-12 <= float(weight) <= 1e12):
-            raise InputError(
-                Setting("class_weight"), f" gives class {label!r} the weight {weight!r}; give one from 1e-12 to 1e12"
-            )
+            raise InputError(setting, f" gives class {label!r} the weight {weight!r}; give one from 1e-12 to 1e12")
         # As in SVC, a spare entry is no misspelling if every class has its own: a rare class may be absent here.
         if label not in known and not all(other in class_weight for other in known):
             class_position(classes, label, "class_weight")

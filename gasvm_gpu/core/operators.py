@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.chromosome import Bits, Layout, Population
+from gasvm_gpu.core.chromosome import Layout, Population
 from gasvm_gpu.core.philox import Key, Stream, below, threshold
 
 TOURNAMENT_SIZE = 3
@@ -48,10 +48,10 @@ def initialise(layout: Layout, breeding: Breeding, key: Key, density: NDArray[np
     for rows in _slices(np.flatnonzero(guided), 8 * layout.n_words):
         own_limits = limits[rows // size % len(limits), rows % size % limits.shape[1]]
         drawn = layout.pack(key.draws(Stream.INITIALISE, rows, layout.n_bits) < own_limits)
-        population[rows] = _repair(drawn, rows, layout, key)
+        population[rows] = repair(drawn, rows, layout, key)
     for rows in _slices(np.flatnonzero(~guided), layout.n_words):
         drawn = layout.pack(key.draws(Stream.INITIALISE, rows, start) < threshold(0.5))
-        population[rows] = _repair(_scatter(drawn, rows, layout, key), rows, layout, key)
+        population[rows] = repair(_scatter(drawn, rows, layout, key), rows, layout, key)
     return population
 
 
@@ -85,7 +85,7 @@ def breed(
     for rows in _slices(np.arange(len(children)), layout.n_words):
         own, other = (population[parents[rows // size, rows % size ^ flip]] for flip in (0, 1))
         crossed = cross(own, other, rows, layout, breeding, key)
-        children[rows] = _repair(mutate(crossed, rows, layout, breeding, key), rows, layout, key)
+        children[rows] = repair(mutate(crossed, rows, layout, breeding, key), rows, layout, key)
     elites = ranking(fitness)[:, : breeding.n_elites] + _first_rows(fitness)
     children.reshape(n_islands, size, -1)[:, : breeding.n_elites] = population[elites]
     return children
@@ -157,21 +157,17 @@ def mutate(chromosomes: Population, rows: Rows, layout: Layout, breeding: Breedi
     return _switch(np.bitwise_xor, mutated, which[dropped], start + genes[dropped])
 
 
-def repair(bits: Bits, layout: Layout, key: Key) -> Bits:
-    """Switch the required genes on, give an empty mask one gene, and trim a mask that is too large."""
-    return layout.unpack(_repair(layout.pack(bits), np.arange(len(bits)), layout, key))
+def repair(chromosomes: Population, rows: Rows, layout: Layout, key: Key) -> Population:
+    """Switch the required genes on, give an empty mask one gene, and trim a mask that is too large.
 
-
-def _repair(chromosomes: Population, rows: Rows, layout: Layout, key: Key) -> Population:
-    """A mask's optional genes line up by their draws, the lower gene first on a tie. Those before the first that does
-    not fit stay."""
+    Its optional genes line up by their draws, the lower first on a tie. Those before the first that does not fit stay.
+    """
     genes, start, repaired = layout.genes, layout.mask_start, chromosomes | layout.required
     which, on = layout.genes_on(repaired)
     sizes = np.bincount(which, genes.sizes[on], len(rows))
     if len(empty := np.flatnonzero(sizes == 0)):
-        _switch(
-            np.bitwise_or, repaired, empty, start + below(key.draws(Stream.REPAIR, rows[empty], 1)[:, 0], len(genes))
-        )
+        drawn = below(key.draws(Stream.REPAIR, rows[empty], 1)[:, 0], len(genes))
+        _switch(np.bitwise_or, repaired, empty, start + drawn)
     optional = (sizes > genes.max_size)[which] & ~genes.required[on]
     which, on = which[optional], on[optional]
     on = on[np.argsort(which.astype(np.uint64) << 32 | key.draws_at(Stream.REPAIR, rows[which], on), kind="stable")]

@@ -96,15 +96,16 @@ class Folds:
 
     def some_splits(self, splits: Sequence[int]) -> "Folds":
         """`splits` are rising."""
-        return self._keeping(np.isin(self.slot_split, splits), self.weights)
+        return self.some_slots(np.isin(self.slot_split, splits), self.weights)
 
     def within(self, rows: NDArray[np.bool_]) -> "Folds | None":
         """The same splits among only these rows, less those that are left with an empty side. None if all are."""
         weights = self.weights * rows
         kept = rows[self.slot_row] & (weights.max(axis=1) > 0)[self.slot_split]
-        return self._keeping(kept, weights) if kept.any() else None
+        return self.some_slots(kept, weights) if kept.any() else None
 
-    def _keeping(self, slots: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Folds":
+    def some_slots(self, slots: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Folds":
+        """With these `weights`, and without the splits that have none of the slots."""
         counts = np.bincount(self.slot_split[slots], minlength=self.n_splits)
         first_slot = np.cumsum([0, *counts[counts > 0]], dtype=np.int32)
         slot_weight = None if self.slot_weight is None else self.slot_weight[slots]
@@ -207,7 +208,7 @@ def summed_errors(predicted: NDArray[np.float64], targets: NDArray[np.float64], 
 
 def weighted_confusion(predictions: NDArray[np.int32], problem: Problem, folds: Folds) -> NDArray[np.float64]:
     """From (candidates, slots) to (candidates, true class, predicted class): weights, added slot after slot."""
-    count, n_classes, weights = len(predictions), problem.n_classes, folds.score_weights
+    n_classes, weights = problem.n_classes, folds.score_weights
     cells = problem.labels[folds.slot_row] * n_classes + predictions
     sums = np.array([np.bincount(own, weights, n_classes**2) for own in cells], np.float64)
-    return sums.reshape(count, n_classes, n_classes)
+    return sums.reshape(-1, n_classes, n_classes)

@@ -57,10 +57,8 @@ class Order:
         return Order(stage, ranks, possible_sizes(genes, sizes or [1]), stage.usual)
 
     def jobs(self, islands: Islands) -> list[Job]:
-        jobs = []
-        for island, task in enumerate(
-            self.stage.validating(len(self.sizes) * len(self.choices), islands.splits, self.tol)
-        ):
+        jobs, n_candidates = [], len(self.sizes) * len(self.choices)
+        for island, task in enumerate(self.stage.validating(n_candidates, islands.splits, self.tol)):
             masks = leading(self.stage.genes, self.ranks[island], self.sizes)
             view = self.stage if self.weights is None else self.stage.weighted(self.weights[island], masks.any(axis=0))
             jobs.append(Job(view.problem, view.candidates(masks, self.choices), task))

@@ -32,12 +32,12 @@ class Evolution:
             raise InputError(cause, Setting("max_generations", limit), "; raise the limit, or choose another path")
 
     def run(self, populations: Populations, gains_no_more: Callable[[], Steps[bool]] | None = None) -> Steps[Stop]:
-        history = self.history
+        history, patience = self.history, self._settings.patience
         if saved := self._saved:
             populations.restore(saved["populations"])
             yield Keep(KEY, lambda: saved, self._shown(history[-1]), is_new=False)
         while len(history) < self._settings.generation_limit:
-            if self._out_of_patience():
+            if patience and history and len(history) - self._fittest().generation >= patience:
                 return Stop.PATIENCE
             if gains_no_more and len(history) in _checks(populations):
                 self.votes = yield from self.votes_now(populations)
@@ -66,10 +66,6 @@ class Evolution:
 
     def _fittest(self) -> Generation:
         return max(self.history, key=lambda row: row.best_fitness)
-
-    def _out_of_patience(self) -> bool:
-        patience = self._settings.patience
-        return bool(patience and self.history and len(self.history) - self._fittest().generation >= patience)
 
     def _shown(self, row: Generation) -> Generation:
         return replace(row, best_score=row.best_score * self._prepared.scoring.unit)

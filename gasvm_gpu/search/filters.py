@@ -69,10 +69,9 @@ def rank_genes(
         own = map(xp.asarray, (contrasts[..., used], classes[:, used], fixed))
         table = Table(xp, clock, levels[xp.asarray(used[pooled])], *own)
         places = xp.stack([_inverse(xp, order(table)) for order in filters])
+        places = places if xp is np else places.get()
         best = np.full((len(filters), len(some), len(stage.genes)), len(fixed), np.int32)  # of a gene's columns
-        for of_genes, of_columns in zip(
-            best.reshape(-1, best.shape[2]), np.vstack(places if xp is np else places.get()), strict=True
-        ):
+        for of_genes, of_columns in zip(best.reshape(-1, best.shape[2]), np.vstack(places), strict=True):
             np.minimum.at(of_genes, problem.column_gene, (of_columns + 1) * ~fixed)
         ranks.append(_inverse(np, _rising(np, best * stage.genes.prices)))
     return np.concatenate(ranks, axis=1)
@@ -101,12 +100,8 @@ def alone(table: Table) -> Array:
     order, each = _rising(xp, turns.min(axis=1)), xp.arange(n_islands)
 
     pool = each[:, None], order[:, :_POOL]
-    merits, sums, spreads, values = (
-        merits.transpose(0, 2, 1)[pool],
-        sums[pool],
-        spreads[pool],
-        table.levels.T[pool[1]] * has,
-    )
+    merits, sums, spreads = merits.transpose(0, 2, 1)[pool], sums[pool], spreads[pool]
+    values = table.levels.T[pool[1]] * has
     products, novelty = values @ values.transpose(0, 2, 1), xp.ones(sums.shape)
     places = xp.arange(sums.size).reshape(sums.shape) + _PICKED
     for turn in range(min(_PICKED, sums.shape[1])):

@@ -62,9 +62,8 @@ def chosen_score(training: Training, settings: Settings, encoded: Floats) -> Ste
     """What a permutation test compares: the validated score, or without islands the winner's own."""
     prepared = prepare(training, (yield from resumed(settings, KEY)), Notices.silent(), encoded=encoded)
     front = yield from (yield from _begin(prepared, Notices.silent())).choose_subset()
-    return float(
-        (front.scores if front.validated is None else front.validated[:, 0])[front.winner] * prepared.scoring.unit
-    )
+    scores = front.scores if front.validated is None else front.validated[:, 0]
+    return float(scores[front.winner] * prepared.scoring.unit)
 
 
 def _begin(prepared: Prepared, notices: Notices) -> Steps["_Search"]:
@@ -79,6 +78,7 @@ class _Search:
     """
 
     generations_share = _GENERATIONS_SHARE
+    checks = True  # the islands vote now and then, and the votes are validated
 
     def __init__(self, prepared: Prepared, notices: Notices, saved: State | None) -> None:
         self.prepared, self.settings, self.notices = prepared, prepared.settings, notices
@@ -99,7 +99,7 @@ class _Search:
             yield Deadline(share, _LEAST_SECONDS)
             self.populations = yield from self.start()
             yield Deadline(share * self.generations_share)
-            self.stop = yield from self.evolve(self.populations)
+            self.stop = yield from self.evolution.run(self.populations, self.gains_no_more if self.checks else None)
         with self.until_stopped():
             yield Deadline(share)
             yield from self.conclude()
@@ -138,12 +138,9 @@ class _Search:
         self.curves = yield from validate(self.islands, orders)
         return filters
 
-    def evolve(self, populations: Populations) -> Steps[Stop]:
-        def gains_no_more() -> Steps[bool]:
-            yield from self.validate_votes(self.evolution.votes)
-            return self.settings.max_generations == "auto" and self.rule.has_stalled(self.curves)
-
-        return (yield from self.evolution.run(populations, gains_no_more))
+    def gains_no_more(self) -> Steps[bool]:
+        yield from self.validate_votes(self.evolution.votes)
+        return self.settings.max_generations == "auto" and self.rule.has_stalled(self.curves)
 
     def validate_votes(self, votes: list[Ranks]) -> Steps[None]:
         for ranks in votes[self.n_votes :]:
@@ -193,11 +190,8 @@ class _Search:
             self.stop = stopped.reason
 
     def findings(self, front: Front) -> Findings:
-        found, history, populations = (
-            front.findings(self.prepared, self.islands),
-            self.evolution.table(),
-            self.populations,
-        )
+        found = front.findings(self.prepared, self.islands)
+        history, populations = self.evolution.table(), self.populations
         if n_unconverged := history["n_unconverged"].sum():
             cause = f"{n_unconverged} chromosomes had a fit that reached the step limit; a lower "
             self.notices.add(cause, Setting("C_range"), " avoids that")
@@ -212,6 +206,7 @@ class _PlainSearch(_Search):
     """The paper's algorithm: one population on all the rows, whose fittest chromosome wins."""
 
     generations_share = 1.0
+    checks = False
     votes: Ranks | None = None
 
     def start(self) -> Steps[Populations]:
@@ -223,9 +218,6 @@ class _PlainSearch(_Search):
         rows = schedule.first.weights.max(axis=0, keepdims=True) > 0
         filters = yield from self.prepared.ranks(self.stage, (alone, together)[: 1 + guided], rows)
         return Populations(self.stage, lambda generation: [schedule.folds(generation)], filters, guided)
-
-    def evolve(self, populations: Populations) -> Steps[Stop]:
-        return (yield from self.evolution.run(populations))
 
     def conclude(self) -> Steps[None]:
         if self.populations and self.evolution.history:

@@ -18,6 +18,7 @@ from gasvm_gpu.wording import listed
 
 NO_GENE = -1
 _KEPT = ("keep_features", "covariates")
+_COSTS, _GROUPS = Setting("feature_costs"), Setting("feature_groups")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +48,8 @@ def map_genes(
         raise InputError("no column can be used: each is constant, empty, or holds ids, dates or free text")
     room = settings.max_features or table.n_columns
     if kept.sum() > room:
-        names = _names(table, kept)
-        raise InputError(
-            Setting(_KEPT[int(covariates.any())]),
-            f" holds {kept.sum()} columns ({names}), more than ",
-            Setting("max_features", room),
-        )
+        cause = f" holds {kept.sum()} columns ({_names(table, kept)}), more than "
+        raise InputError(Setting(_KEPT[int(covariates.any())]), cause, Setting("max_features", room))
     useful &= kept | (np.bincount(unit)[unit] <= room - kept.sum())
     if not useful.any():
         raise InputError(
@@ -76,15 +73,11 @@ def _units(table: Table, groups: Any, bands: Sequence[Sequence[int]]) -> NDArray
     unit, seen = np.arange(table.n_columns), set[int]()
     for group in groups.values() if isinstance(groups, Mapping) else () if groups is None else groups:
         if np.isscalar(group):
-            raise InputError(
-                Setting("feature_groups"), f" holds {group!r}; give a list of lists of columns, as in [['a', 'b']]"
-            )
+            raise InputError(_GROUPS, f" holds {group!r}; give a list of lists of columns, as in [['a', 'b']]")
         members = sorted(set(column_positions(table, group, "feature_groups")))
         if shared := seen.intersection(members):
             names = listed([table.name(position) for position in sorted(shared)])
-            raise InputError(
-                Setting("feature_groups"), f" overlap in {names}; merge those groups, or put each column in one"
-            )
+            raise InputError(_GROUPS, f" overlap in {names}; merge those groups, or put each column in one")
         seen.update(members)
         unit[members] = members[:1]
     for members in (sorted(set(band) - seen) for band in bands):
@@ -103,18 +96,14 @@ def _costs(table: Table, given: Any, needed: NDArray[np.bool_]) -> NDArray[np.fl
         by_position = {table.position(column, "feature_costs"): cost for column, cost in given.items()}
         absent = needed & ~np.isin(np.arange(table.n_columns), list(by_position))
         if absent.any():
-            raise InputError(
-                Setting("feature_costs"), f" has no cost for {_names(table, absent)}; give every column one"
-            )
+            raise InputError(_COSTS, f" has no cost for {_names(table, absent)}; give every column one")
         given = [by_position.get(position, 1.0) for position in range(table.n_columns)]
     if (shape := np.asarray(given, dtype=object).shape) != (table.n_columns,):
-        raise InputError(Setting("feature_costs"), f" has the shape {shape}, but X has {table.n_columns} columns")
+        raise InputError(_COSTS, f" has the shape {shape}, but X has {table.n_columns} columns")
     costs = pd.to_numeric(pd.Series(list(given)), errors="coerce").to_numpy(np.float64)
     for position in np.flatnonzero(~((costs >= 1e-100) & (costs <= 1e100))).tolist():
         name, cost = table.name(position), list(given)[position]
-        raise InputError(
-            Setting("feature_costs"), f" gives {name!r} the cost {cost}; costs must be positive, finite numbers"
-        )
+        raise InputError(_COSTS, f" gives {name!r} the cost {cost}; costs must be positive, finite numbers")
     return costs
 
 

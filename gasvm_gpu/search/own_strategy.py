@@ -59,7 +59,7 @@ class _Island:
         layout = self._layout
         masks, *parameters = _checked(self._strategy.ask(), layout)
         fields = map(_encoded, layout.fields, parameters, [layout.parameter_bits] * len(parameters))
-        return layout.pack(repair(np.hstack([*fields, masks]), layout, Key(self._seed, number)))
+        return repair(layout.pack(np.hstack([*fields, masks])), np.arange(len(masks)), layout, Key(self._seed, number))
 
     def tell(self, asked: Population, fitness: Floats) -> None:
         self._strategy.tell(fitness.copy())

@@ -60,16 +60,17 @@ def make_plan(settings: Settings, genes: Genes, metric: Metric, target: Target, 
         fine = settings.strategy != "genetic" and genes.sizes.sum() <= NARROW and not target.has_classes
         weight = FINE_FEATURE_WEIGHT if fine else FEATURE_WEIGHT
     layout = _layout(settings, genes, target, collinearity)
-    objective = _objective(settings, genes, metric, float(weight))
+    n_features = len(genes) if settings.bands else int(genes.sizes.sum())  # a band is priced as one, however fine
+    cost_scale = float(genes.prices.sum() / n_features * min(n_features, NARROW))
+    reciprocal = settings.feature_penalty == "reciprocal"
+    objective = Objective(metric, float(settings.accuracy_weight), float(weight), reciprocal, cost_scale)
     return Plan(layout, _breeding(settings, layout), objective, settings.random_state)
 
 
 def _layout(settings: Settings, genes: Genes, target: Target, collinearity: float) -> Layout:
     exponential, relative = settings.parameter_scale == "log", isinstance(settings.gamma_range, str)
-    C_range = (
-        (C_RANGE[0], min(C_RANGE[1] * collinearity**2, _LARGEST_C)) if is_auto(settings.C_range) else settings.C_range
-    )
-    C = _field("C_range", C_range, exponential)
+    usual_C = C_RANGE[0], min(C_RANGE[1] * collinearity**2, _LARGEST_C)
+    C = _field("C_range", usual_C if is_auto(settings.C_range) else settings.C_range, exponential)
     gamma = _field("gamma_range", RELATIVE_GAMMA_RANGE if relative else settings.gamma_range, exponential)
     others = []
     for each in target.parameters(settings):
@@ -111,15 +112,4 @@ def _breeding(settings: Settings, layout: Layout) -> Breeding:
         crossover_rate=float(settings.crossover_rate),
         parameter_mutation_rate=1 / max(layout.parameter_bits, 10) if rate == "auto" else float(rate),
         mask_mutation_rate=None if rate == "auto" else float(rate),
-    )
-
-
-def _objective(settings: Settings, genes: Genes, metric: Metric, weight: float) -> Objective:
-    n_features = len(genes) if settings.bands else int(genes.sizes.sum())  # a band is priced as one, however fine
-    return Objective(
-        metric,
-        accuracy_weight=float(settings.accuracy_weight),
-        feature_weight=weight,
-        reciprocal=settings.feature_penalty == "reciprocal",
-        cost_scale=float(genes.prices.sum() / n_features * min(n_features, NARROW)),
     )

@@ -85,29 +85,22 @@ class Sample:
 
     def folds(self, whole: Folds) -> Folds:
         """A split whose held-out rows all lie outside the sample is left out."""
-        position = np.full(whole.weights.shape[1], -1)
-        position[self.rows] = np.arange(len(self.rows))
-        held_out = [position[whole.slot_row[whole.slots(split)]] for split in range(whole.n_splits)]
-        kept = [split for split, rows in enumerate(held_out) if (rows >= 0).any()]
-        weights = whole.weights[:, self.rows][kept] * self.weights
-        folds = Folds.of(weights, [held_out[split][held_out[split] >= 0] for split in kept])
-        if whole.slot_weight is None and np.ptp(self.weights) < _ROUNDING:  # engines count faster without weights
-            return folds
-        own = whole.score_weights[position[whole.slot_row] >= 0]
-        return replace(folds, slot_weight=own * self.weights[folds.slot_row])
-
-    def can_score(self, whole: Folds) -> bool:
-        """Not if the splits hold out so few rows that the sample has only a handful of them."""
-        return bool(np.isin(whole.slot_row, self.rows).sum() >= len(self.rows) // 20)
+        kept = whole.some_slots(np.isin(whole.slot_row, self.rows), whole.weights[:, self.rows] * self.weights)
+        slot_row = np.searchsorted(self.rows, kept.slot_row).astype(np.int32)
+        is_even = whole.slot_weight is None and np.ptp(self.weights) < _ROUNDING  # engines count faster without weights
+        slot_weight = None if is_even else kept.score_weights * self.weights[slot_row]
+        return Folds(np.ascontiguousarray(kept.weights), slot_row, kept.first_slot, slot_weight)
 
 
 def samples_for(whole: Stage, sample_size: int | str | None, notices: Notices) -> list[Sample]:
     """That of the generations, then those of the finals. A table that needs none has none."""
     problem = whole.problem
     sizes = sample_sizes(sample_size, problem.n_rows, problem.n_classes)
-    samples = [Sample.draw(whole.target.strata, size, whole.plan.seed) for size in sizes] if len(sizes) > 1 else []
-    if not (samples and samples[0].can_score(whole.schedule.first)):
+    if len(sizes) == 1:
         return []
+    samples = [Sample.draw(whole.target.strata, size, whole.plan.seed) for size in sizes]
+    if np.isin(whole.schedule.first.slot_row, samples[0].rows).sum() < len(samples[0].rows) // 20:
+        return []  # the splits hold out so few rows that the sample has only a handful of them
     most = len(samples[-1].rows)
     finalists = f"up to {most:,}" if len(samples) > 2 else "all" if most == problem.n_rows else f"{most:,}"
     notices.add(
@@ -136,11 +129,11 @@ class Prepared:
         stage = sample.stage(self.whole) if sample else self.whole
         rows = self.encoded[stage.rows]  # a copy, since a scaling works in place
         matrix = Scaling.fit(scaling, self.encoded[:n_searched]).apply(rows).compress(self.used, axis=1)
-        problem, plan = replace(stage.problem, matrix=np.ascontiguousarray(matrix, np.float32)), stage.plan
-        variances = np.bincount(problem.column_gene, matrix[:n_searched].var(axis=0).clip(_LEAST_VARIANCE))
-        layout = replace(plan.layout, genes=replace(stage.genes, variances=variances.astype(np.float64)))
-        objective = replace(plan.objective, metric=self.scoring.metric(problem.truth))
-        return replace(stage, problem=problem, plan=replace(plan, layout=layout, objective=objective), scaling=scaling)
+        column_gene = stage.problem.column_gene
+        variances = np.bincount(column_gene, matrix[:n_searched].var(axis=0).clip(_LEAST_VARIANCE))
+        stage = stage.with_matrix(matrix, column_gene, variances.astype(np.float64))
+        objective = replace(stage.plan.objective, metric=self.scoring.metric(stage.problem.truth))
+        return replace(stage, plan=replace(stage.plan, objective=objective), scaling=scaling)
 
     def ranks(self, stage: Stage, filters: Sequence[Any], islands: NDArray[np.bool_]) -> Steps[NDArray[np.int32]]:
         """Each filter's order on each island's rows, conditional on the covariates."""
@@ -185,12 +178,11 @@ class Prepared:
         names = np.array([*(feature.name for feature in features), *map(str, training.target.classes)])
         scales = np.array([(feature.low, feature.high) for feature in features])
         censored = [] if whole.problem.censored is None else [whole.problem.censored]
+        data = self.encoded.astype(np.float32), whole.problem.truth, names.view(np.uint32), scales, *censored
         return steering(self.settings, whole.plan.seed) | {
             "the number of rows": len(training),
             "the number of columns": training.table.n_columns,
-            "data": digest(
-                self.encoded.astype(np.float32), whole.problem.truth, names.view(np.uint32), scales, *censored
-            ),
+            "data": digest(*data),
             "folds": digest(folds.weights, folds.slot_row, folds.first_slot),
             "costs": digest(whole.genes.costs),
             "scorer": f"{self.scoring.trial(training.target.labels).score:.9g}",

@@ -37,13 +37,10 @@ def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[
     if prepared.settings.scaling != "auto" or first.is_spectrum:
         return first  # the others bend each column in its own way, which drowns a spectrum's small differences
 
-    orders = []
+    orders, size = [], possible_sizes(first.genes, [NARROW])
     for scaling in SCALINGS:
         stage = first if scaling == first.scaling else (yield Compute(partial(_scaled, prepared, scaling)))
-        size, ranks = (
-            possible_sizes(stage.genes, [NARROW]),
-            np.tile(np.arange(len(stage.genes), dtype=np.int32), (len(islands), 1)),
-        )
+        ranks = np.tile(np.arange(len(stage.genes), dtype=np.int32), (len(islands), 1))
         if size[0] < stage.genes.sizes.sum():
             (ranks,) = yield from prepared.ranks(stage, [alone], islands.rows)
         orders.append(Order(stage, ranks, size, stage.usual, tol=RANKING_TOL))

@@ -71,16 +71,15 @@ class Stage:
         """With only the `needed` genes' columns, if those are given."""
         if weights is None:
             return self
-        problem, layout = self.problem, self.plan.layout
-        columns = slice(None) if needed is None else needed[problem.column_gene]
-        column_gene = problem.column_gene[columns]
-        matrix = np.ascontiguousarray(problem.matrix[:, columns] * np.sqrt(weights[column_gene]), np.float32)
-        plan = replace(
-            self.plan, layout=replace(layout, genes=replace(self.genes, variances=self.genes.variances * weights))
-        )
-        return replace(
-            self, problem=replace(problem, matrix=matrix, column_gene=column_gene), plan=plan, weights=weights
-        )
+        columns = slice(None) if needed is None else needed[self.problem.column_gene]
+        column_gene = self.problem.column_gene[columns]
+        matrix = self.problem.matrix[:, columns] * np.sqrt(weights[column_gene])
+        return replace(self.with_matrix(matrix, column_gene, self.genes.variances * weights), weights=weights)
+
+    def with_matrix(self, matrix: Floats, column_gene: NDArray[np.int32], variances: Floats) -> "Stage":
+        problem = replace(self.problem, matrix=np.ascontiguousarray(matrix, np.float32), column_gene=column_gene)
+        layout = replace(self.plan.layout, genes=replace(self.genes, variances=variances))
+        return replace(self, problem=problem, plan=replace(self.plan, layout=layout))
 
     def with_kernel(self, kernel: Kernel) -> "Stage":
         return self if kernel == self.problem.kernel else replace(self, problem=replace(self.problem, kernel=kernel))
@@ -90,9 +89,8 @@ class Stage:
         variance = np.repeat(self._variance(masks), len(choices))
         C, gamma, epsilon = np.tile(np.array(choices), (len(masks), 1)).T
         C = C if "gamma" in self.problem.kernel.uses else C / variance
-        return self.within_ranges(
-            Candidates(C, gamma / variance, masks.repeat(len(choices), axis=0), epsilon), variance
-        )
+        masks = masks.repeat(len(choices), axis=0)
+        return self.within_ranges(Candidates(C, gamma / variance, masks, epsilon), variance)
 
     def with_masks(self, one: Candidates, masks: Bits) -> Candidates:
         """The same C, relative gamma and epsilon on other subsets."""

@@ -104,7 +104,5 @@ def retuned(settings: Settings, found: Findings, training: Training, notices: No
     tuner = Tuner(stage.candidates(np.ones((1, len(stage.genes)), np.bool_), stage.usual[:1]))
     drive(tuner.tune(stage, Islands.of(stage)), settings, Controls(notices))
     tuned = prepared.findings(stage, tuner.best, tuner.score, tuner.fitness)
-    return replace(
-        found,
-        **{name: getattr(tuned, name) for name in ("C", "gamma", "epsilon", "score", "fitness", "column_weights")},
-    )
+    changed = "C", "gamma", "epsilon", "score", "fitness", "column_weights"
+    return replace(found, **{name: getattr(tuned, name) for name in changed})

@@ -14,6 +14,10 @@ from tests.core.layouts import bits_of, make_breeding, make_layout
 KEY = Key(0, 1)
 
 
+def repaired_bits(bits, layout, key):
+    return layout.unpack(repair(layout.pack(bits), np.arange(len(bits)), layout, key))
+
+
 def assert_drawn_in_proportion(drawn, weights):
     counts, weights = np.bincount(drawn, minlength=len(weights)), np.array(weights, float)
     assert not counts[weights == 0].any()
@@ -162,20 +166,20 @@ def test_scaled_mutation_drops_and_adds_half_a_gene_but_spares_small_masks(n_on,
 
 def test_repair_adds_the_required_genes_and_leaves_a_valid_chromosome_alone():
     layout = make_layout(4, required=[1], max_size=3)
-    repaired = repair(bits_of("1010 0110 0000", "1010 0110 1001", "0001 1000 0110"), layout, KEY)
+    repaired = repaired_bits(bits_of("1010 0110 0000", "1010 0110 1001", "0001 1000 0110"), layout, KEY)
     assert np.array_equal(repaired, bits_of("1010 0110 0100", "1010 0110 1101", "0001 1000 0110"))
 
 
 def test_an_empty_mask_gets_any_one_gene():
-    masks = repair(np.zeros((5000, 13), bool), make_layout(5), KEY)[:, 8:]
+    masks = repaired_bits(np.zeros((5000, 13), bool), make_layout(5), KEY)[:, 8:]
     assert (masks.sum(axis=1) == 1).all()
     assert_drawn_in_proportion(masks.argmax(axis=1), [1] * 5)
 
 
 def test_a_large_mask_is_trimmed_without_favour():
-    masks = repair(np.tile(bits_of("0000 0000 111011"), (3000, 1)), make_layout(6, required=[0], max_size=3), KEY)[
-        :, 8:
-    ]
+    masks = repaired_bits(
+        np.tile(bits_of("0000 0000 111011"), (3000, 1)), make_layout(6, required=[0], max_size=3), KEY
+    )[:, 8:]
     assert masks[:, 0].all()
     assert (masks.sum(axis=1) == 3).all()
     assert_drawn_in_proportion(np.nonzero(masks[:, 1:])[1], [1, 1, 0, 1, 1])
