@@ -60,7 +60,8 @@ class Order:
         jobs, n_candidates = [], len(self.sizes) * len(self.choices)
         for island, task in enumerate(self.stage.validating(n_candidates, islands.splits, self.tol)):
             masks = leading(self.stage.genes, self.ranks[island], self.sizes)
-            view = self.stage if self.weights is None else self.stage.weighted(self.weights[island], masks.any(axis=0))
+            needed = np.asarray(masks.any(axis=0))
+            view = self.stage if self.weights is None else self.stage.weighted(self.weights[island], needed)
             jobs.append(Job(view.problem, view.candidates(masks, self.choices), task))
         return jobs
 

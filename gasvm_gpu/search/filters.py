@@ -65,7 +65,7 @@ def rank_genes(
     levels[:, xp.asarray(np.flatnonzero(fixed))] = _levels(xp, known, pooled, known[:, :0], clock)
     for some in np.array_split(islands, min(len(islands), 1 + len(islands) * len(pooled) ** 2 // _DISTANCES_AT_ONCE)):
         contrasts, classes = map(np.stack, zip(*(_outcomes(stage, own, known, clock) for own in some), strict=True))
-        used = (classes >= 0).any(axis=0)
+        used = np.asarray((classes >= 0).any(axis=0))
         own = map(xp.asarray, (contrasts[..., used], classes[:, used], fixed))
         table = Table(xp, clock, levels[xp.asarray(used[pooled])], *own)
         places = xp.stack([_inverse(xp, order(table)) for order in filters])

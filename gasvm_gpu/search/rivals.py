@@ -113,11 +113,11 @@ def _slopes_and_gains(stage: Stage, job: Job, fit: Scores, inside: Bits) -> tupl
         beta = own[second - 1] * (view.labels == first) + own[first] * (view.labels == second)
         vectors = np.flatnonzero(beta)
         probes = vectors[:: len(vectors) // _MOST_PROBES + 1]
-        at, others = (view.matrix[rows].astype(np.float64) for rows in (probes, vectors))
+        at, others = (np.asarray(view.matrix[rows], float) for rows in (probes, vectors))
         pulls = view.kernel.matrix(at, others, gamma) * beta[vectors]
         squares += np.square(pulls @ others - pulls.sum(axis=1)[:, None] * at).sum(axis=0) / max(len(probes), 1)
         if not inside.all():
             pulls, at, others = pulls * beta[probes, None], table.matrix[probes], table.matrix[vectors]
             gains += 2 * ((pulls @ others) * at).sum(axis=0) - pulls.sum(axis=1) @ at**2 - pulls.sum(axis=0) @ others**2
     slopes = np.sqrt(np.bincount(view.column_gene, squares * view.matrix.var(axis=0), len(inside)))
-    return slopes, np.bincount(table.column_gene, gains, len(inside))
+    return slopes, np.bincount(table.column_gene, gains, len(inside)).astype(np.float64)

@@ -76,7 +76,7 @@ class Stage:
         matrix = self.problem.matrix[:, columns] * np.sqrt(weights[column_gene])
         return replace(self.with_matrix(matrix, column_gene, self.genes.variances * weights), weights=weights)
 
-    def with_matrix(self, matrix: Floats, column_gene: NDArray[np.int32], variances: Floats) -> "Stage":
+    def with_matrix(self, matrix: np.ndarray, column_gene: NDArray[np.int32], variances: Floats) -> "Stage":
         problem = replace(self.problem, matrix=np.ascontiguousarray(matrix, np.float32), column_gene=column_gene)
         layout = replace(self.plan.layout, genes=replace(self.genes, variances=variances))
         return replace(self, problem=problem, plan=replace(self.plan, layout=layout))
