@@ -295,7 +295,7 @@ BAD_SETTINGS = {
     "crossover_rate": [-0.1, 1.1, np.nan],
     "mutation_rate": [1.1, "high"],
     "n_elites": [-1, 6],
-    "C_range": [(0, 1), (-5, 15), (8, 1), (1, np.inf), (1, np.nan), (1,), ("1", "2"), {1, 2}, 4.0, "auto"],
+    "C_range": [(0, 1), (-5, 15), (8, 1), (1, np.inf), (1, np.nan), (1,), ("1", "2"), {1, 2}, 4.0, "wide"],
     "gamma_range": [(-15, 3), (1, 2, 3), "scale"],
     "parameter_bits": [0, 33],
     "scoring": ["acuracy", "roc_auc_ovr", None],

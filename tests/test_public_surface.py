@@ -36,6 +36,11 @@ SIGNATURES = {
     "GASVMRegressor.fit": ("self X y groups checkpoint callback", "sample_weight"),
     "GASVMRegressor.refit": ("self X y groups", "size cost sample_weight"),
     "GASVMRegressor.predict_interval": ("self X coverage", ""),
+    "GASVMSurvival": ("", "epsilon_range kernel column_weights covariates max_fdr independent_rows"),
+    "GASVMSurvival.predict_survival": ("self X", ""),
+    "GASVMClassifier.explain": ("self X", ""),
+    "permutation_test": ("model X y n_permutations groups", "checkpoint sample_weight"),
+    "q_values": ("model X y groups", "checkpoint sample_weight"),
     "cross_validate_batch": (
         "X y C gamma masks",
         "cv groups class_weight scale engine tol max_iter n_jobs return_predictions return_decision "
@@ -63,12 +68,16 @@ SEARCHING = (
     "--feature-penalty --feature-costs --cv --resample-folds --no-resample-folds --sample-size --class-weight "
     "--pos-label --max-features --keep-features --feature-groups --categorical-features --probability "
     "--no-probability --engine --jobs --scheduler --seed "
-    "--task --weights --kernel --degree --coef0 --epsilon-range --final-fit"
+    "--task --weights --kernel --degree --coef0 --epsilon-range --final-fit "
+    "--event --independent-rows --column-weights --covariates --max-fdr --threshold"
 )
 COMMANDS = {  # the arguments in their order, and the flags
-    "search": ("file", f"{SEARCHING} --out --holdout"),
+    "search": ("file", f"{SEARCHING} --out --holdout --permutations --q-values"),
     "evaluate": ("file", f"{SEARCHING} --folds --repeats --protocol"),
-    "predict": ("model file", f"{READING} --out --id --decision --threshold --interval --pos-label"),
+    "predict": (
+        "model file",
+        f"{READING} --out --id --decision --threshold --interval --pos-label --reasons --horizon",
+    ),
     "refit": ("model file", f"{READING} --out --size --cost --groups"),
     "inspect": ("file", f"{READING} --ignore --groups --order-by --categorical-features"),
     "reproduce": (

@@ -86,5 +86,5 @@ def model_summary(model: FittedModel) -> dict[str, Any]:
         "front": as_json(front_points(model)),
         "support_vectors": len(model.machine.vectors),
         **picked(model.found, "engine seed"),
-        "settings": described(model.settings.parameters()),
+        "settings": described(model.settings.as_given().parameters()),
     }

@@ -53,7 +53,7 @@ def small_jobs(monkeypatch):
 def test_a_file_with_text_columns_gives_a_table(gasvm, loans, small_jobs):
     result = gasvm("bench", loans, "--ignore", "id", "--population", "2", "--engines", "cpu", "--jobs", "1")
     assert result.status == 0
-    assert "loans.csv: 2 chromosomes, 10 fits" in result.out
+    assert "loans.csv: 2 chromosomes, 10 fits" in " ".join(result.out.split())
     assert "agreement 100.00%" in " ".join(result.out.split()) and "a ten-fold evaluation" in result.out
 
 

@@ -17,29 +17,32 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 PATIENCE = 60
 STALLABLE = [*TINY, "--engine", "sklearn", "--strategy", "genetic", "--scaling", "minmax"]
 
-# Holds a thread in C code that no signal interrupts, as a large fit does: a worker in generation 3, or the main thread
-# in the final fit.
+# Holds a thread in C code that no signal interrupts, as a large fit does: in generation 3, or in the final fit.
 STALLING = """
-import hashlib, signal, sys, threading
+import hashlib, signal, sys
 from sklearn.svm import SVC
 from gasvm_gpu.cli import main
+from gasvm_gpu.model import exact
 from gasvm_gpu.search.populations import Populations
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits SIG_IGN
-places, due, breed, fit = sys.argv.pop(1).split(), [], Populations.advance, SVC.fit
+places, due, breed, pair, fit = sys.argv.pop(1).split(), [], Populations.advance, exact._pair, SVC.fit
 
 def noting_breed(self, generation):
     due.extend([True] * (generation == 2 and "worker" in places))
     return breed(self, generation)
 
+def noting_pair(*arguments):
+    due.extend([True] * ("refit" in places))
+    return pair(*arguments)
+
 def stalling_fit(*arguments, **keywords):
-    in_main = threading.current_thread() is threading.main_thread()
-    if ("refit" in places) if in_main else (due and due.pop()):
+    if due and due.pop():
         print("stalled", file=sys.stderr, flush=True)
         hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1, 4096)
     return fit(*arguments, **keywords)
 
-Populations.advance, SVC.fit = noting_breed, stalling_fit
+Populations.advance, exact._pair, SVC.fit = noting_breed, noting_pair, stalling_fit
 main()
 """
 

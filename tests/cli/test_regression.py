@@ -124,7 +124,7 @@ def test_weights_reach_the_figures_of_classes_from_a_column_or_from_arff(gasvm):
         (["--target", "area", "--epsilon-range", "1,2"], "--epsilon-range is for regression"),
         (["--weights", "area"], "--weights column 'area' has no number"),
         (["--weights", "price", "--target", "price"], "is the target"),
-        (["--kernel", "rbf,sigmoid"], "--kernel must be rbf, linear or poly"),
+        (["--kernel", "rbf,sigmoid"], "--kernel must be auto, rbf, laplace, poly or linear"),
     ],
 )
 def test_a_search_refuses_by_name(gasvm, files, flags, message):

@@ -19,6 +19,7 @@ from gasvm_gpu.driver import checkpoint, loop
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Compute, Together, with_notices
 from gasvm_gpu.engines.evaluator import Engine
+from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.features.rows import labelled_rows
@@ -65,17 +66,21 @@ def many(count, path=None):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The number of requests in each call of the engine."""
+    """The number of requests in each call of the engine, but for the final fits, which hold out no row."""
+
+    def counted(self, asked, poll):
+        if not isinstance(asked[0], Job) or len(asked[0].task.folds.slot_row):
+            seen.append(len(asked))
+        return answer(self, asked, poll)
+
     seen, answer = [], Engine.answer
-    monkeypatch.setattr(
-        Engine, "answer", lambda self, asked, poll: seen.append(len(asked)) or answer(self, asked, poll)
-    )
+    monkeypatch.setattr(Engine, "answer", counted)
     return seen
 
 
 def test_a_search_gives_the_same_result_alone_and_among_a_hundred_others(calls):
     among = many(101)
-    assert max(calls) > 100 and len(calls) < 40 + 101  # each final fit is a call of its own
+    assert max(calls) > 100 and len(calls) < 40
     for number in (0, 1, 2, 3, 50, 55, 100):
         model, X, y = case(number)
         assert among[number] == found(model.fit(X, y), X)

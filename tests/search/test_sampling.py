@@ -113,4 +113,4 @@ def test_finals_that_would_take_too_much_work_are_left_out(monkeypatch, work, ex
         CpuScorer, "score", lambda self, jobs, poll: rows.append(jobs[0].problem.n_rows) or score(self, jobs, poll)
     )
     model = quick(sample_size=100, strategy="auto", engine="cpu").fit(*planted(n_rows=1000))
-    assert max(rows) == expected and model.support_[:2].all()
+    assert max(rows[:-1]) == expected and model.support_[:2].all()  # the last is the final fit

@@ -85,7 +85,7 @@ def test_far_targets_that_a_column_explains_are_real():
     X = pd.DataFrame({"size": random.random(300), "kind": np.where(np.arange(300) % 50, "flat", "palace")})
     y = (1 + X["size"]) * np.where(X["kind"] == "palace", 30, 1)
     assert not labelled_rows(X, y, Settings(task=REGRESSION)).target.weighted
-    assert (labelled_rows(X[["size"]], y, Settings(task=REGRESSION)).weights == 0).sum() == 6
+    assert (labelled_rows(X[["size"]], y, Settings(task=REGRESSION)).target.weights == 0).sum() == 6
 
 
 def test_one_wild_target_is_named_and_leaves_the_clean_tables_scores():
