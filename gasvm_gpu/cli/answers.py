@@ -59,9 +59,9 @@ def opened_model(path: Path, task: str | None, flags: Mapping[str, Any]) -> Fitt
     model = read_model(path)
     own = model.settings.task
     if foreign := [flag for flag, value in flags.items() if value is not None and flag not in TALLIES[own].flags]:
-        raise InputError(f"{foreign[0]} does not apply to this model, which is a {own}; leave it out")
+        raise InputError(f"{foreign[0]} does not apply to this {own} model; leave it out")
     if task not in (None, own):
-        raise InputError(f"--task {task} does not fit this model, which is a {own}; search anew")
+        raise InputError(f"--task {task} does not fit this {own} model; search anew")
     return replace(model, origin=replace(model.origin, event=flags["--event"] or model.origin.event))
 
 
@@ -275,9 +275,8 @@ class ClassTally(Tally):
         point = OperatingPoint.of(settings, classes) if own_rule else None
         if point and point.measure != "probability":  # --pos-label may swap its two rates
             point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
-        return measure(
-            answers, ClassScoring.resolve(scoring, classes, self._positive), self._positive, groups, unit, point
-        )
+        rule = ClassScoring.resolve(scoring, classes, self._positive)
+        return measure(answers, rule, self._positive, groups, unit, point)
 
     def to_dict(self) -> dict[str, Any]:
         counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))

@@ -1,31 +1,33 @@
-"""From the data flags to tables, and from all the flags to what a search starts with."""
+"""From the flags to what a search starts with: its tables and its `Settings`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gasvm_gpu.cli.options import DataFlags, ReadingFlags, SearchFlags, SplitFlags
-from gasvm_gpu.cli.settings import for_task, settings_from, with_columns_and_labels
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.clock import Clock
-from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
+from gasvm_gpu.core.validation import OutOfRangeError, checked, typable
+from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.costs import read_costs
 from gasvm_gpu.features.drift import Drift, profiled
-from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.matching import Matcher
-from gasvm_gpu.features.reading import Dataset, example_dataset, read_dataset
+from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_dataset
 from gasvm_gpu.features.rows import Rows, labelled_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
 from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import find_column, find_columns
 from gasvm_gpu.files.label_files import is_cls
 from gasvm_gpu.files.source import ReadOptions, Source
-from gasvm_gpu.targets import Classes
-from gasvm_gpu.wording import quoted
+from gasvm_gpu.wording import quoted, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +36,20 @@ class Inputs:
     rows: Rows
     test: Rows | None
     settings: Settings
-    encoding: Encoding  # of all the rows: it describes the file, and no search may use it
+    description: dict[str, Any]  # of the file, for the JSON
     clock: Clock  # of max_time, from the end of reading
 
 
 def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose: bool, notices: Notices) -> Inputs:
-    settings, dataset = settings_from(flags, verbose), read_data(data, split)
+    settings, dataset = _settings_from(flags, verbose), read_data(data, split)
     notices.extend(dataset.notices, f"{dataset.name}: ")
-    settings, clock = for_task(settings, flags, dataset.task), Clock(settings.max_time)
-    settings = with_columns_and_labels(settings, flags, partial(feature_names, dataset), np.unique(dataset.y).tolist())
+    settings, clock = _for_task(settings, flags, dataset.task), Clock(settings.max_time)
+    settings = _with_columns_and_labels(settings, flags, dataset)
     if flags.feature_costs:
         settings = replace(settings, feature_costs=_costs(flags.feature_costs, dataset, notices))
     rows = labelled_rows(dataset.X, dataset.y, settings, dataset.groups, dataset.order, dataset.weights)
     training = training_rows(rows, settings)
-    encoding, test_rows = training.encoding, None
+    encoding, test_rows = training.encoding, None  # the encoding is of all the rows, so no search may use it
     if split.test_labels and not split.test:
         raise InputError("--test-labels labels the rows of --test; give that too, or use --labels")
     if not dataset.origin.groups and rows.dependence:
@@ -61,7 +63,7 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
         test_rows = users_test_rows(rows, test.X, test.y, test.groups, test.weights)
         notices.extend(Drift(profiled(encoding, rows.table)).add(test_rows.table).notices(), f"{test.name}: ")
         test_rows = test_rows if settings.independent_rows else unseen_test_rows(training, test_rows, notices)
-    return Inputs(dataset, rows, test_rows, settings, encoding, clock)
+    return Inputs(dataset, rows, test_rows, settings, describe(dataset, encoding), clock)
 
 
 def read_data(data: DataFlags, split: SplitFlags) -> Dataset:
@@ -72,7 +74,7 @@ def read_data(data: DataFlags, split: SplitFlags) -> Dataset:
             data.file, options, data.target, ignore, split.groups, split.order_by, split.weights, data.task, data.event
         )
         return replace(dataset, notices=tuple(map(spelt, dataset.notices)))
-    if data.task not in (None, Classes.task):
+    if data.task not in (None, CLASSIFICATION):
         raise InputError(f"each --example has classes, so --task {data.task} needs a FILE")
     columns = data.target, data.event, data.ignore, split.groups, split.order_by, split.weights
     if any(columns) or data.reading != ReadingFlags():
@@ -113,3 +115,104 @@ def _costs(path: Path, dataset: Dataset, notices: Notices) -> dict[str, float]:
     columns, costs = dataset.columns, read_costs(path, notices)
     named = {columns[find_column(name, columns, str(path), dataset.name)]: cost for name, cost in costs.items()}
     return {name: cost for name, cost in named.items() if name in dataset.X.columns}
+
+
+def _settings_from(flags: SearchFlags, verbose: bool) -> Settings:
+    """All that does not depend on the data, so that a slip is refused before a large file is read."""
+    values: dict[str, Any] = (PAPER if flags.preset == "paper" else {}) | {"verbose": int(verbose)}
+    for name, syntax, flag, typed in _given(flags):
+        match syntax:
+            case Syntax.PLAIN:
+                values[name] = _plain(typed)
+            case Syntax.RANGE:
+                values[name] = _range(typed, flag)
+            case Syntax.WORDS:
+                words = [word.strip() for word in ",".join(typed).split(",")]
+                values[name] = _plain(words[0]) if len(words) == 1 else words
+            case Syntax.TEXT | Syntax.SWITCH | Syntax.FILE:
+                values[name] = typed
+    return in_range(Settings(**values))
+
+
+def _for_task(settings: Settings, flags: SearchFlags, task: str) -> Settings:
+    """A flag of another task is refused."""
+    own = declared_for(task)
+    for name, _, flag, typed in _given(flags):
+        if name not in own and typed is not False:
+            raise InputError(
+                f"{flag} is for {DECLARED[name].task}, and the task is {task}; leave it out, or see --task"
+            )
+    as_set = task == CLASSIFICATION or flags.scoring is not None  # a preset's scoring is for classes
+    return replace(settings, task=task, scoring=settings.scoring if as_set else own["scoring"].default)
+
+
+def _with_columns_and_labels(settings: Settings, flags: SearchFlags, dataset: Dataset) -> Settings:
+    classes = np.unique(dataset.y).tolist()
+    values: dict[str, Any] = {}
+    for name, syntax, flag, typed in _given(flags):
+        match syntax:
+            case Syntax.COLUMNS:
+                values[name] = feature_names(dataset, typed, flag)
+            case Syntax.COLUMN_GROUPS:
+                values[name] = [feature_names(dataset, [group], flag) for group in typed]
+            case Syntax.LABEL:
+                values[name] = label_from(typed, classes, flag)
+            case Syntax.LABEL_WEIGHTS:
+                values[name] = _label_weights(typed, classes, flag)
+    return replace(settings, **values)
+
+
+def in_range(settings: Settings) -> Settings:
+    """A refusal leaves out the values that cannot be typed."""
+    try:
+        return checked(settings)
+    except OutOfRangeError as error:
+        name = str(error.setting)
+        raise InputError(Setting(name), f" must be {typable(name)}, not {getattr(settings, name)!r}") from error
+
+
+def label_from(typed: str, classes: Sequence[Any], flag: str) -> Any:
+    """The class, in its own type, that the user means: "1" is 1, and "true" is True."""
+    spellings = [text_of(label) for label in classes]
+    code = category_codes([typed.strip()], spellings)[0]
+    if code < 0:
+        raise InputError(f"{flag}: no class {quoted(typed)}; {suggestion(typed, spellings, 'classes')}")
+    return classes[code]
+
+
+def _given(flags: SearchFlags) -> Iterator[tuple[str, Syntax, str, Any]]:
+    for name, setting in DECLARED.items():
+        if (typed := getattr(flags, name, None)) is not None:
+            yield name, setting.syntax, setting.flag, typed
+
+
+def _plain(typed: str) -> int | float | str | None:
+    with suppress(ValueError):
+        return int(typed)
+    with suppress(ValueError):
+        return float(typed)
+    return None if typed.lower() == "none" else typed
+
+
+def _range(typed: str, flag: str) -> tuple[float, float] | str:
+    if typed == "auto":
+        return typed
+    try:
+        low, high = (_power(*bound.split("^")) for bound in typed.split(","))
+    except (ArithmeticError, TypeError, ValueError):
+        raise InputError(f"{flag} is {quoted(typed)}; give LOW,HIGH, as in 0.1,100 or 2^-5,2^15") from None
+    return low, high
+
+
+def _power(base: str, exponent: str = "1") -> float:
+    return float(float(base) ** float(exponent))
+
+
+def _label_weights(typed: Sequence[str], classes: Sequence[Any], flag: str) -> dict[Any, float] | str | None:
+    text = ",".join(typed)
+    if text.lower() in ("auto", "balanced", "none"):
+        return None if text.lower() == "none" else text.lower()
+    pair = r"(.+?)=\s*((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?:,|$)"  # a label may hold "," and "=", as "<=50K" does
+    if re.sub(pair, "", text) or not text:
+        raise InputError(f"{flag} is {quoted(text)}; give 'balanced', or positive weights as in bad=5,good=1")
+    return {label_from(label, classes, flag): float(weight) for label, weight in re.findall(pair, text)}

@@ -29,11 +29,6 @@ def option(section: str, name: str, metavar: str | None, help: str, default: Any
     return field(default=default, metadata={"declaration": declaration})
 
 
-def argument(metavar: str, help: str) -> Any:
-    """A field of a group that is given by position, and may be left out."""
-    return field(default=None, metadata={"declaration": typer.Argument(metavar=metavar, help=help, show_default=False)})
-
-
 def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer must see it: with a parameter for each field of each group."""
     declared = inspect.signature(command).parameters.values()
@@ -84,6 +79,7 @@ _reading = partial(option, "Reading the file (guessed unless given)")
 _data = partial(option, "Data (a COLUMN is a name, or a number from 1)")
 _output = partial(option, "Output")
 
+_FILE = typer.Argument(metavar="FILE", help="A table: CSV, TSV, a workbook, or any other --format.", show_default=False)
 _FORMATS = "csv, xlsx, parquet, arff, keel, libsvm, spss, stata, sas, gct, geo or matlab."
 Task = Literal["classification", "regression", "survival"]
 
@@ -107,7 +103,7 @@ class ReadingFlags:
 
 @dataclass(frozen=True)
 class DataFlags:
-    file: Path | None = argument("FILE", "A table: CSV, TSV, a workbook, or any other --format.")
+    file: Path | None = field(default=None, metadata={"declaration": _FILE})
     example: str | None = _data("--example", "NAME", "In place of FILE: breast_cancer, digits, iris or wine.")
     target: str | None = _data("--target", "COLUMN", "What to predict. By default, the last column.")
     event: str | None = _data("--event", "COLUMN", "For survival: 1 if the time, --target, ended in the event.")

@@ -31,7 +31,8 @@ def check_outputs(
         if folder is None:
             continue
         for owner, other in taken:
-            if _same(folder, other) or (_same(folder, other.resolve().parent) and _is_like_a_result(other)):
+            like_a_result = other.suffix.lower() in (".csv", ".svg", ".png") or other.name.lower() == "methods.txt"
+            if _same(folder, other) or (like_a_result and _same(folder, other.resolve().parent)):
                 raise InputError(f"{flag} {folder} could overwrite {owner} {other}; give it a folder of its own")
         _check_folder(folder)
 
@@ -61,10 +62,6 @@ def deliver(result: Any, output: OutputFlags, keys: Mapping[str, Any], keep: Cal
 
 def print_json(result: Mapping[str, Any]) -> None:
     print(json.dumps(as_json(result), indent=2, allow_nan=False))
-
-
-def _is_like_a_result(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".svg", ".png") or path.name.lower() == "methods.txt"
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -3,7 +3,6 @@
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -52,8 +51,7 @@ def predict(
     import pandas as pd
 
     from gasvm_gpu.cli import answers
-    from gasvm_gpu.cli.answers import TALLIES
-    from gasvm_gpu.cli.settings import label_from
+    from gasvm_gpu.cli.inputs import label_from
     from gasvm_gpu.features.roles import GROUPS, ID
     from gasvm_gpu.files.columns import TARGET
     from gasvm_gpu.targets.target import WEIGHTS
@@ -63,10 +61,9 @@ def predict(
     fitted, notices = answers.opened_model(model, task, given), told()
     if pos_label is not None:
         given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
-    tally = TALLIES[fitted.settings.task](fitted, notices, given)
+    tally = answers.TALLIES[fitted.settings.task](fitted, notices, given)
     roles = {ID: id_column, TARGET: target, GROUPS: groups, WEIGHTS: weights}
-    chunks = answers.chunks_to_predict(fitted, file, example, reading, roles, notices)
-    tables = tally.tables(chunks, reasons)
+    tables = tally.tables(answers.chunks_to_predict(fitted, file, example, reading, roles, notices), reasons)
     if json:
         if out:
             answers.write_csv(tables, out)
@@ -121,8 +118,7 @@ def refit(
 
     earlier, notices = opened_model(model, task, {"--event": event, "--threshold": threshold}), told()
     names = earlier.origin.columns or [feature.name for feature in earlier.encoding.features]
-    places = chain.from_iterable(find_columns(features or (), names, "--features", str(model)))
-    listed = [names[place] for place in places]
+    listed = [names[place] for each in find_columns(features or (), names, "--features", str(model)) for place in each]
     stored = replace(earlier, found=earlier.findings_at(size, cost, listed if features else None))
     if threshold is not None:  # in place of any earlier rule
         asked = replace(stored.settings, threshold=threshold, min_sensitivity=None, min_specificity=None)

@@ -47,7 +47,7 @@ def reproduce(flags: ExperimentFlags, output: OutputFlags) -> None:
 
     The same command goes on with a stopped run. With more --generations, every search goes on from where it ended.
     """
-    from gasvm_gpu.cli.settings import in_range
+    from gasvm_gpu.cli.inputs import in_range
     from gasvm_gpu.evaluation import reproduction
 
     if flags.data is None:

@@ -1,5 +1,8 @@
 """`gasvm search` and `gasvm evaluate`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +12,6 @@ import typer
 
 from gasvm_gpu.cli.options import DataFlags, OutputFlags, SearchFlags, SplitFlags
 from gasvm_gpu.cli.outputs import check_outputs, deliver
-from gasvm_gpu.cli.startup import importing
 from gasvm_gpu.cli.status import INTERRUPTED, tell, told
 from gasvm_gpu.errors import InputError
 
@@ -40,18 +42,16 @@ def search(
     files = {"--out": out, "--checkpoint": checkpoint, "--report": output.report}
     check_outputs(_inputs(data, split, settings), files, {"--results": output.results})
 
-    with importing():
+    with _importing():
         from gasvm_gpu.cli.inputs import read_inputs
         from gasvm_gpu.driver.loop import Controls
         from gasvm_gpu.driver.steps import Stop
         from gasvm_gpu.evaluation.holdout import search_with_holdout
         from gasvm_gpu.evaluation.significance import require_enough, with_significance
-        from gasvm_gpu.features.reading import describe
         from gasvm_gpu.model.file import write_model
 
     controls = Controls(told(), checkpoint, finish_on_interrupt=True)
     inputs = read_inputs(data, split, settings, not output.quiet, controls.notices)
-    dataset, description = inputs.dataset, describe(inputs.dataset, inputs.encoding)  # now, within max_time
     require_enough(inputs.rows, inputs.settings, permutations, q_values)
     result = search_with_holdout(
         inputs.settings,
@@ -59,15 +59,14 @@ def search(
         holdout=_HOLDOUT if holdout is None else holdout,
         test=inputs.test,
         controls=replace(controls, clock=inputs.clock),
-        source=dataset.name,
+        source=inputs.dataset.name,
     )
-    quiet = replace(result.model.settings, verbose=0)
-    keep = partial(write_model, replace(result.model, settings=quiet, origin=dataset.origin), out) if out else None
+    model = replace(result.model, settings=replace(result.model.settings, verbose=0), origin=inputs.dataset.origin)
     try:
         if result.found.stop != Stop.INTERRUPT:
             result = with_significance(result, inputs.rows, inputs.settings, permutations, q_values, checkpoint)
     finally:  # Ctrl-C does not lose the search
-        deliver(result, output, {"data": description}, keep)
+        deliver(result, output, {"data": inputs.description}, partial(write_model, model, out) if out else None)
     if result.found.stop == Stop.INTERRUPT:
         resume = "; the same command resumes the search" if checkpoint else ""
         tell(f"interrupted after generation {len(result.found.history)}, so this is the best so far{resume}")
@@ -100,20 +99,29 @@ def evaluate(
     files = {"--checkpoint": checkpoint, "--report": output.report}
     check_outputs(_inputs(data, split, settings), files, {"--results": output.results})
 
-    with importing():
+    with _importing():
         from gasvm_gpu.cli.inputs import read_inputs
         from gasvm_gpu.evaluation.baselines import named_baselines
         from gasvm_gpu.evaluation.protocols import Design, run_evaluation
-        from gasvm_gpu.features.reading import describe
 
     notices, rivals = told(), named_baselines(",".join(baselines or ()))
     inputs = read_inputs(data, split, settings, not output.quiet, notices)
-    dataset, seed = inputs.dataset, inputs.settings.random_state or 0
-    cv = _FOLDS if folds is None else folds
-    design = Design(inputs.rows, cv, repeats, protocol, seed, inputs.test, dataset.name, baselines=rivals)
+    cv, seed = _FOLDS if folds is None else folds, inputs.settings.random_state or 0
+    design = Design(inputs.rows, cv, repeats, protocol, seed, inputs.test, inputs.dataset.name, baselines=rivals)
     result = run_evaluation(inputs.settings, design, checkpoint, notices)
-    deliver(result, output, {"data": describe(dataset, inputs.encoding)})
+    deliver(result, output, {"data": inputs.description})
 
 
 def _inputs(data: DataFlags, split: SplitFlags, settings: SearchFlags) -> list[Path | None]:
     return [data.file, data.reading.labels, split.test, split.test_labels, settings.feature_costs]
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports make many objects and no garbage, so the collector need not go through them now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -169,9 +169,8 @@ def _decision_curve(benefits: Floats) -> Iterator[Block]:
     series += [Series(THRESHOLDS, of_all, "Act on all", "orange", "faint"), Series(THRESHOLDS, ours, "Model")]
     axes = Axis("Probability from which to act", "unit"), Axis("Net benefit")
     yield Plot("Decision curve", *axes, series, "The model helps where it is highest.", "decision_curve", half=True)
-    yield csv_only(
-        "decision_curve", content.records_of(threshold=THRESHOLDS, net_benefit=benefits[0], of_all=benefits[1])
-    )
+    records = content.records_of(threshold=THRESHOLDS, net_benefit=benefits[0], of_all=benefits[1])
+    yield csv_only("decision_curve", records)
 
 
 def _matrix(metrics: Metrics, note: str) -> RecordTable:

@@ -4,17 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gasvm_gpu.evaluation.results import Gain, SearchResult
+from gasvm_gpu.evaluation.results import Gain
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, RecordTable, Series, csv_only
 from gasvm_gpu.report.feature_blocks import score_axis
 from gasvm_gpu.report.formats import between, decimal, score_format, score_name
 from gasvm_gpu.report.targets import Run
 from gasvm_gpu.wording import counted
 
-Q_VALUES = (
-    "Q-values compared each column's stability in half-samples (after Melikechi and Miller, 2024), alone and in pairs, "
-    "with that of shuffled decoy columns (after Hédou et al., 2024)."
-)
 _USUAL_RATE, _FEWEST_SHOWN = 0.1, 5
 
 
@@ -68,13 +64,3 @@ def q_values(run: Run) -> Iterator[Block]:
     note = "A q-value is the estimated share of noise among the columns that are at least as stable."
     yield RecordTable(records[: max(count, _FEWEST_SHOWN)], columns, note=note, limit=15)
     yield csv_only("q_values", records)
-
-
-def sentences(result: SearchResult) -> Iterator[str]:
-    """For the methods paragraph."""
-    if result.covariate_gain:
-        yield "The gain over the covariates alone was measured on the test set, with a jackknife interval."
-    if test := result.permutation_test:
-        yield f"For p, the search ran on all rows, and {len(test.null_scores):,} times more ({test.shuffling})."
-    if result.q_values and not result.model.settings.max_fdr:
-        yield Q_VALUES

@@ -13,19 +13,8 @@ from gasvm_gpu.evaluation.fold_results import spread
 from gasvm_gpu.evaluation.measuring import MOST_ROWS, front_points
 from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
 from gasvm_gpu.model.explain import TypicalRow
-from gasvm_gpu.report import formats
-from gasvm_gpu.report.content import (
-    COLOURS,
-    Axis,
-    Block,
-    Column,
-    Paragraph,
-    Plot,
-    Record,
-    RecordTable,
-    Series,
-    csv_only,
-)
+from gasvm_gpu.report import content, formats
+from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
 from gasvm_gpu.report.formats import amount, capitalised, in_units, name, percent, score_format, score_name, whole
 from gasvm_gpu.report.summaries import values_in_words
 from gasvm_gpu.report.targets import Run
@@ -246,10 +235,10 @@ def effects(run: Run) -> Iterator[Block]:
         return decisions(np.where(typical.owners == place, sample, typical.encoded)).std(axis=0).sum()
 
     features, classes = model.selected, model.classes.tolist()
-    labels = [name(each) for each in classes[: len(COLOURS)]] if len(classes) > 2 else [None]
+    labels = [name(each) for each in classes[: len(content.COLOURS)]] if len(classes) > 2 else [None]
     y = Axis(f"Decision value, above 0 for {name(classes[1])}" if len(classes) == 2 else "Decision value")
     y = Axis("Prediction") if len(classes) == 1 else y
-    some = f", for the first {len(labels)} classes" * (len(classes) > len(COLOURS))
+    some = f", for the first {len(labels)} classes" * (len(classes) > len(content.COLOURS))
     yield Paragraph(f"Each leading column is varied in an otherwise typical row{some}.", terminal=False)
     for rank, place in enumerate(sorted(np.unique(typical.owners), key=sway, reverse=True)[:_MOST_CURVES], 1):
         feature = features[place]
@@ -262,6 +251,6 @@ def effects(run: Run) -> Iterator[Block]:
             table = [Column.text("Category", "category"), *columns]
             yield RecordTable(records, table, name(feature.name), limit=8, terminal=False, half=True)
         else:
-            series = [Series(values, *each) for each in zip(curves.T, labels, COLOURS, strict=False)]
+            series = [Series(values, *each) for each in zip(curves.T, labels, content.COLOURS, strict=False)]
             x = Axis("Value, after any preprocessing" if model.encoding.preprocessing.steps else "Value")
             yield Plot(name(feature.name), x, y, series, name=f"effect_{rank}", half=True)

@@ -45,18 +45,12 @@ def draw(plot: Plot, axes: Axes) -> None:
     scattered = all(series.style in ("points", "rings") for series in plot.series)  # so that no corner is free
     beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if scattered else {}
     axes.set_title(_text(plot.title), parse_math=False)
-    labelled = [
-        (line, _text(series.label) + series.detail)
-        for line, series in zip(lines, plot.series, strict=True)
-        if series.label
-    ]
+    labelled = {line: series for line, series in zip(lines[::-1], plot.series[::-1], strict=True) if series.label}
     if labelled:
         # Matplotlib hides a label that starts with an underscore, so the labels are put in afterwards.
-        legend = axes.legend(
-            [line for line, _ in labelled[::-1]], ["x"] * len(labelled), frameon=False, fontsize="small", **beside
-        )
-        for text, (_, label) in zip(legend.get_texts(), labelled[::-1], strict=True):
-            text.set(text=label, parse_math=False)
+        legend = axes.legend(list(labelled), ["x"] * len(labelled), frameon=False, fontsize="small", **beside)
+        for text, series in zip(legend.get_texts(), labelled.values(), strict=True):
+            text.set(text=_text(series.label) + series.detail, parse_math=False)
 
 
 def bare_svg(plot: Plot) -> bytes:

@@ -12,12 +12,12 @@ from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.grid import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.features.preprocessing import default_window, parse_steps
-from gasvm_gpu.report import evidence_blocks
 from gasvm_gpu.report.formats import joined, name, printable, significant, whole
 from gasvm_gpu.report.targets import VIEWS, view_of
 from gasvm_gpu.search.preparation import AUTO_ROWS, MANY_DECISIONS
 from gasvm_gpu.wording import counted
 
+_Result = SearchResult | Evaluation
 REFERENCES = tomllib.loads((files(__package__) / "templates/references.toml").read_text("utf-8"))
 _SCALINGS = {
     "minmax": "scaled to [0, 1]",
@@ -34,6 +34,10 @@ _STEPS = {
 }
 _USUAL = {"forest": "a random forest (Breiman, 2001)", "boosting": "gradient-boosted trees"}
 _USUAL |= {"lasso": "the lasso", "pls": "partial least squares", "cox": "ridge Cox regression"}
+_Q_VALUES = (
+    "Q-values compared each column's stability in half-samples (after Melikechi and Miller, 2024), alone and in pairs, "
+    "with that of shuffled decoy columns (after Hédou et al., 2024)."
+)
 # The sentences tell these, or they change no result. Any other that is not at its default is listed.
 _TOLD = {
     *("strategy", "scaling", "scoring", "cv", "class_weight", "probability", "min_sensitivity", "min_specificity"),
@@ -42,7 +46,7 @@ _TOLD = {
 }
 
 
-def methods_text(result: SearchResult | Evaluation) -> str:
+def methods_text(result: _Result) -> str:
     run, steps = result.provenance, _of_search(result) if isinstance(result, SearchResult) else _of_evaluation(result)
     data = f"The data had {counted(run.n_rows, 'row')} and {counted(len(run.feature_names), 'candidate feature')}."
     paragraph = printable(" ".join([data, *steps, _software(run)]))
@@ -68,8 +72,13 @@ def _of_search(result: SearchResult) -> Iterator[str]:
         yield "No rows were held out, so performance on new rows was not measured."
     else:
         yield "Performance was measured once, on the test set."
-        yield _intervals(result.holdout.metrics)
-    yield from evidence_blocks.sentences(result)
+        yield from _intervals(result.holdout.metrics)
+    if result.covariate_gain:
+        yield "The gain over the covariates alone was measured on the test set, with a jackknife interval."
+    if test := result.permutation_test:
+        yield f"For p, the search ran on all rows, and {len(test.null_scores):,} times more ({test.shuffling})."
+    if result.q_values and not model.settings.max_fdr:
+        yield _Q_VALUES
     if result.refitted:
         yield "The final model was then trained again on all rows, with the same features and parameters."
 
@@ -111,12 +120,10 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
             "t-test (Nadeau and Bengio, 2003), two-sided and not adjusted for multiple comparisons. The stability of "
             "the selection was measured by a chance-corrected index (Nogueira et al., 2018)."
         )
-    yield _intervals(pooled, " pooled over the folds" * (len(result.folds) > 1))
+    yield from _intervals(pooled, " pooled over the folds" * (len(result.folds) > 1))
 
 
-def _search(
-    result: SearchResult | Evaluation, scaling: str, generations: str, n_rows: int, n_classes: int
-) -> Iterator[str]:
+def _search(result: _Result, scaling: str, generations: str, n_rows: int, n_classes: int) -> Iterator[str]:
     run, settings, on_test_rows = result.provenance, result.provenance.settings, getattr(result, "caveat", None)
     smoothed = "scoring" not in run.changed and settings["scoring"].endswith("accuracy")
     smoothed &= min(n_rows, AUTO_ROWS) * math.comb(n_classes, 2) <= MANY_DECISIONS
@@ -130,17 +137,16 @@ def _search(
         f"Using the training rows alone, numbers were {_SCALINGS[scaling]}; any missing ones were "
         "replaced by the median, and any categories were one-hot encoded."
     )
-    if settings["strategy"] in ("auto", "genetic"):
-        searcher = f"a genetic algorithm (after Huang and Wang, 2006), run for {generations}"
-    else:
-        searcher = f"the search strategy {name(settings['strategy'])}, run for {generations}"
+    searcher = "a genetic algorithm (after Huang and Wang, 2006)"
+    if settings["strategy"] not in ("auto", "genetic"):
+        searcher = f"the search strategy {name(settings['strategy'])}"
     kernels = [_KERNELS[each] for each in Settings(kernel=settings["kernel"]).kernel_names]
     machine = f"{VIEWS[run.task].machine} with the {kernels[0]} kernel"
     if rate := settings["max_fdr"]:
-        yield f"The features were those within a false discovery rate of {rate:g}. {evidence_blocks.Q_VALUES}"
+        yield f"The features were those within a false discovery rate of {rate:g}. {_Q_VALUES}"
         yield f"An SVM was tuned for them by {name(settings['scoring'])} in {_inner_folds(run)}."
         return
-    yield f"The features and the parameters of a {machine} were chosen together by {searcher}."
+    yield f"The features and the parameters of a {machine} were chosen together by {searcher}, run for {generations}."
     penalty = "the number of features" if settings["feature_costs"] is None else "the cost of the features"
     where = "on the test rows" if on_test_rows else f"in {_inner_folds(run)}"
     weighed = "" if settings["feature_weight"] == 0 else f", weighed against {penalty}"
@@ -177,12 +183,11 @@ def _inner_folds(run: Provenance) -> str:
     return f"{kind} cross-validation of up to {cv} folds{kept}"
 
 
-def _intervals(metrics: Any, pooled: str = "") -> str:
+def _intervals(metrics: Any, pooled: str = "") -> Iterator[str]:
     counting = {"rows": "", "groups": ", counting each group once"}.get(metrics.interval_unit, ", counting copies once")
-    calibrated = " Calibration was judged by the Brier score, and the slope and intercept of a logistic regression."
-    return view_of(metrics).interval_sentence(pooled, counting) + calibrated * bool(
-        getattr(metrics, "calibration", None)
-    )
+    yield view_of(metrics).interval_sentence(pooled, counting)
+    if getattr(metrics, "calibration", None):
+        yield "Calibration was judged by the Brier score, and the slope and intercept of a logistic regression."
 
 
 def _software(run: Provenance) -> str:

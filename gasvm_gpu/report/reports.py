@@ -11,7 +11,6 @@ from gasvm_gpu.evaluation.results import SearchResult, model_verdicts
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report import evidence_blocks, feature_blocks, run_blocks, score_blocks
 from gasvm_gpu.report.content import Block, Paragraph, Report
-from gasvm_gpu.report.feature_blocks import effects
 from gasvm_gpu.report.formats import score_format, score_name, spread
 from gasvm_gpu.report.target_view import with_verdicts
 from gasvm_gpu.report.targets import Run
@@ -22,7 +21,7 @@ SECTIONS: dict[str, list[Callable[[Run], Iterable[Block]]]] = {
     "How sure we are": [run_blocks.notices, score_blocks.measures],
     "Against chance": [evidence_blocks.covariates, evidence_blocks.permutations, evidence_blocks.q_values],
     "Against other methods": [score_blocks.differences, score_blocks.repeats, score_blocks.folds],
-    "What the columns do": [effects],
+    "What the columns do": [feature_blocks.effects],
     "Errors": [score_blocks.errors],
     "Probabilities": [lambda run: run.view.probability_blocks() if run.view else []],
     "Other subsets": [feature_blocks.front],

@@ -7,20 +7,9 @@ from operator import itemgetter
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.reproduction import Reproduction, published
+from gasvm_gpu.report import content
 from gasvm_gpu.report.classes import roc_blocks
-from gasvm_gpu.report.content import (
-    Axis,
-    Block,
-    Column,
-    Paragraph,
-    Plot,
-    Record,
-    RecordTable,
-    Report,
-    Series,
-    csv_only,
-    facts,
-)
+from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Report, Series, csv_only
 from gasvm_gpu.report.formats import Format, decimal, p_value, percent, tenths, whole
 from gasvm_gpu.report.run_blocks import provenance_blocks
 from gasvm_gpu.report.score_blocks import SIGNIFICANCE, fold_records, prediction_records
@@ -43,7 +32,8 @@ def reproduction_report(result: Reproduction) -> Report:
     ran = {f"hash_of_{row['data']}": row["data_hash"] for row in records} | {"engine": engines}
     ran["seconds"] = round(result.seconds, 1)
     provenance = provenance_blocks(f"{ran['seconds']} seconds on {engines}", ran, result.settings, result.versions)
-    sections["Settings"] = [facts(result.settings), *provenance, csv_only("experiments", records), *_exports(result)]
+    exports = [csv_only("experiments", records), *_exports(result)]
+    sections["Settings"] = [content.facts(result.settings), *provenance, *exports]
     protocol, first = next(iter(by_protocol.items()))
     reached = sum(round(row["ga_accuracy"], 3) >= round(row["published_ga_accuracy"], 3) for row in first)
     headline = f"The published accuracy is reached on {reached} of {counted(len(first), 'data set')}"

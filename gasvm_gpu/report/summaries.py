@@ -64,11 +64,8 @@ def values_in_words(feature: Feature) -> str:
 
 def half_interval(model: FittedModel) -> float | None:
     """Half the width of a regression's prediction interval, at a middling prediction."""
-    return (
-        model.calibration.usual_reach(COVERAGE, model.machine.lowest)
-        if isinstance(model.calibration, Conformal)
-        else None
-    )
+    calibration = model.calibration
+    return calibration.usual_reach(COVERAGE, model.machine.lowest) if isinstance(calibration, Conformal) else None
 
 
 def model_summary(model: FittedModel) -> dict[str, Any]:

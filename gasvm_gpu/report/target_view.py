@@ -131,9 +131,8 @@ class TargetView(ABC):
         shown = [line for word, line in lines.items() if word not in leading]
 
         def column(key: str, heading: str) -> Column:
-            return Column(
-                heading, lambda row: spread(row[key], row["ga_std"] if key == "ga_mean" else None, row["show"])
-            )
+            ours = key == "ga_mean"
+            return Column(heading, lambda row: spread(row[key], row["ga_std"] if ours else None, row["show"]))
 
         results = [column(*each) for each in (headings or {"value": "Result"}).items()]
         columns = [Column("Measure", lambda row: capitalised(row["word"]), numeric=False), *results]

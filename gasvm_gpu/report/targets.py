@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.model.fitted import FittedModel
@@ -10,13 +11,8 @@ from gasvm_gpu.report.formats import name
 from gasvm_gpu.report.measurements import MeasurementView
 from gasvm_gpu.report.survival import SurvivalView
 from gasvm_gpu.report.target_view import TargetView
-from gasvm_gpu.targets import Classes, Measurements, Survival
 
-VIEWS: dict[str, type[TargetView]] = {
-    Classes.task: ClassView,
-    Measurements.task: MeasurementView,
-    Survival.task: SurvivalView,
-}
+VIEWS: dict[str, type[TargetView]] = {CLASSIFICATION: ClassView, REGRESSION: MeasurementView, SURVIVAL: SurvivalView}
 
 
 def view_of(metrics: Any) -> TargetView:
