@@ -37,11 +37,12 @@ from gasvm_gpu.report.formats import printable
 from gasvm_gpu.report.measurements import MeasurementView
 from gasvm_gpu.report.target_view import Columns
 from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
-from gasvm_gpu.targets.class_metrics import Metrics, Predictions, measure
+from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.classes import known_labels
-from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionMetrics, RegressionScoring
+from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionScoring
 from gasvm_gpu.targets.reliability import shortfalls
+from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted
@@ -61,7 +62,7 @@ def opened_model(path: Path, task: str | None, flags: Mapping[str, Any]) -> Fitt
     if foreign := [flag for flag, value in flags.items() if value is not None and flag not in TALLIES[own].flags]:
         raise InputError(f"{foreign[0]} does not apply to this {own} model; leave it out")
     if task not in (None, own):
-        raise InputError(f"--task {task} does not fit this {own} model; search anew")
+        raise InputError(f"--task {task} does not fit this model, whose task is {own}; search anew")
     return replace(model, origin=replace(model.origin, event=flags["--event"] or model.origin.event))
 
 
@@ -157,7 +158,7 @@ class Tally(ABC):
         """Each row's truth, whether it has one, and whether its label is of no use."""
 
     @abstractmethod
-    def _measure(self, answers: Any, groups: NDArray[Any] | None, unit: str) -> Any: ...
+    def _scoring(self, answers: Any) -> Scoring: ...
 
     def tables(self, chunks: Iterable[pd.DataFrame], n_reasons: int | None) -> Iterator[pd.DataFrame]:
         """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
@@ -195,7 +196,7 @@ class Tally(ABC):
         groups, unit = (np.concatenate(self._groups), "groups") if self._groups else (None, "rows")
         if groups is None and origin.groups:
             add(f"the intervals take each row as independent; if some share a {quoted(origin.groups)}, give --groups")
-        return answers, self._measure(answers, groups, unit)
+        return answers, self._scoring(answers).measure(answers, groups, unit)
 
     def to_dict(self) -> dict[str, Any]:
         _, metrics = self.finish()
@@ -268,15 +269,14 @@ class ClassTally(Tally):
             )
         return super().finish()
 
-    def _measure(self, answers: Predictions, groups: NDArray[Any] | None, unit: str) -> Metrics:
+    def _scoring(self, answers: Predictions) -> Scoring:
         classes, settings = self._model.classes, self._model.settings
         scoring = settings.scoring if isinstance(settings.scoring, str) else "accuracy"
         own_rule = self._model.threshold is not None and self._threshold is None
         point = OperatingPoint.of(settings, classes) if own_rule else None
         if point and point.measure != "probability":  # --pos-label may swap its two rates
             point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
-        rule = ClassScoring.resolve(scoring, classes, self._positive)
-        return measure(answers, rule, self._positive, groups, unit, point)
+        return ClassScoring.resolve(scoring, classes, self._positive, operating_point=point)
 
     def to_dict(self) -> dict[str, Any]:
         counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))
@@ -306,10 +306,10 @@ class MeasurementTally(Tally):
         truth, is_word = numbers_in(chunk[LABEL_COLUMN])
         return truth, ~np.isnan(truth), is_word
 
-    def _measure(self, answers: Estimates, groups: NDArray[Any] | None, unit: str) -> RegressionMetrics:
+    def _scoring(self, answers: Estimates) -> Scoring:
         scoring = self._model.settings.scoring
         rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth)
-        return replace(rule, coverage=self._given["--interval"] or COVERAGE).measure(answers, groups, unit)
+        return replace(rule, coverage=self._given["--interval"] or COVERAGE)
 
 
 class SurvivalTally(Tally):
@@ -329,8 +329,8 @@ class SurvivalTally(Tally):
         known = (times >= 0) & ~np.isnan(events := events_in(chunk[EVENT_COLUMN]))
         return outcomes_of(events == 1, times), known, is_word | (~known & ~np.isnan(times))
 
-    def _measure(self, answers: Risks, groups: NDArray[Any] | None, unit: str) -> Any:
-        return Concordance().measure(answers, groups, unit)
+    def _scoring(self, answers: Risks) -> Scoring:
+        return Concordance()
 
 
 TALLIES: dict[str, type[Tally]] = {CLASSIFICATION: ClassTally, REGRESSION: MeasurementTally, SURVIVAL: SurvivalTally}
