@@ -99,6 +99,9 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         arrays |= {"scaling/columns": model.scaling.columns, "scaling/parameters": model.scaling.parameters}
     for name, *rows in model.calibration.STORED if model.calibration else ():
         arrays[name] = np.array([getattr(model.calibration, row) for row in rows])
+    if model.searched:
+        header["searched"], own = to_plain(model.searched)
+        arrays |= {f"searched/{name}": array for name, array in own.items()}
     return header, arrays
 
 
@@ -131,7 +134,9 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     stored = () if found.scaling == "minmax" else (arrays["scaling/columns"], arrays["scaling/parameters"])
     scaling = Scaling(found.scaling, *stored)
     _require(scaling.is_sound(width), "scaling")
-    return FittedModel(settings, found, encoding, classes, machine, calibration, origin, scaling, threshold)
+    own = {name.removeprefix("searched/"): array for name, array in arrays.items() if name.startswith("searched/")}
+    searched = from_plain(settings, header["searched"], own) if own else None
+    return FittedModel(settings, found, encoding, classes, machine, calibration, origin, scaling, threshold, searched)
 
 
 def _calibration(kind: Any, arrays: Arrays) -> Any:

@@ -83,6 +83,7 @@ class FittedModel:
     origin: Origin = field(default_factory=Origin)
     scaling: Scaling = field(default_factory=Scaling)  # of the selected columns
     threshold: float | None = None  # of two classes, the second is predicted from this decision value up; None is 0
+    searched: "FittedModel | None" = None  # after a refit on other rows: one whose vectors are of the searched rows
 
     def __post_init__(self) -> None:
         on_gpu = self.found.engine_with(self.settings) in GPU_ENGINES

@@ -14,7 +14,7 @@ from gasvm_gpu.features.suspects import outlier_notices, outliers
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
-from gasvm_gpu.model.unseen import LackingColumnsError, UnseenSplit
+from gasvm_gpu.model.unseen import LackingColumnsError, UnseenSplit, rows_to_outweigh_choice
 from gasvm_gpu.targets import KINDS
 
 _COMPARED_ROWS = 2000
@@ -45,7 +45,7 @@ def refit_model(
 
     A model that is still clearly worse than `earlier` draws a warning, or with `may_keep` gives way to it.
     """
-    comparable = np.array_equal(earlier.found.support, found.support)
+    comparable, searched = np.array_equal(earlier.found.support, found.support), _searched(earlier, training)
 
     def worse(model: FittedModel) -> bool:
         return comparable and _clearly_worse(model, earlier, training)
@@ -53,14 +53,23 @@ def refit_model(
     if not _squeezed_by_outliers(earlier, found, training, notices):
         model = _fit(earlier, settings, found, training, notices, clock)
         if not worse(model):
-            return model
+            return replace(model, searched=searched)
     model = _fit(earlier, settings, found, _with_earlier_scales(training, earlier), notices, clock)
     if not (still_worse := worse(model)) or not may_keep:
         notices.add("the refitted model keeps the earlier scaling, since scaling these rows anew would spoil it")
     if still_worse:
         outcome = "the model that was measured is kept" if may_keep else "check these rows, or run a new search"
         notices.add(f"trained again, the model does clearly worse on these rows than it did before; {outcome}")
-    return earlier if still_worse and may_keep else model
+    return earlier if still_worse and may_keep else replace(model, searched=searched)
+
+
+def _searched(earlier: FittedModel, training: Training) -> FittedModel | None:
+    """The model by whose vectors a later refit will know the searched rows, unless these rows include them."""
+    searched = earlier.searched or earlier
+    n_vectors = len(searched.machine.vectors)
+    if n_vectors >= rows_to_outweigh_choice(searched.settings, searched.found, searched.encoding):
+        return None
+    return None if _shared_vectors(searched, training, n_vectors) > _NEARLY_ALL else searched
 
 
 def _fit(
@@ -71,13 +80,12 @@ def _fit(
         return fit_model(settings, found, training, notices, clock)
     except LackingColumnsError as error:
         lacking = error
-    shared = _shared_vectors(earlier, training)
-    if shared < _HARDLY_ANY:
+    if _shared_vectors(earlier.searched or earlier, training, len(training)) < _HARDLY_ANY:
         notices.add("the calibration takes these rows as new to the search; if some are not, give all its columns")
         splits = [UnseenSplit(*split) for split in inner_splits(training, settings.cv, found.seed)]
         return fit_model(settings, found, training, notices, clock, splits)
     model = fit_model(settings, found, training, notices, clock, splits=())
-    if shared > _NEARLY_ALL and _answers_alike(model, earlier, training):
+    if _shared_vectors(earlier, training, len(training)) > _NEARLY_ALL and _answers_alike(model, earlier, training):
         return replace(model, calibration=earlier.calibration, threshold=earlier.threshold)
     if any(getattr(settings, name) for name in _CALIBRATED):
         raise lacking
@@ -85,14 +93,16 @@ def _fit(
     return model
 
 
-def _shared_vectors(earlier: FittedModel, training: Training) -> float:
-    """How many of the model's vectors are among these rows, as a share of the fewer. NaN if that cannot be told."""
+def _shared_vectors(model: FittedModel, training: Training, most: int) -> float:
+    """The share of the model's vectors, or of `most` if that is fewer, that are among these rows. NaN if unknown."""
     try:
-        matrix, vectors = earlier.matrix(training.table, Notices.silent()), earlier.machine.vectors
+        matrix, vectors = model.matrix(training.table, Notices.silent()), model.machine.vectors
     except InputError:
         return np.nan
+    if not vectors.size:
+        return np.nan
     distances = KDTree(matrix).query(vectors, p=np.inf, distance_upper_bound=_SAME_ROW)[0]
-    return np.isfinite(distances).sum() / max(1, min(len(vectors), len(matrix)))
+    return np.isfinite(distances).sum() / min(len(vectors), most)
 
 
 def _answers_alike(model: FittedModel, earlier: FittedModel, training: Training) -> bool:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.fitted import Findings, support_of
@@ -36,13 +37,23 @@ class LackingColumnsError(InputError):
     pass
 
 
-def unseen_splits(settings: Settings, found: Findings, training: Training) -> list[UnseenSplit]:
-    usable = np.array([feature.width > 0 for feature in training.encoding.features])
-    kept = support_of(training.encoding, settings.keep_features, "keep_features")
-    kept = (kept | support_of(training.encoding, settings.covariates, "covariates")) & found.support
+def _usable_and_kept(settings: Settings, found: Findings, encoding: Encoding) -> tuple[NDArray[np.bool_], ...]:
+    kept = support_of(encoding, settings.keep_features, "keep_features")
+    kept |= support_of(encoding, settings.covariates, "covariates")
+    return np.array([feature.width > 0 for feature in encoding.features]), kept & found.support
+
+
+def rows_to_outweigh_choice(settings: Settings, found: Findings, encoding: Encoding) -> float:
+    """With this many rows, it no longer matters that they chose the columns."""
+    usable, kept = _usable_and_kept(settings, found, encoding)
     n_offered, n_chosen = (int(np.count_nonzero(each & ~kept)) for each in (usable, usable & found.support))
+    return _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
+
+
+def unseen_splits(settings: Settings, found: Findings, training: Training) -> list[UnseenSplit]:
+    usable, kept = _usable_and_kept(settings, found, training.encoding)
     n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
-    few_choices = n_rows >= _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
+    few_choices = n_rows >= rows_to_outweigh_choice(settings, found, training.encoding)
     if found.islands and not few_choices:
         sides: Any = ((each.train, each.held_out, each.support, True, each.column_weights) for each in found.islands)
         return [UnseenSplit(_among(training, train), _among(training, test), *own) for train, test, *own in sides]

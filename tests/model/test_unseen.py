@@ -1,5 +1,6 @@
 """Columns that fit the searched rows by luck must not reach a threshold, a probability or an interval."""
 
+import pickle
 from copy import deepcopy
 from functools import cache
 
@@ -96,6 +97,17 @@ def test_a_refit_that_could_only_leak_is_refused(rows, changes):
     model = deepcopy(searched("auto", 0)).set_params(**changes)
     with pytest.raises(ValueError, match="lack columns that the search chose among"):
         model.refit(noise(0)[0].loc[:, model.support_][:rows], np.arange(rows) % 2)
+
+
+@pytest.mark.parametrize("stored", ["file", "pickle"])
+def test_the_searched_rows_are_still_known_after_refits_on_new_ones(stored, tmp_path, recwarn):
+    (X, new), model, y = noise(0), deepcopy(searched("auto", 0)), np.arange(ROWS) % 2
+    X, new = X.loc[:, model.support_], new.loc[:, model.support_]
+    model.refit(new[:ROWS], y).refit(new[-ROWS:], y)
+    save(model, tmp_path / "m.gasvm")
+    model = load(tmp_path / "m.gasvm") if stored == "file" else pickle.loads(pickle.dumps(model))
+    with pytest.raises(ValueError, match="lack columns that the search chose among"):
+        model.refit(X, y)
 
 
 def test_a_regression_that_could_only_leak_predicts_without_intervals(tmp_path):
