@@ -20,7 +20,7 @@ from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.model.fitted import Findings, FittedModel, Origin
 from gasvm_gpu.model.machine import SupportVectorMachine
-from gasvm_gpu.model.migrations import upgraded_model
+from gasvm_gpu.model.migrations import Arrays, upgraded_model
 from gasvm_gpu.svm.kernels import KERNEL_NAMES, Kernel
 from gasvm_gpu.targets import KINDS
 
@@ -30,7 +30,6 @@ _ROLES = ("target", "groups", "order", "weights", "event")  # the columns that `
 _BY_COLUMN = ("frequency", "column_weights")
 
 Header = dict[str, Any]
-Arrays = dict[str, NDArray[Any]]
 
 
 def write_model(model: FittedModel, path: PathLike) -> None:
@@ -116,9 +115,7 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
         q = _array(arrays, "q_values", np.float64, found.support.shape)
         found = replace(found, q_values=np.where(q < 0, np.nan, q))
     width = sum(feature.width for feature in compress(encoding.features, found.support))
-    machine = _machine(arrays, _kernel(header), found.gamma, len(classes), width)
-    _require(header["lowest"] is None or math.isfinite(header["lowest"]), "lowest")
-    machine = machine if header["lowest"] is None else replace(machine, lowest=float(header["lowest"]))
+    machine = _machine(header, arrays, len(classes), width)
     found, calibration = replace(found, kernel=machine.kernel.name), _calibration(kind.calibration, arrays)
     _require(not calibration or calibration.is_sound(len(machine.intercepts)), kind.calibration.STORED[0][0])
     for name in kind.parameter_names:
@@ -165,30 +162,26 @@ def _findings(header: Header, arrays: Arrays, names: list[str]) -> Findings:
     }
     _require(all(values.min() >= 0 for values in own.values()), " or ".join(own))
     validated, error = (math.nan if figure is None else float(figure) for figure in header["validated"])
-    scaling = str(header["scaling"])
-    return Findings(
-        C, gamma, support, score, fitness, history, front, *run, scaling, validated=(validated, error), **own
-    )
+    own["validated"] = validated, error
+    return Findings(C, gamma, support, score, fitness, history, front, *run, str(header["scaling"]), **own)
 
 
-def _kernel(header: Header) -> Kernel:
-    kernel = Kernel(**header["kernel"])
+def _machine(header: Header, arrays: Arrays, n_classes: int, width: int) -> SupportVectorMachine:
+    kernel, lowest = Kernel(**header["kernel"]), header["lowest"]
     sound = type(kernel.degree) is int and 1 <= kernel.degree <= 100 and math.isfinite(kernel.coef0)
     _require(sound and kernel.name in KERNEL_NAMES, "kernel")
-    return kernel
-
-
-def _machine(arrays: Arrays, kernel: Kernel, gamma: float, n_classes: int, width: int) -> SupportVectorMachine:
+    _require(lowest is None or math.isfinite(lowest), "lowest")
     n_vectors = _array(arrays, "n_vectors", np.int64, (n_classes,))
     total = sum(n_vectors.tolist())
     _require(n_vectors.min() >= 0, "n_vectors")
     return SupportVectorMachine(
-        gamma,
+        float(header["gamma"]),
         _array(arrays, "vectors", np.float64, (total, width)),
         n_vectors,
         _array(arrays, "coefficients", np.float64, (max(1, n_classes - 1), total)),
         _array(arrays, "intercepts", np.float64, (max(1, math.comb(n_classes, 2)),)),
         kernel,
+        -math.inf if lowest is None else float(lowest),
     )
 
 

@@ -78,13 +78,8 @@ def fit_model(
     winner = _Subset.of(settings, found, training, notices)
     own_clock = clock.part(_OWN_SHARE if splits else 1.0)
     (machine,) = _machines([(winner, np.arange(len(training)))], own_clock, notices, "final fit")
-    parts = (
-        replace(found, islands=()),
-        profiled(training.encoding, training.table, found.support),
-        target.classes,
-        machine,
-    )
-    model = FittedModel(settings, *parts, scaling=winner.scaling)
+    encoding = profiled(training.encoding, training.table, found.support)
+    model = FittedModel(settings, replace(found, islands=()), encoding, target.classes, machine, scaling=winner.scaling)
     if not splits:
         return model
     return replace(model, **target.calibrated(settings, _held_out_values(winner, machine, splits, clock), notices))
@@ -170,9 +165,8 @@ def _held_out_values(
             tests.append((own, test, known))
     if not parts:
         raise InputError(Setting("cv"), " has no split that can be both trained on and measured; choose other folds")
-    for machine, (own, test, known) in zip(
-        _machines(parts, clock, Notices.silent(), "calibrating"), tests, strict=True
-    ):
+    machines = _machines(parts, clock, Notices.silent(), "calibrating")
+    for machine, (own, test, known) in zip(machines, tests, strict=True):
         values.append(np.full((len(test), len(examples.pairs)), np.nan))
         values[-1][:, known] = np.concatenate([*machine.pair_decisions(own.examples.matrix[test])])
         held_out.append(test)

@@ -142,21 +142,17 @@ class FittedModel:
         if features is not None:
             if size is not None or cost is not None:
                 raise InputError(Setting("features"), " names the columns itself; give it without a size or a cost")
-            return replace(self.found, support=self._own_support(features), validated=(np.nan, np.nan))
+            if not (support := support_of(self.encoding, features, "features")).any():
+                raise InputError(Setting("features"), " is empty; give at least one column")
+            return replace(self.found, support=support, validated=(np.nan, np.nan))
         if size is None and cost is None:
             return self.found
         point = _front_row(self.found.front, size, cost)
         C, gamma, score, fitness = (float(point[name]) for name in ("C", "gamma", "optimistic_score", "fitness"))
         support = np.isin([feature.name for feature in self.encoding.features], point["features"])
         found = replace(self.found, C=C, gamma=gamma, support=support, score=score, fitness=fitness)
-        return replace(
-            found, validated=validated_at(point), epsilon=float(point["epsilon"]) if "epsilon" in point else None
-        )
-
-    def _own_support(self, features: Any) -> NDArray[np.bool_]:
-        if not (support := support_of(self.encoding, features, "features")).any():
-            raise InputError(Setting("features"), " is empty; give at least one column")
-        return support
+        epsilon = float(point["epsilon"]) if "epsilon" in point else None
+        return replace(found, validated=validated_at(point), epsilon=epsilon)
 
 
 def support_of(encoding: Encoding, columns: Any, setting: str) -> NDArray[np.bool_]:
@@ -183,10 +179,9 @@ def _front_row(front: pd.DataFrame, size: int | None, cost: float | None) -> pd.
         return rows.sort_values("winner", kind="stable").iloc[-1]
     if "cost" not in front:
         raise InputError("the search had no feature costs, so its front has none; choose by size")
-    if not isinstance(cost, Real) or not (affordable := within_cost(front["cost"].to_numpy(), float(cost))).any():
-        raise InputError(
-            f"the front has no subset that costs {cost} or less; its cheapest costs {front['cost'].min():g}"
-        )
+    costs = front["cost"].to_numpy()
+    if not isinstance(cost, Real) or not (affordable := within_cost(costs, float(cost))).any():
+        raise InputError(f"the front has no subset that costs {cost} or less; its cheapest costs {costs.min():g}")
     return front[affordable].iloc[-1]
 
 

@@ -15,7 +15,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import iadd
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +76,7 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
     while shares[0] * len(examples) > 2 * len(members) * most * _ROWS_PER_LANDMARK:
         shares.insert(0, shares[0] / _GROWTH)
     landmarks = [rows[: most // _PILOT_SHARE] for rows in members]
-    rounding = _ROUNDING
+    dual, rounding = examples.problem(parameters.kernel).dual, _ROUNDING
     solutions = [Solution(np.zeros(0, np.intp), np.zeros(0), 0.0)] * len(examples.pairs)
 
     def blocks(work: Callable[[Rows], Floats], rows: Rows) -> Iterator[Floats]:
@@ -92,16 +91,18 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
             n_seen, pulling = sum(map(len, seen)), np.zeros(len(examples), np.bool_)
             for index, pair in enumerate(examples.pairs):
                 rows, own = (np.concatenate([each[label] for label in pair]) for each in (seen, landmarks))
-                loss = _Loss.of(examples, parameters, rows, pair, factors, rounding)
+                side = (examples.labels[rows] == pair[-1]).astype(np.intp)
+                costs = parameters.C * examples.weights[rows] * factors[examples.labels[rows]]
+                lower, upper = dual.boxes(side, rows)
+                loss = _Loss(-dual.linear[side, rows], parameters.epsilon, lower, upper, costs, rounding)
                 newton = _Newton(examples.matrix, parameters, rows, own, loss, solutions[index], blocks)
                 if stage > 1 and loss.is_hinge:
                     newton.shrink()
                 solutions[index] = newton.solve(_MOST_STEPS[min(stage, 2)])
                 pulling[newton.rows] |= newton.pulls != 0
             if not loss.is_hinge:
-                rounding = max(
-                    _ROUNDING * np.average(np.abs(loss.aims - newton.f), weights=loss.costs), _LEAST_ROUNDING
-                )
+                mean_error = np.average(np.abs(loss.aims - newton.f), weights=loss.costs)
+                rounding = max(_ROUNDING * mean_error, _LEAST_ROUNDING)
             yield Stage(examples.machine(parameters, solutions), n_seen)
             if not stage:
                 landmarks = [_landmarks(examples.matrix, rows, pulling, most) for rows in members]
@@ -126,22 +127,6 @@ class _Loss:
     costs: Floats  # C times the weight
     rounding: float
 
-    @classmethod
-    def of(
-        cls,
-        examples: Examples,
-        parameters: Parameters,
-        rows: Rows,
-        pair: tuple[int, ...],
-        factors: Floats,
-        rounding: float,
-    ) -> Self:
-        labels, dual = examples.labels[rows], examples.problem(parameters.kernel).dual
-        side = (labels == pair[-1]).astype(np.intp)
-        lower, upper = dual.boxes(side, rows)
-        costs = parameters.C * examples.weights[rows] * factors[labels]
-        return cls(-dual.linear[side, rows], parameters.epsilon, lower, upper, costs, rounding)
-
     @property
     def is_hinge(self) -> bool:
         """Every row pulls one way only, and has no loss beyond the margin."""
@@ -157,9 +142,8 @@ class _Loss:
 
     def value(self, f: Floats) -> float:
         shares = self.shares(f)
-        return float(
-            self.costs @ (shares * (self.aims - f - self.rounding / 2 * shares) - self.epsilon * np.abs(shares))
-        )
+        losses = shares * (self.aims - f - self.rounding / 2 * shares) - self.epsilon * np.abs(shares)
+        return float(self.costs @ losses)
 
 
 class _Newton:

@@ -52,9 +52,7 @@ _ADVICE = Message(
 )
 
 
-def upgraded_model(
-    header: dict[str, Any], arrays: dict[str, NDArray[Any]]
-) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def upgraded_model(header: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     """Of a file or of a pickle, which named no format before the third."""
     header, version = _LATER_ENTRIES | header, header.get("format", 2)
     if version <= 2 and "parameters" in header:

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from gasvm_gpu.core.clock import Clock
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.splits import inner_splits
@@ -16,9 +15,10 @@ from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.model.unseen import LackingColumnsError, UnseenSplit, rows_to_outweigh_choice
 from gasvm_gpu.targets import KINDS
+from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES
 
 _COMPARED_ROWS = 2000
-_CALIBRATED = ("probability", "min_sensitivity", "min_specificity", "threshold")
+_CALIBRATED = ("probability", *THRESHOLD_RULES)
 _SAME_ROW = 1e-3  # of each scaled column, which allows for a file that was saved with fewer digits
 _HARDLY_ANY, _NEARLY_ALL = 0.05, 0.9  # of a model's vectors, that are found among some rows
 _SAME_ANSWERS = 0.25  # of their deviation
@@ -124,14 +124,11 @@ def _squeezed_by_outliers(earlier: FittedModel, found: Findings, training: Train
     for outlier in outliers(columns, selected) if found.scaling == "minmax" else ():
         alone = np.arange(len(found.support)) == chosen[outlier.position]
         if earlier.encoding.features[chosen[outlier.position]].kind == "numeric":
-            before, now = (_spread(each.transform(table, alone, notices)) for each in (earlier.encoding, encoding))
+            scaled = (each.transform(table, alone, notices) for each in (earlier.encoding, encoding))
+            before, now = (np.ptp(np.quantile(column, [0.04, 0.96])) for column in scaled)
             if before > _SQUEEZED * now:
                 return True
     return False
-
-
-def _spread(column: Floats) -> float:
-    return float(np.ptp(np.quantile(column, [0.04, 0.96])))
 
 
 def _with_earlier_scales(training: Training, earlier: FittedModel) -> Training:

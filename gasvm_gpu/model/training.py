@@ -31,9 +31,7 @@ _EXACT_WEIGHTS = (0.0, 1 / 3, 2 / 3, 1.0)
 
 
 def is_low_rank(settings: Settings, labels: np.ndarray) -> bool:
-    if settings.final_fit != "auto":
-        return settings.final_fit == "low_rank"
-    return _exact_share(labels) < 1
+    return settings.final_fit == "low_rank" or (settings.final_fit == "auto" and _exact_share(labels) < 1)
 
 
 def _exact_share(labels: np.ndarray) -> float:
@@ -51,9 +49,8 @@ def fit_winners(
 
         def poll(limit: Clock | None, doing: str) -> None:
             if (seconds := round(time.monotonic() - started)) >= _SECONDS_PER_LINE:
-                shown()(
-                    f"{title} on {n_rows:,} rows  {doing}  {timedelta(seconds=seconds)}", seconds // _SECONDS_PER_LINE
-                )
+                line = f"{title} on {n_rows:,} rows  {doing}  {timedelta(seconds=seconds)}"
+                shown()(line, seconds // _SECONDS_PER_LINE)
             if limit:
                 limit.poll()
 

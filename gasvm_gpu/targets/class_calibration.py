@@ -19,7 +19,7 @@ from gasvm_gpu.wording import counted
 # and a threshold is set, by decision values that are rounded to a multiple of this.
 RESOLUTION = 2.0**-7
 SUREST = 1e-7  # a pair's probability is kept this far from 0 and 1, which keeps the coupling solvable
-_MEASURES = {"min_sensitivity": "sensitivity", "min_specificity": "specificity", "threshold": "probability"}
+THRESHOLD_RULES = {"min_sensitivity": "sensitivity", "min_specificity": "specificity", "threshold": "probability"}
 _NEVER = 1e100  # a decision value
 
 
@@ -35,7 +35,7 @@ class OperatingPoint:
 
     @classmethod
     def of(cls, settings: Settings, classes: NDArray[Any]) -> Self | None:
-        given = [name for name in _MEASURES if getattr(settings, name) is not None]
+        given = [name for name in THRESHOLD_RULES if getattr(settings, name) is not None]
         if not given:
             return None
         first, *others = map(Setting, given)
@@ -45,7 +45,7 @@ class OperatingPoint:
         if len(classes) != 2:
             cause = f" sets a threshold between two classes, and there are {len(classes)}"
             raise InputError(first, cause, "; merge classes, or leave it out")
-        measure, positive = _MEASURES[given[0]], positive_class(classes, settings.pos_label)
+        measure, positive = THRESHOLD_RULES[given[0]], positive_class(classes, settings.pos_label)
         return cls(measure, float(getattr(settings, given[0])), 1 - positive if measure == "specificity" else positive)
 
     def threshold(
@@ -65,10 +65,9 @@ class OperatingPoint:
         margin, and the next fit would put them on either side. `caution` raises the minimum by so many standard errors.
         """
         sign, known = 2 * self.guarded - 1, ~np.isnan(values)
+        weights = np.ones(len(labels)) if weights is None else weights
         if self.measure == "probability":
-            curve = Calibration.fit(
-                values[:, None], labels, 2, np.ones(len(labels)) if weights is None else weights, repeats
-            )
+            curve = Calibration.fit(values[:, None], labels, 2, weights, repeats)
             rise = sign * logit(self.minimum) - curve.shifts[0]
             return float(rise / curve.slopes[0] if curve.slopes[0] else np.copysign(_NEVER, rise or -sign))
         guarded = np.flatnonzero(known & (labels == self.guarded))
@@ -77,7 +76,7 @@ class OperatingPoint:
         setting, n_rows = Setting(f"min_{self.measure}", self.minimum), round(len(own) / repeats)
         if not (len(own) and len(others)):
             raise InputError(setting, " needs held-out rows of both classes, and the folds give none; add rows")
-        counts = np.ones(len(own)) if weights is None else weights[guarded]
+        counts = weights[guarded]
         missed = 1 - self.minimum - caution * np.sqrt(self.minimum * (1 - self.minimum) / max(n_rows, 1))
         rank = int((np.cumsum(counts) / counts.mean() <= (len(own) + 1) * missed + 1e-9).sum())
         if (n_rows + 1) * (1 - self.minimum) + 1e-9 < 1:

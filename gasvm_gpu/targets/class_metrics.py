@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.metrics import auc, roc_curve
@@ -203,15 +202,9 @@ class Metrics(BaseMetrics):
         }
 
 
-def measure(
-    predictions: Predictions,
-    scoring: Scoring,
-    positive: int = 1,
-    units: NDArray[Any] | None = None,
-    unit: str = "rows",
-    operating_point: OperatingPoint | None = None,
+def class_metrics(
+    predictions: Predictions, scorer: Scoring, positive: int, codes: NDArray[np.intp], **common: Any
 ) -> Metrics:
-    """`units` names the row or the group that each prediction is for, where they are not all independent."""
     n_rows, n_classes, counts = len(predictions.truth), len(predictions.classes), predictions.counts
     confusion = np.zeros((n_classes, n_classes), np.int64)
     np.add.at(confusion, (predictions.truth, predictions.predicted), 1)
@@ -222,7 +215,6 @@ def measure(
     figures: dict[str, Any] = {
         name: _mean(getattr(per_class[index], name) for index in places) for name in Metrics.FIGURES[1:]
     }
-    codes = np.arange(n_rows) if units is None else pd.factorize(units)[0]
     accuracy, guess = predictions.accuracy, predictions.guessed()
     intervals = _rate_intervals(predictions, places, per_class, codes)
     count, by_delong = int(codes.max()) + 1, False
@@ -233,17 +225,13 @@ def measure(
         members = predictions.truth == np.array(ranked)[:, None]
         intervals["auc"], by_delong = auc_interval(figures["auc"], members, rankings[ranked], codes)
     same_measures = {"roc_auc": "auc", "recall": "sensitivity", "recall_macro": "balanced_accuracy"}
-    if (scored := same_measures.get(scoring.name, scoring.name)) in intervals:
+    if (scored := same_measures.get(scorer.name, scorer.name)) in intervals:
         intervals["score"] = intervals[scored]
     return Metrics(
-        n_rows=n_rows,
-        weighted=weighted,
-        scoring=scoring.name,
-        score=scoring.score(predictions),
-        baseline=Baseline(guess.classes.tolist()[guess.predicted[0]], guess.accuracy, scoring.score(guess)),
+        **common,
+        score=scorer.score(predictions),
+        baseline=Baseline(guess.classes.tolist()[guess.predicted[0]], guess.accuracy, scorer.score(guess)),
         intervals=intervals,
-        interval_count=count,
-        interval_unit=unit,
         classes=tuple(predictions.classes.tolist()),
         positive=positive if n_classes == 2 else None,
         confusion=confusion,
@@ -253,7 +241,6 @@ def measure(
         roc=_mean_curve([roc for index in places if (roc := per_class[index].roc)]),
         per_class=per_class,
         calibration=None if predictions.probabilities is None else reliability(predictions, positive, codes),
-        operating_point=operating_point,
     )
 
 

@@ -15,7 +15,7 @@ from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.svm.vote import class_decisions
 from gasvm_gpu.targets.class_calibration import RESOLUTION, OperatingPoint
-from gasvm_gpu.targets.class_metrics import Labels, Metrics, Predictions, as_decision, measure
+from gasvm_gpu.targets.class_metrics import Labels, Metrics, Predictions, as_decision, class_metrics
 from gasvm_gpu.targets.scoring import Replay, Scoring, Trial
 
 _NO_VOTES = -1.0  # below the decision value of any class that was trained on
@@ -169,8 +169,8 @@ class ClassScoring(Scoring):
         threshold = self.operating_point.threshold(inner.decision, inner.truth, notices, inner.weights)
         return replace(answers, predicted=(answers.decision >= threshold).astype(np.intp)), threshold
 
-    def measure(self, answers: Predictions, units: NDArray[Any] | None = None, unit: str = "rows") -> Metrics:
-        return measure(answers, self, self.positive, units, unit, self.operating_point)
+    def _metrics(self, answers: Predictions, codes: NDArray[np.intp], **common: Any) -> Metrics:
+        return class_metrics(answers, self, self.positive, codes, **common, operating_point=self.operating_point)
 
 
 def _decision(model: Any, X: Any, predicted: NDArray[np.intp], n_classes: int) -> Floats:

@@ -14,7 +14,7 @@ from gasvm_gpu.core.settings import CLASSIFICATION, Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.svm.vote import count_votes
-from gasvm_gpu.targets.class_calibration import Calibration, OperatingPoint, positive_class
+from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES, Calibration, OperatingPoint, positive_class
 from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.target import WEIGHTS, HeldOutValues, Target, as_vector, row_weights
@@ -109,10 +109,7 @@ class Classes(Target):
 
     @staticmethod
     def needs_held_out(settings: Settings) -> bool:
-        return bool(settings.probability or settings.threshold) or (
-            settings.min_sensitivity,
-            settings.min_specificity,
-        ) != (None, None)
+        return bool(settings.probability) or any(getattr(settings, name) is not None for name in THRESHOLD_RULES)
 
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
         """By the rows' own weights and not the classes', so that probabilities are at the classes' true shares."""
@@ -120,9 +117,8 @@ class Classes(Target):
         repeats, point = len(labels) / len(np.unique(held_out.rows)), OperatingPoint.of(settings, self.classes)
         wanted = settings.probability or settings.threshold
         sigmoids = wanted and Calibration.fit(values, labels, len(self.classes), weights, repeats)
-        threshold = point and point.threshold(
-            values[:, 0], labels, notices, weights, repeats, _CAUTION * held_out.steered
-        )
+        caution = _CAUTION * held_out.steered
+        threshold = point and point.threshold(values[:, 0], labels, notices, weights, repeats, caution)
         return {"calibration": sigmoids or None, "threshold": threshold}
 
 
@@ -131,8 +127,13 @@ def encode_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]
     values = as_vector(y, n_rows)
     if values.dtype == object:
         values = _of_one_type(values)
-    if values.dtype.kind == "f":
-        _refuse_continuous(values)
+    if values.dtype.kind == "f" and np.isinf(values).any():
+        raise InputError("Input y contains infinity or a value too large for a label; drop those rows")
+    if values.dtype.kind == "f" and len(fractions := values[values != np.floor(values)]):
+        raise InputError(
+            f"Unknown label type: continuous. The target holds measurements such as {quoted(fractions[0])}, "
+            "and a classifier needs classes; choose another target, or fit a regression"
+        )
     labels, classes = pd.factorize(values, sort=True)
     classes = classes.astype(values.dtype)
     if len(classes) > MAX_CLASSES:
@@ -161,14 +162,3 @@ def _of_one_type(values: NDArray[Any]) -> NDArray[Any]:
         return np.array(values.tolist())
     types = sorted({type(value).__name__ for value in values})
     raise InputError(f"Unknown label type: y holds {' and '.join(types)} values; make them all text or all numbers")
-
-
-def _refuse_continuous(values: NDArray[np.floating]) -> None:
-    if np.isinf(values).any():
-        raise InputError("Input y contains infinity or a value too large for a label; drop those rows")
-    fractions = values[values != np.floor(values)]
-    if len(fractions):
-        raise InputError(
-            f"Unknown label type: continuous. The target holds measurements such as {quoted(fractions[0])}, "
-            "and a classifier needs classes; choose another target, or fit a regression"
-        )

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import t as student
 from sklearn.metrics import get_scorer, get_scorer_names
@@ -217,8 +216,7 @@ class RegressionScoring(Scoring):
         vouched = matrix is not None and model.calibration and model.calibration.vouches_for(self.coverage)
         return Estimates(rows.y, decision, rows.weights, model.intervals(decision, self.coverage) if vouched else None)
 
-    def measure(self, answers: Estimates, units: NDArray[Any] | None = None, unit: str = "rows") -> RegressionMetrics:
-        codes = np.arange(len(answers.truth)) if units is None else pd.factorize(units)[0]
+    def _metrics(self, answers: Estimates, codes: NDArray[np.intp], **common: Any) -> RegressionMetrics:
         squared, absolute, spread, weight = (np.bincount(codes, terms).astype(np.float64) for terms in answers.terms())
         intervals = {}
         if ends := _ratio_interval(squared, spread):
@@ -233,14 +231,10 @@ class RegressionScoring(Scoring):
         median = replace(answers, predicted=np.full(len(codes), np.median(answers.truth)))
         of_median = _ratio_interval(absolute, np.bincount(codes, median.terms()[1]).astype(np.float64))
         return RegressionMetrics(
-            n_rows=len(codes),
-            weighted=answers.weighted,
-            scoring=self.name,
+            **common,
             score=self.score(answers),
             baseline=MeanBaseline(answers.mean, **guess.figures(), score=self.score(guess)),
             intervals=intervals,
-            interval_count=len(weight),
-            interval_unit=unit,
             **answers.figures(),
             coverage=_coverage(answers, self.coverage),
             may_be_luck="r2" in intervals and intervals["r2"][0] <= 0 and not (of_median and of_median[1] < 1),

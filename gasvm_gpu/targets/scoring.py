@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import norm
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -105,9 +106,15 @@ class Scoring(ABC):
             except (ValueError, ZeroDivisionError):
                 return None
 
-    @abstractmethod
     def measure(self, answers: Any, units: NDArray[Any] | None = None, unit: str = "rows") -> Any:
         """All its metrics. `units` names each answer's row or group, where they are not all independent."""
+        codes = np.arange(len(answers.truth)) if units is None else pd.factorize(units)[0]
+        common = {"n_rows": len(codes), "weighted": answers.weighted, "scoring": self.name}
+        return self._metrics(answers, codes, **common, interval_count=int(codes.max()) + 1, interval_unit=unit)
+
+    @abstractmethod
+    def _metrics(self, answers: Any, codes: NDArray[np.intp], **common: Any) -> "BaseMetrics":
+        """`codes` numbers each answer's unit, and `common` has the fields that every kind fills alike."""
 
     def _finite(self, value: float) -> float:
         if not abs(value) <= _LARGEST_SCORE:
@@ -129,14 +136,10 @@ class _UnreadRows:
     """A scorer's X. The answers are already given, for rows that may be a sample, so it can only be passed on."""
 
     def __init__(self, n_rows: int) -> None:
-        self._n_rows = n_rows
+        self.shape = (n_rows,)
 
     def __len__(self) -> int:
-        return self._n_rows
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (self._n_rows,)
+        return self.shape[0]
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise LookupError("a scorer may only pass X on to predict or decision_function, since a search keeps no X")
@@ -215,7 +218,6 @@ class BaseMetrics(ABC):
 def validated_verdicts(score: float, error: float, scoring: object, n_classes: int) -> list[str]:
     """For a model without held-out rows, by its validated score against the least that guessing gets."""
     by_rate = dict.fromkeys(("accuracy", "balanced_accuracy", "recall_macro"), 1 / n_classes)
-    guessing = (by_rate | {"roc_auc": 0.5, "concordance": 0.5, "matthews_corrcoef": 0, "r2": 0}).get(
-        str(scoring), np.nan
-    )
+    by_name = by_rate | {"roc_auc": 0.5, "concordance": 0.5, "matthews_corrcoef": 0, "r2": 0}
+    guessing = by_name.get(str(scoring), np.nan)
     return [NO_BETTER] if score <= guessing else [NOT_CLEARLY_BETTER] if score - Z * error <= guessing else []

@@ -230,11 +230,11 @@ class Concordance(Scoring):
     def of(self, answers: Risks) -> float:
         return answers.concordance()[0]
 
-    def measure(self, answers: Risks, units: NDArray[Any] | None = None, unit: str = "rows") -> SurvivalMetrics:
+    def _metrics(self, answers: Risks, codes: NDArray[np.intp], **common: Any) -> SurvivalMetrics:
         """An interval is on the logit scale, from the rows' influences summed within units, as DeLong's is."""
-        codes = np.arange(len(answers.truth)) if units is None else pd.factorize(units)[0]
         events = answers.truth["event"] & (answers.weights > 0)
-        figures, intervals, count = dict.fromkeys(SurvivalMetrics.FIGURES), {}, len(np.unique(codes[events]))
+        figures: dict[str, Any] = dict.fromkeys(SurvivalMetrics.FIGURES)
+        intervals, count = {}, len(np.unique(codes[events]))
         for name, factors in zip(figures, (1.0, answers.censoring_factors()), strict=True):
             value, influences = answers.concordance(factors)
             if not np.isnan(value):
@@ -242,17 +242,11 @@ class Concordance(Scoring):
             if count > 1 and 0 < value < 1 and (error := np.linalg.norm(np.bincount(codes, influences))) > 1e-12:
                 half = Z * error * np.sqrt(count / (count - 1)) / (value * (1 - value))
                 intervals[name] = tuple(expit(logit(value) + np.array([-half, half])).tolist())
+        if intervals:
+            intervals["score"] = intervals["concordance"]
+        score, n_events = figures["concordance"], int(events.sum())
         return SurvivalMetrics(
-            n_rows=len(codes),
-            weighted=answers.weighted,
-            scoring=self.name,
-            score=figures["concordance"],
-            baseline=SameRisk(),
-            intervals=intervals | ({"score": intervals["concordance"]} if intervals else {}),
-            interval_count=int(codes.max()) + 1,
-            interval_unit=unit,
-            n_events=int(events.sum()),
-            **figures,
+            **common, **figures, score=score, baseline=SameRisk(), intervals=intervals, n_events=n_events
         )
 
 
@@ -282,9 +276,8 @@ class Survival(Measurements):
             raise InputError("every row has the same time, so there is no order to learn; classify the event")
 
     def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
-        if not any(
-            Risks(self.y[test], self.given[test], self.weights[test]).concordance()[0] >= 0 for _, test in splits
-        ):
+        perfect = (Risks(self.y[test], self.given[test], self.weights[test]) for _, test in splits)
+        if all(np.isnan(each.concordance()[0]) for each in perfect):
             cause = " holds out no event together with a later row, so there is no concordance; give fewer folds"
             raise InputError(Setting("cv"), cause)
 

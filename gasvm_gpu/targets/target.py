@@ -37,9 +37,6 @@ class TargetScale:
         largest = float(np.abs(targets - centre).max()) or 1.0  # the squares of tiny targets would vanish
         return cls(centre, largest * math.sqrt(np.average(((targets - centre) / largest) ** 2, weights=weights)) or 1.0)
 
-    def standardised(self, targets: Floats) -> Floats:
-        return (targets - self.centre) / self.spread
-
     def restored(self, values: Floats) -> Floats:
         return self.centre + self.spread * values
 
@@ -132,7 +129,8 @@ class Target(ABC):
 
     def problem(self, matrix: Any, column_gene: NDArray[np.int32], kernel: Kernel, scale: Any = None) -> Problem:
         """As the engines take it. A part of a table is given the `scale` of the whole."""
-        targets = None if self.values is None else (scale or self.scale).standardised(self.values)
+        scale = scale or self.scale
+        targets = None if self.values is None else (self.values - scale.centre) / scale.spread
         return Problem(matrix, self.labels, len(self.classes), column_gene, kernel, targets, self.censored)
 
     @property

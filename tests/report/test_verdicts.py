@@ -16,7 +16,7 @@ from gasvm_gpu.evaluation.fold_results import difference
 from gasvm_gpu.report.methods import methods_text
 from gasvm_gpu.report.targets import view_of
 from gasvm_gpu.targets.class_calibration import OperatingPoint
-from gasvm_gpu.targets.class_metrics import Predictions, measure
+from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.measurement_metrics import Estimates
 from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, validated_verdicts
@@ -30,7 +30,7 @@ CLASSES = np.array(["no", "yes"])
 
 
 def of_answers(answers, scoring="accuracy", **options):
-    return measure(answers, ClassScoring.resolve(scoring, CLASSES, 1), **options)
+    return ClassScoring.resolve(scoring, CLASSES, 1, **options).measure(answers)
 
 
 def calibrated(truth, decision, chance):

@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from gasvm_gpu.targets import Classes
-from gasvm_gpu.targets.class_metrics import Predictions, measure
+from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.reliability import wilson_interval
 
@@ -19,7 +19,7 @@ def measured(truth, decision, scoring="accuracy", positive=1, **counting):
     classes = np.array(list("abcdef"[: 2 if decision.ndim == 1 else decision.shape[1]]))
     predicted = (decision >= 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
     predictions = Predictions(classes, truth, predicted, decision)
-    return measure(predictions, ClassScoring.resolve(scoring, classes, positive), positive, **counting)
+    return ClassScoring.resolve(scoring, classes, positive).measure(predictions, **counting)
 
 
 @given(st.integers(0, 10_000), st.integers(0, 1))
