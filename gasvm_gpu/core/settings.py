@@ -264,6 +264,11 @@ class Settings:
         changes = {name: value for name, value in values.items() if is_auto(getattr(self, name))}
         return replace(self, **changes, automatic=(*self.automatic, *changes))
 
+    def with_strategy(self, on_given_rows: bool = False) -> Self:
+        """Rows that are given to supply the fitness leave none to validate on, and without those no kernel can win."""
+        own = self.meaning(strategy="genetic") if on_given_rows else self
+        return own.meaning(kernel="rbf") if own.strategy == "genetic" else own
+
     def as_given(self) -> Self:
         undone: dict[str, Any] = dict.fromkeys(self.automatic, "auto")
         return replace(self, **undone, automatic=())

@@ -190,7 +190,7 @@ def evaluation_steps(
         _stability(results),
         front_levels([record.front for record in records]),
         tuple(notices),
-        provenance(settings, rows, design.source, seed, engine, started),
+        provenance(settings.with_strategy(design.protocol == "paper"), rows, design.source, seed, engine, started),
         methods,
         described(design.baselines),
         tuple(described(step) for _, step in design.steps),

@@ -232,8 +232,9 @@ def provenance(
     settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float
 ) -> Provenance:
     """`started` is a reading of `time.monotonic`."""
+    parameters = settings.with_strategy().parameters() | {"population_size": settings.as_given().population_size}
     return Provenance(
-        *(source, len(rows), rows.feature_names, rows.content_hash(), described(settings.parameters())),
+        *(source, len(rows), rows.feature_names, rows.content_hash(), described(parameters)),
         *(changed_settings(settings), seed, engine, versions(), time.monotonic() - started),
         *(rows.groups is not None, rows.times is not None, rows.copies is not None, rows.target.weighted),
         *(settings.task, mean_spectrum(settings, rows.table)),

@@ -32,9 +32,8 @@ MAX_POPULATION_BITS = 1 << 31
 
 
 def settled(settings: Settings, genes: Genes, on_given_rows: bool) -> Settings:
-    """With a strategy and a population's size. Rows that are given to supply the fitness leave none to validate on."""
-    settings = settings.meaning(strategy="genetic") if on_given_rows else settings
-    settings = settings.meaning(kernel="rbf") if settings.strategy == "genetic" else settings
+    """With a strategy and a population's size."""
+    settings = settings.with_strategy(on_given_rows)
     size = max(ISLAND_POPULATION if len(genes) <= NARROW else WIDE_ISLAND_POPULATION, 2 * settings.n_elites)
     return settings.meaning(population_size=GENETIC_POPULATION if settings.strategy == "genetic" else size)
 

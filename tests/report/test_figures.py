@@ -114,6 +114,13 @@ def test_the_methods_of_a_search_say_what_it_did():
     )
 
 
+def test_the_plain_algorithms_methods_claim_no_validated_choice():
+    model = GASVMClassifier(population_size=4, max_generations=1, engine="sklearn", random_state=0)
+    on_test_rows = evaluate(model, X, Y, 2, "paper")
+    for result in (on_test_rows, with_holdout(model.set_params(strategy="genetic"), X, Y)):
+        assert not re.search("Laplace|Separate populations", methods_text(result))
+
+
 def test_the_defaults_rivals_are_in_the_methods_and_column_weights_in_the_report():
     model = GASVMClassifier(population_size=4, max_generations=1, engine="sklearn", random_state=0)
     result = with_holdout(model, X, Y)
