@@ -74,7 +74,7 @@ def search(
 
 
 _FOLDS = 10
-_BASELINES_HELP = "Any of linear,lasso,pls,forest,boosting: other models on the same folds, tuned inside each."
+_BASELINES_HELP = "Any of linear,lasso,pls,cox,forest,boosting: other models on the same folds, tuned inside each."
 _PROTOCOL_HELP = "nested keeps the test rows from the search. paper lets it see them, and is optimistic."
 
 
