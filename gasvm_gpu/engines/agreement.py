@@ -29,13 +29,11 @@ class NumpyScorer:
     """The plain solver as a `Scorer`, for small problems. It takes no budget of steps."""
 
     def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        return [Scores.joined(self._one(job, index) for index in range(len(job.candidates))) for job in jobs]
-
-    def _one(self, job: Job, index: int) -> Scores:
         def plain(K: Floats, p: Floats, lower: Floats, upper: Floats, epsilon: float, tol: float, _: object) -> Any:
             return *solve(K, p, lower, upper, tol, epsilon), 0, True
 
-        return dense_scores(replace(job, candidates=job.candidates[[index]]), lambda: False, plain)
+        each_alone = ([job.part([index]) for index in range(len(job.candidates))] for job in jobs)
+        return [Scores.joined(dense_scores(one, lambda: False, plain) for one in own) for own in each_alone]
 
 
 @dataclass(frozen=True)

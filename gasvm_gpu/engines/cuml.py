@@ -1,10 +1,8 @@
 """The `cuml` engine: one SVR or binary SVC per candidate, split and class pair. docs/cuml.md has the reasons."""
 
-import importlib
 import importlib.util
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.cuda.device import HoldsDeviceMemory, OutOfDeviceMemory, cupy, n_that_fit, require_gpu
-from gasvm_gpu.engines.large_c import score_by_precision, with_decisions
+from gasvm_gpu.engines.large_c import score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.errors import EngineUnavailableError, InputError
@@ -57,7 +55,7 @@ class CumlScorer(HoldsDeviceMemory):
         if job.problem not in self._matrices:
             self._matrices[job.problem] = cupy().asarray(job.problem.matrix)
         size = max(1, _PART_BYTES // max(1, 8 * job.task.folds.n_slots * job.problem.n_pairs))
-        parts = (replace(job, candidates=job.candidates[k : k + size]) for k in range(0, len(job.candidates), size))
+        parts = (job.part(slice(start, start + size)) for start in range(0, len(job.candidates), size))
         return Scores.joined([self._fit_all(part, poll) for part in parts] or [job.blank_scores()])
 
     def _fit_all(self, job: Job, poll: Poll) -> Scores:
@@ -91,7 +89,7 @@ class CumlScorer(HoldsDeviceMemory):
                 "each; free some of its memory, lower n_jobs, or search on fewer rows"
             ) from error
         scores.converged[:], scores.n_iter[:] = converged.all(axis=(1, 2)), n_iter.sum(axis=(1, 2))
-        return with_decisions(job, scores, decisions)
+        return job.scores_of(decisions, scores)
 
 
 class _Fit:

@@ -35,7 +35,7 @@ class Part:
         return [replace(self, which=slice(*ends[:2])), replace(self, which=slice(*ends[1:]))]
 
     def job(self) -> Job:
-        return replace(self.request, candidates=self.request.candidates[self.which])
+        return self.request.part(self.which)
 
 
 def score_bytes(problem: Problem, task: Task) -> int:

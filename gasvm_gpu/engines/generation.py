@@ -1,7 +1,7 @@
 """Generations on the host: many searches' islands are bred together, and only new chromosomes are fitted."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 
@@ -22,10 +22,7 @@ def bred(requests: Sequence[Evolve]) -> dict[Evolve, Population]:
     alike = defaultdict(list)
     for request in requests:
         alike[_rules(request)].append(request)
-    populations: dict[Evolve, Population] = {}
-    for group in alike.values():
-        populations.update(zip(group, _bred_together(group), strict=True))
-    return populations
+    return {request: own for group in alike.values() for request, own in zip(group, _bred_together(group), strict=True)}
 
 
 def _rules(request: Evolve) -> Hashable:
@@ -36,7 +33,7 @@ def _rules(request: Evolve) -> Hashable:
     return source, breeding, layout.mask_start, genes.max_size, genes.sizes.tobytes(), genes.required.tobytes()
 
 
-def _bred_together(requests: Sequence[Evolve]) -> Iterator[Population]:
+def _bred_together(requests: Sequence[Evolve]) -> Population:
     first, layout, breeding = requests[0], requests[0].plan.layout, requests[0].plan.breeding
     numbers = np.array([request.number for request in requests], np.uint64)
     key = Key(np.concatenate([request.seeds for request in requests]), numbers.repeat(len(first.tasks)))
@@ -47,7 +44,7 @@ def _bred_together(requests: Sequence[Evolve]) -> Iterator[Population]:
         children = operators.breed(population, np.stack([each.fitness for each in parents]), layout, breeding, key)
     else:
         children = operators.initialise(layout, breeding, key, np.concatenate([r.densities for r in requests]))
-    return iter(children.reshape(len(requests), len(first.tasks), -1, layout.n_words))
+    return children.reshape(len(requests), len(first.tasks), -1, layout.n_words)
 
 
 def _parents(request: Evolve) -> Snapshot:

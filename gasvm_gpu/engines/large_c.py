@@ -3,8 +3,8 @@
 Rounding moves a decision value by about 1e-7 times C times the kernel's contrast. Spectra want that product near 1e7.
 """
 
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -43,27 +43,24 @@ def score_by_precision(
     score: Callable[[Sequence[Job], Poll], list[Scores]], jobs: Sequence[Job], poll: Poll, n_threads: int
 ) -> list[Scores]:
     """What an engine's own `score` gives, but for the candidates that need float64."""
-    chosen = [needs_float64(job) for job in jobs]
-    rest = [np.flatnonzero(~own) if own.any() else None for own in chosen]
-    scores = score(
-        [j if at is None else replace(j, candidates=j.candidates[at]) for j, at in zip(jobs, rest, strict=True)], poll
-    )
-    work, running = list[tuple[Job, int, Scores]](), [True]
-    for number, (job, at) in enumerate(zip(jobs, rest, strict=True)):
-        if at is not None:
-            scores[number] = put(job.blank_scores(), at, scores[number])
-            work += [(job, index, scores[number]) for index in np.flatnonzero(chosen[number]).tolist()]
+    chosen = [np.flatnonzero(needs_float64(job)) for job in jobs]
+    if not any(map(len, chosen)):
+        return score(jobs, poll)
+    rest = [np.delete(np.arange(len(job.candidates)), own) for job, own in zip(jobs, chosen, strict=True)]
+    parts = score([job.part(own) for job, own in zip(jobs, rest, strict=True)], poll)
+    scores = [put(job.blank_scores(), own, part) for job, own, part in zip(jobs, rest, parts, strict=True)]
+    work = [(job, index, whole) for job, own, whole in zip(jobs, chosen, scores, strict=True) for index in own]
+    stopped = threading.Event()
 
     def score_one(item: int) -> None:
         job, index, whole = work[item]
-        put(whole, [index], dense_scores(replace(job, candidates=job.candidates[[index]]), lambda: not running))
+        put(whole, [index], dense_scores(job.part([index]), stopped.is_set))
 
     try:
-        if work:
-            with libraries().limit(limits=1):  # so that the last digits do not depend on the machine's cores
-                for_each(len(work), score_one, n_threads, poll, [job.fits_per_candidate for job, _, _ in work])
+        with libraries().limit(limits=1):  # so that the last digits do not depend on the machine's cores
+            for_each(len(work), score_one, n_threads, poll, [job.fits_per_candidate for job, _, _ in work])
     finally:
-        running.clear()
+        stopped.set()
     return scores
 
 
@@ -100,10 +97,4 @@ def dense_scores(job: Job, stopped: Callable[[], bool], solve: Callable[..., Any
             if fitted.coefficients is not None and fitted.biases is not None:
                 fitted.coefficients[0, split, np.where(sides, first, second - 1), rows] = b
                 fitted.biases[0, split, pair] = bias
-    return with_decisions(job, fitted, decisions)
-
-
-def with_decisions(job: Job, fitted: Scores, decisions: Floats) -> Scores:
-    """`fitted` has what the solver knows, and the rest follows from the decision values."""
-    known = {name: getattr(fitted, name) for name in ("converged", "n_iter", "coefficients", "biases")}
-    return replace(job.scores_of(decisions), **known)
+    return job.scores_of(decisions, fitted)

@@ -150,7 +150,7 @@ def _wins_race(problem: Problem, count: int, cuda: Engine, rival: Engine) -> boo
         cuda_seconds = _seconds(cuda, job := _work(problem, count, DEFAULT_FOLDS), CPU_SECONDS)
         return _seconds(rival, job, min(CPU_SECONDS, cuda_seconds)) < cuda_seconds
     job = _work(problem, count, 1)
-    few = replace(job, candidates=job.candidates[:_CUML_CANDIDATES])
+    few = job.part(slice(_CUML_CANDIDATES))
     cuml_seconds = _seconds(rival, few, math.inf) * count / len(few.candidates)
     return cuml_seconds < math.inf and cuml_seconds < _seconds(cuda, job, cuml_seconds)
 

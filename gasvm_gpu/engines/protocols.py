@@ -18,7 +18,6 @@ from gasvm_gpu.svm.vote import count_votes
 STEP_LIMIT = 10_000_000  # per fit, when no budget is given: LIBSVM's own guard against a fit that never ends
 FEW_FITS = 4096  # in five folds, about the chromosomes that a large card runs at once
 
-
 # A scorer calls it on the caller's thread several times a second, and at the end, with the number of two-class fits
 # finished since the last call. Whatever it raises, like Ctrl-C, abandons the batch and leaves the scorer usable.
 Poll = Callable[[int], None]
@@ -81,6 +80,9 @@ class Job:
     def n_fits(self) -> int:
         return len(self.candidates) * self.fits_per_candidate
 
+    def part(self, which: slice | list[int] | NDArray[np.integer]) -> "Job":
+        return replace(self, candidates=self.candidates[which])
+
     def blank_scores(self) -> Scores:
         """Ready to be filled: nothing counted, nothing failed, and a value never written stands out."""
         problem, task, count, classifies = self.problem, self.task, len(self.candidates), self.problem.targets is None
@@ -96,9 +98,9 @@ class Job:
             biases=np.zeros((*splits, problem.n_pairs)) if task.keep_coefficients else None,
         )
 
-    def scores_of(self, decisions: Floats) -> Scores:
-        """All that follows from the decision values, (candidates, slots, pairs)."""
-        problem, folds, scores = self.problem, self.task.folds, self.blank_scores()
+    def scores_of(self, decisions: Floats, fitted: Scores | None = None) -> Scores:
+        """All that follows from the decision values, (candidates, slots, pairs). `fitted` has what the solver knows."""
+        problem, folds, scores = self.problem, self.task.folds, fitted or self.blank_scores()
         if problem.targets is not None and problem.censored is not None:
             scores = replace(scores, errors=counted_pairs(decisions[..., 0], problem.targets, problem.censored, folds))
         elif problem.targets is not None:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.problem import Scores
-from gasvm_gpu.engines.large_c import put, score_by_precision, with_decisions
+from gasvm_gpu.engines.large_c import put, score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.svm.kernels import Floats, Kernel
@@ -22,9 +22,10 @@ _CACHE_MIB = 200  # scikit-learn's default
 _FAR = 1e6  # above any prediction of a standardised target
 
 
-def _unfitted_svm(kernel: Kernel, gamma: float, epsilon: float | None, **settings: Any) -> SVC | SVR:
+def _unfitted_svm(kernel: Kernel, epsilon: float | None, **settings: Any) -> SVC | SVR:
     """An SVR if there is an epsilon."""
-    settings |= kernel.sklearn_keywords(gamma)
+    # A kernel that LIBSVM lacks is given as a function, which takes the whole matrix's memory.
+    settings |= kernel.keywords if kernel.in_libsvm else {"kernel": partial(kernel.matrix, gamma=settings["gamma"])}
     model = SVC(decision_function_shape="ovo", **settings) if epsilon is None else SVR(epsilon=epsilon, **settings)
     model.random_state = 0  # nothing is random, but a fit would draw from NumPy's global generator
     return model
@@ -52,12 +53,12 @@ class SklearnScorer:
         return scores
 
     def _score_one(self, job: Job, index: int, scores: Scores) -> None:
-        problem, task, one = job.problem, job.task, job.candidates[index : index + 1]
+        job = job.part([index])
+        problem, task, one, fitted = job.problem, job.task, job.candidates, job.blank_scores()
         matrix = problem.matrix[:, one.masks[0, problem.column_gene]].astype(np.float64)
         pairs, decisions = np.array(class_pairs(problem.n_classes) or [(0, 0)]), []
         epsilon, max_iter = None if problem.targets is None else one.epsilon[0], task.max_iter or STEP_LIMIT
         settings = {"C": one.C[0], "tol": task.tol, "cache_size": self._cache_mib, "max_iter": max_iter}
-        fitted = (job := replace(job, candidates=one)).blank_scores()
         for split, weights in enumerate(task.folds.weights):
             train, test = np.flatnonzero(weights), matrix[task.folds.slot_row[task.folds.slots(split)]]
             observed = train if problem.censored is None else train[~problem.censored[train]]
@@ -67,7 +68,7 @@ class SklearnScorer:
             if fitted.biases is not None:
                 fitted.biases[0, split] = constants
             if trained.any():
-                model = _unfitted_svm(problem.kernel, one.gamma[0], epsilon, **settings)
+                model = _unfitted_svm(problem.kernel, epsilon, gamma=one.gamma[0], **settings)
                 if problem.censored is None:
                     model.fit(matrix[train], problem.truth[train], weights[train])
                 else:  # a tube's loss is the mean of the absolute errors to its two walls, and here one may be far off
@@ -83,7 +84,7 @@ class SklearnScorer:
                 if len(test):
                     values: Floats = model.decision_function(test) if epsilon is None else model.predict(test)
                     decisions[-1][:, trained] = _sign_of(model) * values.reshape(len(test), -1)
-        put(scores, [index], with_decisions(job, fitted, np.concatenate(decisions)[None]))
+        put(scores, [index], job.scores_of(np.concatenate(decisions)[None], fitted))
 
 
 def _spread(model: SVC | SVR, vectors: NDArray[np.intp], labels: NDArray[np.int32], coefficients: Floats) -> None:

@@ -17,12 +17,12 @@ _BLAS = threading.Lock()  # its limit is the whole process's
 libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
-def thread_count(n_jobs: int | None) -> int:
+def thread_count(n_jobs: int | None, cores: int | None = None) -> int:
     """`None` is every core that the process may use; negative numbers count back from there, as in joblib."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     # joblib knows the affinity and the container's quota, and tells each worker its share through this variable.
-    cores = min(joblib.cpu_count(), int(os.environ.get("NUMBA_NUM_THREADS") or 1 << 30))
+    cores = cores or min(joblib.cpu_count(), int(os.environ.get("NUMBA_NUM_THREADS") or 1 << 30))
     return max(1, cores + 1 + (n_jobs or -1))
 
 
@@ -50,14 +50,11 @@ def for_each(
     count: int, work: Callable[[int], None], n_threads: int, poll: Callable[[int], None], sizes: Sequence[int] = ()
 ) -> None:
     """Call `work(0)` to `work(count - 1)` from a queue, telling `poll` how many more have ended, or their `sizes`."""
-    queue, ended = list(reversed(range(count))), list[int]()
+    items, ended = list(range(count)), list[int]()
+    untaken = iter(items)
 
     def worker() -> None:
-        while True:
-            try:
-                item = queue.pop()
-            except IndexError:
-                return
+        for item in untaken:
             work(item)
             ended.append(sizes[item] if sizes else 1)
 
@@ -67,7 +64,7 @@ def for_each(
     try:
         Threads().run([worker] * min(n_threads, count), report)
     finally:
-        queue.clear()
+        items.clear()  # so that no worker takes another
 
 
 def mapped(work: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None) -> Iterator[Any]:

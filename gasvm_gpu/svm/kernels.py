@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from operator import mul
 from typing import Any, Literal, NamedTuple
 
@@ -46,7 +46,6 @@ class _Formula(NamedTuple):
     matrix: Callable[..., Floats]  # of two sets of rows, and then the parameters that it uses
     contrast: Callable[..., Any]  # see `Kernel.contrast`; of the variance, the squared mean, and those parameters
     uses: tuple[str, ...]
-    shift_invariant: bool = True  # moving all rows by one vector leaves the fitted machine's answers the same
     in_libsvm: bool = True
 
 
@@ -59,7 +58,6 @@ _KERNELS = {
             (gamma * (m + v) + abs(coef0)) ** degree - (gamma * m + abs(coef0)) ** degree
         ),
         ("gamma", "degree", "coef0"),
-        shift_invariant=False,
     ),
     "laplace": _Formula(_laplace, lambda v, m, gamma: -np.expm1(-np.sqrt(2 * gamma * v)), ("gamma",), in_libsvm=False),
 }
@@ -80,10 +78,6 @@ class Kernel:
         return _KERNELS[self.name].uses
 
     @property
-    def shift_invariant(self) -> bool:
-        return _KERNELS[self.name].shift_invariant
-
-    @property
     def in_libsvm(self) -> bool:
         return _KERNELS[self.name].in_libsvm
 
@@ -101,7 +95,3 @@ class Kernel:
     def keywords(self) -> dict[str, Any]:
         """For an SVC or SVR, if the kernel is `in_libsvm`."""
         return {"kernel": self.name, "degree": int(self.degree), "coef0": float(self.coef0)}
-
-    def sklearn_keywords(self, gamma: float) -> dict[str, Any]:
-        """Any kernel, for scikit-learn. One that LIBSVM lacks takes the whole matrix's memory."""
-        return self.keywords | {"gamma": gamma} if self.in_libsvm else {"kernel": partial(self.matrix, gamma=gamma)}

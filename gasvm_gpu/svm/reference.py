@@ -1,9 +1,8 @@
 """The whole method in plain NumPy: slow, and short enough to check by eye. dual.py states the problem."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from gasvm_gpu.svm.kernels import Floats
 
 
 def pulls(b: Floats, gradient: Floats, lower: Floats, upper: Floats, epsilon: float) -> tuple[Floats, Floats]:

@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,17 +18,14 @@ from gasvm_gpu.engines.cpu.allocation import Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
 from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
-from gasvm_gpu.engines.large_c import score_by_precision, with_decisions
+from gasvm_gpu.engines.large_c import score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
 _RUNS_PER_THREAD = 16  # at least, so that the threads end together
 _ROWS_FOR_HELP = 12_000  # in a class pair
 _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
-_ON_REQUEST: dict[str, Any] = {
-    name: np.zeros(0, Work.array_types()[name])
-    for name in ("predictions", "decisions", "errors", "coefficients", "biases")
-}
+_ON_REQUEST = "predictions", "decisions", "errors", "coefficients", "biases"
 
 
 class _Memory:
@@ -68,7 +64,8 @@ class CpuScorer:
         memories, self._idle = [memory for memory in self._idle if memory.n_threads == n_sharing], []
         memories += [_Memory(self._kernel_bytes, n_sharing) for _ in range(n_threads - len(memories))]
         n_finished, n_reported = np.zeros(1, np.int64), 0
-        laid_out = [_Once(partial(self._lay_out, job, least_runs, n_finished)) for job in jobs]
+        # A job is laid out by the first thread that needs it, while the others solve.
+        laid_out = [(threading.Lock(), cache(partial(self._lay_out, job, least_runs, n_finished))) for job in jobs]
         untaken, working = iter(laid_out), dict[_Memory, tuple[Work, Workspace] | None].fromkeys(memories[:n_threads])
 
         def work(number: int) -> None:
@@ -83,10 +80,11 @@ class CpuScorer:
                 time.sleep(0)
 
         def solve(memory: _Memory) -> None:
-            for lay_out in chain(untaken, reversed(laid_out)):
+            for lock, lay_out in chain(untaken, reversed(laid_out)):
                 if memory.stop[0]:
                     return
-                job, sizes, _ = lay_out()
+                with lock:
+                    job, sizes, _ = lay_out()
                 if job.n_taken[0] < job.n_runs:
                     working[memory] = own = job, memory.with_room_for(sizes)
                     self._solve(*own, False)
@@ -103,9 +101,9 @@ class CpuScorer:
                 memory.stop[0] = 1
             raise
         self._idle = memories
-        scores = [lay_out()[2] for lay_out in laid_out]
+        scores = [lay_out()[2] for _, lay_out in laid_out]
         return [
-            own if job.problem.censored is None or own.decisions is None else with_decisions(job, own, own.decisions)
+            own if job.problem.censored is None or own.decisions is None else job.scores_of(own.decisions, own)
             for job, own in zip(jobs, scores, strict=True)
         ]
 
@@ -139,19 +137,6 @@ class CpuScorer:
             keep_predictions=scores.predictions is not None,
             keep_decisions=scores.decisions is not None,
             keep_coefficients=scores.coefficients is not None,
-            **{name: empty if (own := getattr(scores, name)) is None else own for name, empty in _ON_REQUEST.items()},
+            **{name: getattr(scores, name) for name in _ON_REQUEST},
         )
         return work, Sizes.of(table, splits, n_points * at_once), scores
-
-
-class _Once:
-    """A job is laid out by the first thread that needs it, while the others solve."""
-
-    def __init__(self, lay_out: Callable[[], tuple[Work, Sizes, Scores]]) -> None:
-        self._lay_out, self._lock = lay_out, threading.Lock()
-        self._result: tuple[Work, Sizes, Scores] | None = None
-
-    def __call__(self) -> tuple[Work, Sizes, Scores]:
-        with self._lock:
-            self._result = self._result or self._lay_out()
-            return self._result

@@ -54,11 +54,13 @@ def _llvm(call: Call, kind: Any) -> Any:
     return call.context.get_value_type(kind)
 
 
-def _lane_by_lane(function: Any, arity: int, instruction: Instruction) -> None:
-    """Let compiled code call `function` on vectors."""
+def _lane_by_lane(instruction: Instruction, function: Any = None) -> Callable[..., Any]:
+    """Let compiled code call the instruction on vectors, without the builder: by its own name, or as `function`."""
+    function, arity = function or instruction, instruction.__code__.co_argcount - 1
 
-    @infer_global(function)
     class _Typing(AbstractTemplate):
+        key = function
+
         def generic(self, kinds: Any, keywords: Any) -> Any:
             vectors = {kind for kind in kinds if isinstance(kind, Vector)}
             return vectors.pop()(*map(types.unliteral, kinds)) if len(vectors) == 1 else None
@@ -67,47 +69,35 @@ def _lane_by_lane(function: Any, arity: int, instruction: Instruction) -> None:
         call = Call(context, builder, signature)
         return instruction(builder, *(_spread(call, *each, signature.return_type) for each in enumerate(args)))
 
+    infer_global(function, types.Function(_Typing))
     for pattern in range(1, 2**arity):
         lower_builtin(function, *(Vector if pattern >> i & 1 else types.Number for i in range(arity)))(generate)
+    return function
 
 
-def _greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+@_lane_by_lane
+def if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
-def _maximum(builder: Any, a: Any, b: Any) -> Any:
-    return _greater(builder, a, b, a, b)
+@_lane_by_lane
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return if_greater(builder, a, b, a, b)
 
 
-def _positive_maximum(builder: Any, a: Any, b: Any) -> Any:
+@_lane_by_lane
+def positive_maximum(builder: Any, a: Any, b: Any) -> Any:
+    """For float32 of which one is not negative. It compares them as integers, which is quicker."""
     x, y = (builder.bitcast(vector, ir.VectorType(_INT32, a.type.count)) for vector in (a, b))
     return builder.bitcast(builder.select(builder.icmp_signed(">", x, y), x, y), a.type)
 
 
-def _fusable(name: str) -> Instruction:
-    return lambda builder, a, b: getattr(builder, name)(a, b, flags=("contract",))
-
-
-def maximum(a: Any, b: Any) -> Any:
-    """The larger in each lane. Compiled code only."""
-
-
-def positive_maximum(a: Any, b: Any) -> Any:
-    """The same for float32 of which one is not negative. It compares them as integers, which is quicker."""
-
-
-def if_greater(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then if a > b else otherwise` in each lane. Compiled code only."""
-
-
-_lane_by_lane(maximum, 2, _maximum)
-_lane_by_lane(positive_maximum, 2, _positive_maximum)
-_lane_by_lane(if_greater, 4, _greater)
-_lane_by_lane(operator.add, 2, _fusable("fadd"))
-_lane_by_lane(operator.sub, 2, _fusable("fsub"))
-_lane_by_lane(operator.mul, 2, _fusable("fmul"))
-_lane_by_lane(operator.truediv, 2, _fusable("fdiv"))
-_lane_by_lane(operator.neg, 1, lambda builder, a: builder.fneg(a))
+_FUSABLE = ("contract",)
+_lane_by_lane(lambda builder, a, b: builder.fadd(a, b, flags=_FUSABLE), operator.add)
+_lane_by_lane(lambda builder, a, b: builder.fsub(a, b, flags=_FUSABLE), operator.sub)
+_lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=_FUSABLE), operator.mul)
+_lane_by_lane(lambda builder, a, b: builder.fdiv(a, b, flags=_FUSABLE), operator.truediv)
+_lane_by_lane(lambda builder, a: builder.fneg(a), operator.neg)
 
 
 def _address(builder: Any, pointer: Any, index: Any, vector_type: Any) -> Any:
@@ -173,8 +163,8 @@ def _reduction(instruction: Instruction) -> Any:
 
 
 total = _reduction(lambda builder, a, b: builder.fadd(a, b))
-largest = _reduction(_maximum)
-positive_largest = _reduction(_positive_maximum)
+largest = _reduction(maximum)
+positive_largest = _reduction(positive_maximum)
 
 
 @primitive(lambda *vectors: types.UniTuple(types.float64, 4))
@@ -230,7 +220,7 @@ def tagged(call: Call, vector: Any, start: Any, tag_mask: Any) -> Any:
 def marks(call: Call, high: Any, low: Any, start: Any) -> Any:
     """For `marked`, from two vectors of float64: `start + lane`, with BARRED added unless `high` is above `low`."""
     rows = _row_numbers(call, 2, start)
-    return _greater(call.builder, high, low, rows, call.builder.or_(rows, ir.Constant(rows.type, [BARRED] * DOUBLES)))
+    return if_greater(call.builder, high, low, rows, call.builder.or_(rows, ir.Constant(rows.type, [BARRED] * DOUBLES)))
 
 
 @primitive(lambda vector, marks, tag_mask: vector)

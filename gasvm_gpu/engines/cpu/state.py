@@ -5,14 +5,11 @@ classes come the *outsiders*, which no split trains on. A fit's *rows* are those
 positions, followed at once by the second's.
 """
 
-from dataclasses import dataclass
-
 from gasvm_gpu.engines.cpu.structs import Bytes, Doubles, Floats, Ints, Longs, Struct
 
 BIG = 1e30  # stands for infinity, and still does with a tag in its last bits
 
 
-@dataclass(eq=False)
 class Table(Struct):
     """A `Problem`, with its `Dual`. A regression's one class is its pair."""
 
@@ -41,7 +38,6 @@ class Table(Struct):
     coef0: float
 
 
-@dataclass(eq=False)
 class Splits(Struct):
     """The `Folds`. Their slots are listed by split and then by class, in the arrays named `held`."""
 
@@ -59,7 +55,6 @@ class Splits(Struct):
     held_weight: Doubles  # (slots,): in the errors
 
 
-@dataclass(eq=False)
 class Selection(Struct):
     """One mask's columns and positions."""
 
@@ -81,7 +76,6 @@ class Selection(Struct):
     n_positions: int = 0
 
 
-@dataclass(eq=False)
 class Kernel(Struct):
     """One chromosome's kernel matrix, with a zero diagonal, a row at a time as it is needed.
 
@@ -126,7 +120,6 @@ class Kernel(Struct):
     hand: int = 0  # counts the lines handed out or passed over
 
 
-@dataclass(eq=False)
 class Fit(Struct):
     """One class pair's problem on one split. Vectors have the shape (rows,), padded with rows whose box is [0, 0].
 
@@ -162,7 +155,6 @@ class Fit(Struct):
     n_bound: int = 0  # rows at a bound other than zero
 
 
-@dataclass(eq=False)
 class Basis(Struct):
     """The rows that a Newton step moves, its members. Vectors have the shape (members,)."""
 
@@ -178,7 +170,6 @@ class Basis(Struct):
     size: int = 0
 
 
-@dataclass(eq=False)
 class Round(Struct):
     """A Newton round's working copies: of shape (members,), then (ENTRANTS,) for the rows that may enter."""
 
@@ -196,7 +187,6 @@ class Round(Struct):
     may_fall: Doubles
 
 
-@dataclass(eq=False)
 class SavedFits(Struct):
     """What is kept of a path's fits, for each point and split, until every class pair is solved and they can vote."""
 
@@ -207,7 +197,6 @@ class SavedFits(Struct):
     votes: Longs  # (classes,)
 
 
-@dataclass(eq=False)
 class Workspace(Struct):
     """What one thread owns."""
 
@@ -219,7 +208,6 @@ class Workspace(Struct):
     fits: SavedFits
 
 
-@dataclass(eq=False)
 class Work(Struct):
     """A `Job`: its problem, its `Queue`, its candidates and its `Scores`."""
 

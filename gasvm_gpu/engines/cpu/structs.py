@@ -7,13 +7,13 @@ import struct
 from array import array
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, dataclass_transform, get_args, get_type_hints
 
 import numpy as np
 
 FLOATS, DOUBLES = 16, 8  # the lanes of a vector
 
-# A contiguous array in Python, and a pointer to its first element in compiled code.
+# A contiguous array in Python, and a pointer to its first element in compiled code. None is a null pointer.
 Bytes = Annotated[Any, np.dtype(np.uint8)]
 Ints = Annotated[Any, np.dtype(np.int32)]
 Longs = Annotated[Any, np.dtype(np.int64)]
@@ -21,12 +21,16 @@ Floats = Annotated[Any, np.dtype(np.float32)]
 Doubles = Annotated[Any, np.dtype(np.float64)]
 
 
+@dataclass_transform(eq_default=False)
 @dataclass(eq=False)
 class Struct:
     """A dataclass whose fields are pointers, structs, `int` or `float`, a word each.
 
     Compiled code may assign to the numbers. Python's copy of them stays as it was given.
     """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, eq=False)
 
     @classmethod
     @cache
@@ -52,6 +56,6 @@ class Struct:
             if isinstance(value := values[name], np.ndarray):
                 assert value.dtype == kind and value.flags.c_contiguous, name
                 value = value.ctypes.data
-            words.append(value if kind is float else value.address if isinstance(value, Struct) else int(value))
+            words.append(value if kind is float else value.address if isinstance(value, Struct) else int(value or 0))
         self._words = array("q", self.layout().pack(*words))
         self.address: int = self._words.buffer_info()[0] + 64

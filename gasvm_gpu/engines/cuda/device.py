@@ -1,6 +1,5 @@
 """Finding the GPU, and what it can hold."""
 
-import importlib
 import importlib.util
 import os
 import sys

@@ -113,10 +113,9 @@ class DeviceEvaluator(Evaluator):
             is_repeat, confusion, unconverged, n_iter, *kept = islice(arrays, len(wanted))
             scores = Scores(confusion, ~unconverged, n_iter.astype(np.int64), *kept)
             if isinstance(part.request, Job):
-                fitted = part.task.keep_coefficients
-                of_jobs[part] = (
-                    self.scorer.prepare(part.request.problem).in_rows(part.job(), scores) if fitted else scores
-                )
+                if part.task.keep_coefficients:
+                    scores = self.scorer.prepare(part.request.problem).in_rows(part.job(), scores)
+                of_jobs[part] = scores
             else:
                 given[part] = np.zeros(len(is_repeat))
                 given[part][~is_repeat] = self.measure(part, scores.part(~is_repeat))
@@ -129,9 +128,8 @@ class DeviceEvaluator(Evaluator):
         search, layout = self._searches[self._numbers[part.request]], part.request.plan.layout
         arrays = {name: getattr(search.scratch, name) for name in ("C", "gamma", "epsilon", "is_repeat")}
         own = {name: array[part.island, part.which] for name, array in arrays.items()}
-        return Struct(
-            "Candidates", layout, words=search.children.words[part.island, part.which], count=len(part), **own
-        )
+        words = search.children.words[part.island, part.which]
+        return Struct("Candidates", layout, words=words, count=len(part), **own)
 
     def _assess(self, results: dict[Part, Struct], given: dict[Part, Floats]) -> None:
         runs, count = [], 0

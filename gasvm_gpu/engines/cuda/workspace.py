@@ -36,10 +36,9 @@ class Tier:
 
     @property
     def program(self) -> Program:
-        sizes = (
-            (name.upper(), getattr(self, name)) for name in ("threads", "threads_per_multiprocessor", "panel", "tile")
-        )
-        return Program(_FILES, (*DEFINES, *sizes, ("RESIDENT_IN_SHARED", int(self.in_shared))))
+        sizes = {"THREADS": self.threads, "THREADS_PER_MULTIPROCESSOR": self.threads_per_multiprocessor}
+        sizes |= {"PANEL": self.panel, "TILE": self.tile, "RESIDENT_IN_SHARED": int(self.in_shared)}
+        return Program(_FILES, (*DEFINES, *sizes.items()))
 
     @property
     def static_shared_bytes(self) -> int:

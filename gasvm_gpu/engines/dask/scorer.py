@@ -58,9 +58,7 @@ class DaskScorer:
         """The candidates of all jobs are dealt out as one batch, so a part has a share of several jobs."""
         n_workers, started = max(1, len(self._cluster.roll.threads)), time.perf_counter()
         shares = deal(jobs, n_workers, self._least_in_a_part())
-        parts = [
-            [replace(jobs[at], candidates=jobs[at].candidates[own]) for at, own in each.items()] for each in shares
-        ]
+        parts = [[jobs[at].part(own) for at, own in share.items()] for share in shares]
         scores = [job.blank_scores() for job in jobs]
         for share, scored in zip(shares, self._score_parts(parts, poll), strict=True):
             for (at, own), piece in zip(share.items(), scored, strict=True):

@@ -15,6 +15,7 @@ from gasvm_gpu.engines.cpu.allocation import kernel_budget
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.local import local_engine
 from gasvm_gpu.engines.protocols import Job, Scorer, Task
+from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError
 
 _USABLE_SHARE = 0.7  # of a worker's memory limit: there Dask moves results to disk, and at 0.8 it pauses the worker
@@ -28,9 +29,7 @@ class EngineRequest:
     n_jobs: int | None
 
     def n_threads(self, worker_threads: int) -> int:
-        """As `thread_count`, with the worker's threads in place of the machine's cores."""
-        n_jobs = self.n_jobs or -1
-        return n_jobs if n_jobs > 0 else max(1, worker_threads + 1 + n_jobs)
+        return thread_count(self.n_jobs, worker_threads)
 
     def engine(self, worker: Any) -> Engine:
         # cuML's threads only wait for the card. With a dask-cuda worker's one thread, no fits would overlap.
