@@ -49,7 +49,7 @@ def score_by_precision(
     rest = [np.delete(np.arange(len(job.candidates)), own) for job, own in zip(jobs, chosen, strict=True)]
     parts = score([job.part(own) for job, own in zip(jobs, rest, strict=True)], poll)
     scores = [put(job.blank_scores(), own, part) for job, own, part in zip(jobs, rest, parts, strict=True)]
-    work = [(job, index, whole) for job, own, whole in zip(jobs, chosen, scores, strict=True) for index in own]
+    work = [(job, index, whole) for job, own, whole in zip(jobs, chosen, scores, strict=True) for index in own.tolist()]
     stopped = threading.Event()
 
     def score_one(item: int) -> None:
