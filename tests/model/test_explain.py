@@ -107,9 +107,9 @@ def test_the_users_own_baseline_column_keeps_its_name():
     assert explained.nunique().to_dict() == {"baseline": len(X), "b": len(X), "baseline_": 1}
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.rglob("*.gasvm")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", ["model", "format_2/classifier", "format_2/regressor"])
 def test_models_of_earlier_formats_are_explained(path):
-    model, X = load(path), pd.read_csv(FIXTURES / "rows.csv").eval("square = size ** 2 / 9")
+    model, X = load(FIXTURES / f"{path}.gasvm"), pd.read_csv(FIXTURES / "rows.csv").eval("square = size ** 2 / 9")
     decisions = getattr(model, "decision_function", model.predict)(X)
     assert_allclose(model.explain(X).sum(axis=1), decisions.reshape(len(X), -1).max(axis=1), atol=1e-9)
 
