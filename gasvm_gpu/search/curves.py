@@ -35,6 +35,7 @@ _FEW_SIZES = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 50, 100, 200, 500, 2000, _ALL)
 _FRONT_SIZES = (*range(1, 21), 25, 30, 40, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, _ALL)
 _PRICE_OF_DOUBLING = 0.004
 _CAUTION, _GAIN = 0.5, 0.25  # in standard errors
+_WILD = 2.0  # this far below the chosen score, or this many times its size; no rate can be
 _ROWS_PER_DOUBLING = 0.7  # few rows favour some small subset by luck, and it does worse on new ones
 
 
@@ -184,10 +185,17 @@ class Rule:
         def scores_at(choice: Choice) -> Floats:
             return curves[choice.curve].scores[:, choice.size, choice.hyperparameters]
 
+        def on_islands(curve: Curve, others: list[int]) -> Curve:
+            # One fold's wild errors scatter the other folds' shares of a pooled R², so that some would seem to win.
+            means = curve.steering.mean(axis=0)
+            wild = means < chosen - _WILD * max(1.0, abs(chosen))
+            return replace(curve, steering=np.where(wild, means, curve.steering[others]))
+
         if len(self.islands) == 1:
             return 0.0
+        chosen = scores_at(self.choose(curves)).mean()
         unseen = [
-            scores_at(self.choose([replace(curve, steering=curve.steering[others]) for curve in curves]))[island]
+            scores_at(self.choose([on_islands(curve, others) for curve in curves]))[island]
             for island, others in enumerate(self.islands.apart)
         ]
-        return float(max(0.0, scores_at(self.choose(curves)).mean() - np.mean(unseen)))
+        return float(max(0.0, chosen - np.mean(unseen)))

@@ -99,6 +99,7 @@ def test_the_small_differences_between_nearly_equal_columns_are_fitted_as_ridge_
     ridge = RidgeCV(np.logspace(-9, 0, 10)).fit(spectra[:60], y[:60]).score(spectra[60:], y[60:])
     model = GASVMRegressor(engine="cpu", n_jobs=1, random_state=0).fit(spectra[:60], y[:60])
     assert ridge > 0.98 and model.score(spectra[60:], y[60:]) > ridge - 0.02
+    assert model.validated_score_ == pytest.approx(model.score(spectra[60:], y[60:]), abs=0.01)
     assert GASVMRegressor(C_range=(1, 8), **QUICK).fit(spectra[:60], y[:60]).C_ <= 8
 
 
