@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -99,10 +99,11 @@ def with_significance(
     """With `count` permutations and with q-values, where they are asked for. The search has given the notices."""
     settings, q, test = replace(settings, random_state=result.provenance.seed), result.found.q_values, None
     controls = Controls(Notices.silent(), checkpoint, title="against chance: ")
+    training = cache(lambda: training_rows(rows, settings))
     if with_q and q is None:
-        q = drive(_q_values(training_rows(rows, settings), settings), settings, controls)
+        q = drive(_q_values(training(), settings), settings, controls)
     if count:
-        test = _tested(training_rows(rows, settings), settings, count, controls)
+        test = _tested(training(), settings, count, controls)
     by_name = None if q is None else dict(zip(rows.feature_names, q.tolist(), strict=True))
     return replace(result, permutation_test=test, q_values=by_name)
 

@@ -185,17 +185,17 @@ class Rule:
         def scores_at(choice: Choice) -> Floats:
             return curves[choice.curve].scores[:, choice.size, choice.hyperparameters]
 
-        def on_islands(curve: Curve, others: list[int]) -> Curve:
+        def tamed(curve: Curve) -> Floats:
             # One fold's wild errors scatter the other folds' shares of a pooled R², so that some would seem to win.
             means = curve.steering.mean(axis=0)
-            wild = means < chosen - _WILD * max(1.0, abs(chosen))
-            return replace(curve, steering=np.where(wild, means, curve.steering[others]))
+            return np.where(means < chosen - _WILD * max(1.0, abs(chosen)), means, curve.steering)
 
         if len(self.islands) == 1:
             return 0.0
         chosen = scores_at(self.choose(curves)).mean()
+        curves = [replace(curve, steering=tamed(curve)) for curve in curves]
         unseen = [
-            scores_at(self.choose([on_islands(curve, others) for curve in curves]))[island]
+            scores_at(self.choose([replace(curve, steering=curve.steering[others]) for curve in curves]))[island]
             for island, others in enumerate(self.islands.apart)
         ]
         return float(max(0.0, chosen - np.mean(unseen)))
