@@ -31,9 +31,7 @@ from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.baselines import Rivals
-from gasvm_gpu.evaluation.fold import OuterFold
 from gasvm_gpu.evaluation.grid import grid_winner
-from gasvm_gpu.evaluation.measuring import HeldOutScoring
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.targets.survival import Risks
@@ -150,11 +148,8 @@ def _baseline(name: str, case: Case, rows: Rows, seed: int, split: Split) -> Res
     settings = settings_of(timed_fit.estimator(case.task, {}))
     whole = labelled_rows(rows.X, rows.y, settings)
     settings = replace(whole.target.settled(settings), random_state=seed)
-    fold, measuring = (
-        OuterFold(1, 1, seed, *(whole[side] for side in split)),
-        HeldOutScoring.of(settings, Notices.silent(), whole),
-    )
-    fitted = Rivals(settings, fold, measuring).fit(name, name)
+    train, test = (whole[side] for side in split)
+    fitted = Rivals(settings, train, test, whole.target.scoring(settings), Notices.silent()).tuned(name)
     return vars(fitted.held_out.predictions) | {"mask": np.isin(whole.feature_names, fitted.selected)}
 
 

@@ -102,7 +102,8 @@ def evaluate(
     with _importing():
         from gasvm_gpu.cli.inputs import read_inputs
         from gasvm_gpu.evaluation.baselines import named_baselines
-        from gasvm_gpu.evaluation.protocols import Design, run_evaluation
+        from gasvm_gpu.evaluation.fold import Design
+        from gasvm_gpu.evaluation.protocols import run_evaluation
 
     notices, rivals = told(), named_baselines(",".join(baselines or ()))
     inputs = read_inputs(data, split, settings, not output.quiet, notices)

@@ -6,7 +6,7 @@ Of equal scores the first point of a grid wins, so simpler models come first.
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,17 +21,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
-from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.evaluation.fold import OuterFold
+from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.fold_results import BaselineFit
-from gasvm_gpu.evaluation.measuring import HeldOutScoring
+from gasvm_gpu.evaluation.measuring import Fold
 from gasvm_gpu.evaluation.pipelines import seeded
 from gasvm_gpu.evidence.shuffles import column_owners
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
-from gasvm_gpu.features.training import Training, training_rows
 from gasvm_gpu.targets import Classes, Measurements, Survival
 from gasvm_gpu.targets.survival import Cox
 from gasvm_gpu.wording import listed, quoted, suggestion
@@ -202,93 +200,85 @@ def named_baselines(given: Any) -> dict[str, Any]:
     return dict(given or {})
 
 
-@dataclass(frozen=True, eq=False)
-class Rivals:
-    """Fits baselines in one outer fold."""
-
-    settings: Settings
-    fold: OuterFold
-    measuring: HeldOutScoring
-
-    def fit(self, name: str, baseline: Any) -> BaselineFit:
+def fit_baselines(
+    baselines: Mapping[str, Any], fold: Fold, number: int, notices: Notices, clock: Clock
+) -> dict[str, BaselineFit]:
+    """In the outer fold of this `number`."""
+    rivals, fits = Rivals(fold.settings, fold.train, fold.test, fold.scoring, notices), {}
+    for name, baseline in baselines.items():
         try:
-            return self._tuned(baseline) if isinstance(baseline, str) else self._as_given(name, baseline)
+            with clock.paused():  # max_time is the search's alone
+                fits[name] = rivals.tuned(baseline) if isinstance(baseline, str) else rivals.as_given(name, baseline)
         except InputError:
             raise
         except (ValueError, TypeError) as error:
-            where = f"the baseline {quoted(name)} failed in fold {self.fold.number}"
+            where = f"the baseline {quoted(name)} failed in fold {number}"
             raise InputError(f"{where}: {type(error).__name__}: {error}") from error
+    return fits
 
-    def _as_given(self, name: str, baseline: Any) -> BaselineFit:
-        train, notices = self.fold.train, self.measuring.notices
+
+class Rivals(Fold):
+    """A fold that fits baselines."""
+
+    def as_given(self, name: str, baseline: Any) -> BaselineFit:
+        train, named = self.train, f"the baseline {quoted(name)}"
         fit, weights = one_by_one(lambda: baseline), train.target.weights if train.target.weighted else None
         if weights is not None and not has_fit_parameter(baseline, "sample_weight"):
-            notices.add(f"the baseline {quoted(name)} takes no weights, so only its scores do")
+            self.notices.add(f"{named} takes no weights, so only its scores do")
             weights = None
         try:
-            return self._fitted(fit, {}, train.table.values, self.fold.test.table.values, weights)
+            return self._fitted(fit, {}, train.table.values, self.test.table.values, weights)
         except (ValueError, TypeError):
-            if train.table.is_numeric.all() and not any(each.missing for each in self._training.encoding.features):
+            if train.table.is_numeric.all() and not any(each.missing for each in self.training.encoding.features):
                 raise
         fitted = self._fitted(fit, {}, *self._encoded, weights)
-        notices.add(
-            f"the baseline {quoted(name)} fails on the table's text or gaps, so it gets the columns imputed, encoded "
-            "and standardised"
-        )
+        outcome = "so it gets the columns imputed, encoded and standardised"
+        self.notices.add(f"{named} fails on the table's text or gaps, {outcome}")
         return fitted
 
-    @cached_property
-    def _training(self) -> Training:
-        return training_rows(self.fold.train, self.settings)
+    def tuned(self, name: str) -> BaselineFit:
+        """With the search's score and weights."""
+        (X, test_X), weights = self._encoded, self.train.target.fit_weights(self.settings)
+        if name not in (usual := USUAL[self.settings.task]):
+            raise InputError(BASELINES, f": {quoted(name)} is not for {self.settings.task}; give {listed(list(usual))}")
+        fit, points = usual[name](X, self.train.y)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "[yY] residual is constant")  # PLS has no more to fit
+            scores = [self.scoring.score(each) for each in self._out_of_fold(fit, points, X, weights)]
+            best = int(np.argmax([-np.inf if score is None else score for score in scores]))
+            return self._fitted(fit, points[best], X, test_X, weights)
 
     @cached_property
     def _encoded(self) -> tuple[Floats, Floats]:
-        train, test = (
-            self._training.encoding.transform(rows.table, notices=self.measuring.notices)
-            for rows in (self.fold.train, self.fold.test)
-        )
-        scaler = StandardScaler().fit(train)
-        return scaler.transform(train), scaler.transform(test)
+        sides = [self.training.encoding.transform(rows.table, notices=self.notices) for rows in (self.train, self.test)]
+        scaler = StandardScaler().fit(sides[0])
+        return scaler.transform(sides[0]), scaler.transform(sides[1])
 
     @cached_property
     def _splits(self) -> list[Split]:
         """The search's first folds."""
-        rows = self.fold.train
-        check_inner_cv(rows, self.settings.cv)
-        splits = inner_splits(rows, self.settings.cv, self.fold.seed)
-        return [(train, test) for train, test in splits if len(pd.unique(rows.target.keys[train])) > 1] or splits
-
-    def _tuned(self, name: str) -> BaselineFit:
-        """With the search's score and weights."""
-        (X, test_X), weights = self._encoded, self._training.target.fit_weights(self.settings)
-        if name not in (usual := USUAL[self.settings.task]):
-            raise InputError(BASELINES, f": {quoted(name)} is not for {self.settings.task}; give {listed(list(usual))}")
-        fit, points = usual[name](X, self.fold.train.y)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            warnings.filterwarnings("ignore", "[yY] residual is constant")  # PLS has no more to fit
-            scores = [self.measuring.scoring.score(each) for each in self._out_of_fold(fit, points, X, weights)]
-            best = int(np.argmax([-np.inf if score is None else score for score in scores]))
-            return self._fitted(fit, points[best], X, test_X, weights)
+        check_inner_cv(self.train, self.settings.cv)
+        splits, keys = inner_splits(self.train, self.settings.cv, self.settings.random_state), self.train.target.keys
+        return [(train, test) for train, test in splits if len(pd.unique(keys[train])) > 1] or splits
 
     def _fitted(self, fit: Fit, point: dict[str, Any], X: Any, test_X: Any, weights: Floats | None) -> BaselineFit:
-        train, test, measuring = self.fold.train, self.fold.test, self.measuring
-        (model,) = fit([point], X, train.y, weights, self.fold.seed)
-        answers, names = measuring.scoring.answered_by(test.target, model, test_X, train.y), train.feature_names
-        answers, threshold = measuring.scoring.calibrated_like(
-            answers, lambda: self._out_of_fold(fit, [point], X, weights)[0], measuring.notices
-        )
+        (model,) = fit([point], X, self.train.y, weights, self.settings.random_state)
+        answers = self.scoring.answered_by(self.test.target, model, test_X, self.train.y)
+        names, threshold = self.train.feature_names, None
+        if operating_point := self.scoring.operating_point:  # set as our own model sets it
+            (inner,) = self._out_of_fold(fit, [point], X, weights)
+            threshold = operating_point.threshold(inner.decision, inner.truth, self.notices, inner.weights)
+            answers = replace(answers, predicted=(answers.decision >= threshold).astype(np.intp))
         if isinstance(model, Linear):
-            used = column_owners(self._training)[model.coefficients.any(axis=1)]
+            used = column_owners(self.training)[model.coefficients.any(axis=1)]
             names = tuple(names[place] for place in np.unique(used))
-        return BaselineFit(names, measuring.held_out(test, answers), point, threshold)
+        return BaselineFit(names, self.held_out(answers), point, threshold)
 
     def _out_of_fold(self, fit: Fit, points: Points, X: Any, weights: Floats | None) -> list[Any]:
         """The answers of each point."""
-        rows, by_fold = self.fold.train, []
+        by_fold, seed = [], self.settings.random_state
         for train, test in self._splits:
-            y, test_X, tested = rows.y[train], _safe_indexing(X, test), rows.target[test]
-            models = fit(
-                points, _safe_indexing(X, train), y, None if weights is None else weights[train], self.fold.seed
-            )
-            by_fold.append([self.measuring.scoring.answered_by(tested, model, test_X, y) for model in models])
+            y, test_X, tested = self.train.y[train], _safe_indexing(X, test), self.train.target[test]
+            models = fit(points, _safe_indexing(X, train), y, None if weights is None else weights[train], seed)
+            by_fold.append([self.scoring.answered_by(tested, model, test_X, y) for model in models])
         return [parts[0].pooled(parts) for parts in zip(*by_fold, strict=True)]

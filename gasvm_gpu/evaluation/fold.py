@@ -1,96 +1,118 @@
-"""One outer fold: a search and a grid on its training rows, and their answers for its test rows."""
+"""One outer fold: a search, a grid and any baselines on its training rows, and their answers for its test rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from numpy.typing import NDArray
+import pandas as pd
 
+from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.driver.steps import State, Steps, with_notices
-from gasvm_gpu.evaluation.fold_results import Answers, FoldWinner
+from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, with_notices
+from gasvm_gpu.errors import Notices
+from gasvm_gpu.evaluation.baselines import fit_baselines
+from gasvm_gpu.evaluation.fold_results import FoldResult, FoldWinner
 from gasvm_gpu.evaluation.grid import grid_winner
-from gasvm_gpu.evaluation.measuring import HeldOutScoring, measured_front
+from gasvm_gpu.evaluation.measuring import Fold
+from gasvm_gpu.evaluation.pipelines import PipelineSteps, transformed
 from gasvm_gpu.evaluation.results import FrontPoint, Importance
 from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.splits import check_inner_cv
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
-from gasvm_gpu.search.flow import search
+from gasvm_gpu.targets.scoring import Scoring
+
+_CHOSEN = "C", "gamma", "search_score", "threshold", "kernel", "epsilon"
 
 
 @dataclass(frozen=True, eq=False)
-class OuterFold:
-    repeat: int  # from 1
-    number: int  # from 1, within its repeat
-    seed: int  # of its search
-    train: Rows
-    test: Rows
+class Design:
+    """What is evaluated, on which folds, and how."""
+
+    rows: Rows
+    cv: Any
+    repeats: int
+    protocol: str
+    random_state: Any
+    test: Rows | None = None  # the user's own: one fold, in place of `cv`
+    source: str | None = None
+    with_fronts: bool = True  # the paper protocol never has them, since no rows are left to measure them on
+    baselines: Mapping[str, Any] = field(default_factory=dict)  # from `named_baselines`
+    steps: PipelineSteps = ()
 
 
-@dataclass(frozen=True, eq=False)
-class FoldRecord:
-    """What took time to find. A checkpoint keeps this, and the metrics are worked out from it anew."""
-
-    ga: Answers
-    grid: Answers
-    fitness: float | None
-    history: dict[str, list[Any]]  # the columns of `history_`
-    importance: tuple[Importance, ...]
-    front: tuple[FrontPoint, ...]
-    engine: str
-    notices: tuple[str, ...]
-
-    @classmethod
-    def of(cls, state: State) -> "FoldRecord":
-        """From what `asdict` gave, as JSON has kept it."""
-        importance = tuple(Importance(**feature) for feature in state["importance"])
-        front = tuple(FrontPoint(**point | {"features": tuple(point["features"])}) for point in state["front"])
-        answers = Answers(**state["ga"]), Answers(**state["grid"])
-        return cls(
-            *answers, state["fitness"], state["history"], importance, front, state["engine"], tuple(state["notices"])
-        )
-
-
-def run_fold(
-    settings: Settings, fold: OuterFold, measuring: HeldOutScoring, protocol: str, with_front: bool
-) -> Steps[FoldRecord]:
-    """Under `nested`, the test rows have no part in either winner."""
-    scoring_rows, notices = fold.test if protocol == "paper" else None, measuring.notices
-    settings = settings_for(settings, fold, scoring_rows is None)
-    training = training_rows(fold.train, settings)
-    training.encoding.positions(fold.test.table)  # a missing column is refused now, not after the search
-    found = yield from search(training, settings, notices, scoring_rows, with_front)
-    ga = yield from with_notices(notices, partial(fit_model, settings, found, training))
-    importance = yield from with_notices(
-        notices, lambda held, clock: replace(measuring, notices=held).importance(ga, fold.test, fold.seed, clock)
+def outer_fold(
+    settings: Settings, design: Design, scoring: Scoring, heard: Notices, place: tuple[int, int, Split], n_jobs: int
+) -> Steps[FoldResult]:
+    """Its record is kept for each generation limit that it has reached, beside its search's last state."""
+    repeat, number, split = place
+    train, test = design.rows[split[0]], (design.test or design.rows)[split[1]]
+    # A rare class that the settings name may have no training row in this fold.
+    positive = settings.pos_label if settings.pos_label in train.target.classes.tolist() else None
+    given = Fold(replace(settings, verbose=0, pos_label=positive, n_jobs=n_jobs), train, test, scoring, heard.part())
+    baselines = {}
+    if design.baselines:  # first, so that a faulty one shows before any search
+        has_own = not all(isinstance(baseline, str) for baseline in design.baselines.values())
+        fit = partial(fit_baselines, design.baselines, given, number)
+        baselines = yield from with_notices(given.notices, fit, alone=has_own)
+    fold, key = transformed(design.steps, given), f"record {settings.generation_limit}"
+    record = saved = yield Recall(key)
+    if not saved:
+        record = yield from _record(fold, design)
+        yield Keep(key, lambda: record)
+    if settings.covariates is not None:
+        baselines["covariates"] = yield from fold.covariates_alone()
+    return FoldResult(
+        repeat,
+        number,
+        settings.random_state,
+        len(train),
+        ga=_winner(record["ga"], fold.train, given),
+        grid=_winner(record["grid"], fold.train, given),
+        fitness=record["fitness"],
+        history=pd.DataFrame(record["history"]),
+        importance=tuple(Importance(**feature) for feature in record["importance"]),
+        front=tuple(FrontPoint(**point | {"features": tuple(point["features"])}) for point in record["front"]),
+        baselines=baselines,
+        columns=fold.train.feature_names,
+        engine=record["engine"],
+        notices=tuple(record["notices"]),
+        recalled=bool(saved),
     )
-    grid = yield from grid_winner(replace(settings, kernel=found.kernel), training, scoring_rows, notices)
-    predictions = measuring.predictions(ga, fold.test)
-    answers = _answers(ga, predictions), _answers(grid, measuring.predictions(grid, fold.test))
-    front = (yield from measured_front(ga, fold.train, fold.test, measuring, predictions)) if with_front else ()
-    history = {str(name): column.tolist() for name, column in found.history.items()}
-    return FoldRecord(*answers, finite(found.fitness), history, importance, front, found.engine, tuple(notices))
 
 
-def fold_winner(answers: Answers, fold: OuterFold, measuring: HeldOutScoring, ids: NDArray[Any]) -> FoldWinner:
-    """`ids` are the test rows' own, which a Pipeline's steps may have dropped."""
-    predictions = measuring.scoring.answers(fold.test.target, answers.predicted, answers)
-    held_out = replace(measuring.held_out(fold.test, predictions), row_ids=ids)
-    return FoldWinner(**vars(answers), selected=fold.train.names_of(answers.support), held_out=held_out)
+def _record(fold: Fold, design: Design) -> Steps[State]:
+    """What takes time to find. Under `nested`, the test rows have no part in either winner."""
+    settings, notices, scoring_rows = fold.settings, fold.notices, fold.test if design.protocol == "paper" else None
+    with_front = design.with_fronts and scoring_rows is None
+    found = yield from fold.search(scoring_rows, with_front)
+    ga = yield from with_notices(notices, partial(fit_model, settings, found, fold.training))
+    importance = yield from with_notices(notices, partial(fold.importance, ga))
+    grid = yield from grid_winner(replace(settings, kernel=found.kernel), fold.training, scoring_rows, notices)
+    predictions = fold.predictions(ga)
+    front = (yield from fold.front(ga, predictions)) if with_front else ()
+    return {
+        "ga": _answers(ga, predictions),
+        "grid": _answers(grid, fold.predictions(grid)),
+        "fitness": finite(found.fitness),
+        "history": found.history.to_dict("list"),
+        "importance": [vars(feature) for feature in importance],
+        "front": [vars(point) for point in front],
+        "engine": found.engine,
+        "notices": list(notices),
+    }
 
 
-def settings_for(settings: Settings, fold: OuterFold, cross_validates: bool) -> Settings:
-    """A rare class that the settings name may have no training row in this fold."""
-    if cross_validates or fold.train.target.needs_held_out(settings):
-        check_inner_cv(fold.train, settings.cv)
-    positive = settings.pos_label if settings.pos_label in fold.train.target.classes.tolist() else None
-    return replace(settings, random_state=fold.seed, verbose=0, pos_label=positive)
+def _answers(model: FittedModel, predictions: Any) -> State:
+    chosen = {name: getattr(model.found, name) for name in ("C", "gamma", "support", "kernel", "epsilon")}
+    arrays = {name: vars(predictions).get(name) for name in ("predicted", "decision", "probabilities", "bounds")}
+    return chosen | arrays | {"search_score": finite(model.found.score), "threshold": model.threshold}
 
 
-def _answers(model: FittedModel, predictions: Any) -> Answers:
-    found, own = model.found, {name: vars(predictions).get(name) for name in ("decision", "probabilities", "bounds")}
-    winner = found.C, found.gamma, finite(found.score), found.support, predictions.predicted
-    return Answers(*winner, threshold=model.threshold, kernel=found.kernel, epsilon=found.epsilon, **own)
+def _winner(answers: State, trained: Rows, given: Fold) -> FoldWinner:
+    """The metrics are worked out anew, on the test rows as given: a Pipeline's steps may have dropped their ids."""
+    predictions = given.scoring.answers(given.test.target, answers["predicted"])
+    predictions = replace(predictions, **{name: answers[name] for name in answers.keys() & predictions.BY_ROW})
+    chosen = {name: answers[name] for name in _CHOSEN if name in answers}  # earlier formats lack some
+    return FoldWinner(trained.names_of(answers["support"]), given.held_out(predictions), **chosen)

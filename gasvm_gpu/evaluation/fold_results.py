@@ -1,14 +1,13 @@
 """What the outer folds say, each and together. `to_dict` gives strict JSON, with no NaN."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,10 +18,13 @@ from scipy.stats import wilcoxon
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Provenance
+from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.model.fitted import within_cost
 from gasvm_gpu.notebook import notebook_view
-from gasvm_gpu.targets.scoring import CONFIDENCE
+from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # five folds that all point one way give Wilcoxon's p = 0.0625
+_COST_LEVELS = 12
 OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
     "figures come from. For the accuracy to expect on new rows, use the nested protocol."
@@ -30,28 +32,17 @@ OPTIMISTIC = (
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
-    """A winner, and what it says of the test rows."""
-
-    C: float
-    gamma: float
-    search_score: float | None  # what it was chosen by
-    support: NDArray[np.bool_]  # (input columns,)
-    predicted: NDArray[Any]  # this, the next two and `bounds` are as in the target's own answers
-    decision: Floats | None
-    probabilities: Floats | None
-    threshold: float | None = None
-    kernel: str = "rbf"
-    epsilon: float | None = None
-    bounds: Floats | None = None  # (rows, 2): the prediction intervals
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FoldWinner(Answers):
+class FoldWinner:
     """The winner of the GA or of the grid in one outer fold, and how it did there."""
 
     selected: tuple[str, ...]
     held_out: HeldOut
+    C: float
+    gamma: float
+    search_score: float | None  # what it was chosen by
+    threshold: float | None = None
+    kernel: str = "rbf"
+    epsilon: float | None = None
     metrics = property(attrgetter("held_out.metrics"))
 
     def to_dict(self) -> dict[str, Any]:
@@ -85,7 +76,11 @@ class FoldResult:
     history: pd.DataFrame  # the search's `history_`
     importance: tuple[Importance, ...]  # of the GA's features, largest first
     front: tuple[FrontPoint, ...]  # empty under the paper protocol, and in a reproduction
-    baselines: Mapping[str, BaselineFit] = field(default_factory=dict)
+    baselines: Mapping[str, BaselineFit]
+    columns: tuple[str, ...]  # that it could choose from, after a Pipeline's steps
+    engine: str
+    notices: tuple[str, ...]
+    recalled: bool  # from the checkpoint
 
     @property
     def methods(self) -> dict[str, FoldWinner | BaselineFit]:
@@ -110,6 +105,15 @@ class MethodSummary(SimpleNamespace):
     It has a `Spread` as `score`, as `n_features`, and under the name of each of the target's measures. `pooled` has
     the metrics of all folds' held-out rows together, with intervals and the baseline.
     """
+
+    @classmethod
+    def of(cls, fits: Sequence[FoldWinner | BaselineFit], tested: Rows, scoring: Scoring) -> Self:
+        """`tested` is the table that the folds' test rows come from."""
+        rows = tested[np.concatenate([fit.held_out.rows for fit in fits])]
+        parts, metrics = [fit.held_out.predictions for fit in fits], [fit.metrics for fit in fits]
+        pooled = HeldOut.of(rows, parts[0].pooled(parts), scoring).metrics.with_folds(metrics)
+        figures = {name: spread(getattr(each, name) for each in metrics) for name in ("score", *pooled.FIGURES)}
+        return cls(**figures, n_features=spread(len(fit.selected) for fit in fits), pooled=pooled)
 
     def mean_of(self, measure: str) -> float | None:
         return getattr(self, measure).mean
@@ -164,9 +168,9 @@ class Evaluation:
     front: tuple[FrontLevel, ...]  # empty where the folds have no fronts
     notices: tuple[str, ...]  # already given as warnings
     provenance: Provenance
-    baselines: Mapping[str, MethodSummary] = field(default_factory=dict)
-    baseline_models: Mapping[str, str] = field(default_factory=dict)  # the name of a usual one, or the user's repr
-    steps: tuple[str, ...] = ()  # of a Pipeline, before the search
+    baselines: Mapping[str, MethodSummary]
+    baseline_models: Mapping[str, str]  # the name of a usual one, or the user's repr
+    steps: tuple[str, ...]  # of a Pipeline, before the search
 
     @property
     def methods(self) -> dict[str, MethodSummary]:
@@ -287,14 +291,12 @@ def compare(folds: Sequence[FoldResult]) -> tuple[float, str | None]:
     return p, "; ".join(notes) or None
 
 
-def feature_use(folds: Sequence[FoldResult], names: Sequence[str]) -> tuple[FeatureUse, ...]:
-    falls: dict[str, list[float | None]] = defaultdict(list)
+def feature_use(folds: Sequence[FoldResult]) -> tuple[FeatureUse, ...]:
+    falls: dict[str, list[float | None]] = {name: [] for fold in folds for name in fold.columns}
     for fold in folds:
         for feature in fold.importance:
             falls[feature.name].append(feature.mean)
-    uses = [
-        FeatureUse(name, len(falls[name]), len(falls[name]) / len(folds), spread(falls[name]).mean) for name in names
-    ]
+    uses = (FeatureUse(name, len(own), len(own) / len(folds), spread(own).mean) for name, own in falls.items())
     return tuple(sorted(uses, key=lambda use: (-use.n_chosen, -(use.importance or 0))))
 
 
@@ -312,3 +314,28 @@ def _gaps(folds: Iterable[FoldResult]) -> Floats:
     scores = np.array([pair for pair in pairs if None not in pair]).reshape(-1, 2)
     size = np.abs(scores).max(initial=0)  # a regression's may be in any unit
     return np.round((scores[:, 0] - scores[:, 1]) / (1.0 if 1e-3 < size <= 1 else size or 1.0), 12)
+
+
+def front_levels(fronts: Sequence[Sequence[FrontPoint]]) -> tuple[FrontLevel, ...]:
+    """Over the folds' fronts. Only levels that every fold reaches are given, since folds differ more than levels do."""
+    if not all(fronts):
+        return ()
+    if fronts[0][0].cost is None:
+        by_size = [{point.n_features: point for point in front} for front in fronts]
+        sizes = sorted(set(by_size[0]).intersection(*by_size))
+        return tuple(_level(None, [points[size] for points in by_size]) for size in sizes)
+    costs = [np.array([point.cost for point in front]) for front in fronts]
+    reached = np.unique(np.concatenate(costs))
+    reached = reached[reached >= max(each[0] for each in costs)]
+    limits = np.unique(np.quantile(reached, np.linspace(0, 1, _COST_LEVELS), method="nearest")).tolist()
+    return tuple(
+        _level(limit, [front[within_cost(each, limit).sum() - 1] for front, each in zip(fronts, costs, strict=True)])
+        for limit in limits
+    )
+
+
+def _level(cost_limit: float | None, points: Sequence[FrontPoint]) -> FrontLevel:
+    names = ("n_features", "cost", "optimistic_score", "validated_score")
+    means = {name: spread(getattr(point, name) for point in points).mean for name in names}
+    scores = {name: spread(getattr(point, name) for point in points) for name in ("score", "accuracy")}
+    return FrontLevel(cost_limit, **means, **scores)  # type: ignore[arg-type]

@@ -4,25 +4,30 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+import pandas as pd
+from scipy.stats import t as student
+
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Compute, Deadline, Steps, Stop, resumed
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.evaluation.covariates import covariates_alone, gain
-from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_points, measured_front
-from gasvm_gpu.evaluation.results import Importance, SearchResult, provenance
+from gasvm_gpu.evaluation.measuring import Fold
+from gasvm_gpu.evaluation.results import Gain, HeldOut, Importance, Provenance, SearchResult, front_points
 from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_dependence
+from gasvm_gpu.features.splits import holdout_split, note_dependence
 from gasvm_gpu.features.suspects import outlier_notices
 from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.refit import refit_model
 from gasvm_gpu.search.evolution import KEY
-from gasvm_gpu.search.flow import search
+from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring
 from gasvm_gpu.wording import counted
 
 # Of the time that is left at each. Measuring and writing cannot be cut short, and take the rest.
 _FIRST_FIT_SHARE, _LAST_FIT_SHARE = 0.35, 0.9
+_PARTS = 200  # at most, that the jackknife leaves out in turn
+_RUNS = 10  # of rows in time order, which are left out whole
 
 
 def search_with_holdout(
@@ -48,28 +53,23 @@ def _steps(
     started, settings = time.monotonic(), rows.target.settled((yield from resumed(settings, KEY)))
     seed = settings.random_state
     searched, held, split = _sides(rows, holdout, test, seed, notices)
-    measuring = HeldOutScoring.of(settings, notices, rows, held or rows)
-    check_inner_cv(searched, settings.cv)
-    training = training_rows(searched, settings)
-    if test and held:
-        training.encoding.positions(held.table)  # a missing column is refused now, not after the search
-    found = yield from search(training, settings, notices)
+    test = held or searched
+    fold = Fold(settings, searched, test, rows.target.scoring(settings, test.target), notices)
+    found = yield from fold.search()
     of_first_fit = Notices.silent()  # they wait, so that where the refit has the like, its own counts are given
     share = _FIRST_FIT_SHARE if len(searched) < len(rows) else _LAST_FIT_SHARE
-    model = measured = yield Compute(
-        lambda clock: fit_model(settings, found, training, of_first_fit, clock.part(share))
-    )
-    held_out, importance, front = None, tuple[Importance, ...](), front_points(model)
-    over_covariates = None
+    model = yield Compute(lambda clock: fit_model(settings, found, fold.training, of_first_fit, clock.part(share)))
+    held_out, importance, front, gain = None, tuple[Importance, ...](), front_points(model), None
     if held:
-        held_out = measuring.held_out(held, measuring.predictions(model, held))
-        importance = yield Compute(partial(measuring.importance, model, held, seed))
+        held_out = fold.held_out(fold.predictions(model))
+        importance = yield Compute(partial(fold.importance, model, notices))
         yield Deadline((1 + search_share(len(searched))) / 2, least=2.0)
-        front = yield from measured_front(model, searched, held, measuring, held_out.predictions)
+        front = yield from fold.front(model, held_out.predictions)
         yield Deadline(None)
         if settings.covariates is not None and found.stop != Stop.INTERRUPT:
-            alone = yield from covariates_alone(settings, training, held, measuring)
-            over_covariates = gain(held_out, alone.held_out, held, measuring.scoring)
+            alone = yield from fold.covariates_alone()
+            gain = _gain(held_out, alone.held_out, held, fold.scoring)
+    measured = model
     if len(searched) < len(rows):
         training = training_rows(rows, settings)
         notices.extend(outlier_notices(rows.table, training.encoding))
@@ -78,9 +78,8 @@ def _steps(
     notices.extend(of_first_fit)
     if held_out and held_out.metrics.warning:
         notices.add(held_out.metrics.warning)
-    origin = provenance(settings, rows, source, seed, found.engine, started)
-    rest = tuple(notices), origin, model is not measured, over_covariates
-    return SearchResult(model, split, len(searched), held_out, importance, front, *rest)
+    origin, refitted = Provenance(settings, rows, source, seed, found.engine, started), model is not measured
+    return SearchResult(model, split, len(searched), held_out, importance, front, (*notices,), origin, refitted, gain)
 
 
 def _sides(rows: Rows, share: float, test: Rows | None, seed: int, notices: Notices) -> tuple[Rows, Rows | None, str]:
@@ -93,3 +92,20 @@ def _sides(rows: Rows, share: float, test: Rows | None, seed: int, notices: Noti
     (searched, held_out), words = holdout_split(rows, share, seed)
     note_dependence(rows, [(searched, held_out)], notices)
     return rows[searched], rows[held_out], words
+
+
+def _gain(full: HeldOut, alone: HeldOut, test: Rows, scoring: Scoring) -> Gain:
+    """The interval is the jackknife's, of the two models' difference on the same rows, with groups left out whole."""
+    scores = full.metrics.score, alone.metrics.score
+    if None in scores:
+        return Gain(*scores)
+    part = pd.factorize(test.positions if test.units is None else test.units)[0] % _PARTS
+    if test.times is not None and test.groups is None:
+        part = np.argsort(np.argsort(test.times, kind="stable")) * min(_RUNS, len(test)) // len(test)
+    mean, count = scores[0] - scores[1], part.max() + 1
+    rests = (np.flatnonzero(part != number) for number in range(count) if count > 1)
+    without = np.array([[scoring.score(each.predictions[rest]) for each in (full, alone)] for rest in rests], float)
+    if count < 2 or np.isnan(without).any():
+        return Gain(*scores, mean)
+    reach = student.ppf(0.5 + CONFIDENCE / 2, count - 1) * np.sqrt((count - 1) * np.var(without @ (1, -1)))
+    return Gain(*scores, mean, mean - reach, mean + reach)

@@ -10,15 +10,16 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.evaluation.measuring import Fold
 from gasvm_gpu.features.copies import copied_rows
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.wording import quoted
 
-Steps = Sequence[tuple[str, Any]]
+PipelineSteps = Sequence[tuple[str, Any]]
 
 
-def split_pipeline(model: Any) -> tuple[Steps, Any]:
+def split_pipeline(model: Any) -> tuple[PipelineSteps, Any]:
     """The steps before the last, and the last. Anything but a Pipeline has none before it."""
     if not (isinstance(model, Pipeline) and model.steps):
         return (), model
@@ -35,12 +36,13 @@ def seeded(estimator: Any, seed: int) -> Any:
     return copy.set_params(**dict.fromkeys(unseeded, seed))
 
 
-def transformed(steps: Steps, train: Rows, test: Rows, seed: int) -> tuple[Rows, Rows]:
+def transformed(steps: PipelineSteps, fold: Fold) -> Fold:
     if not steps:
-        return train, test
+        return fold
+    train, test = fold.train, fold.test
     X, test_X, names = train.table.values, test.table.values, _names(train.feature_names)
     for name, given in steps:
-        step = seeded(given, seed)
+        step = seeded(given, fold.settings.random_state)
         if hasattr(step, "fit_resample"):  # imbalanced-learn's, which act in training alone
             X, y = step.fit_resample(X, train.y)
             train = _resampled(train, np.asarray(y), getattr(step, "sample_indices_", None), name)
@@ -52,7 +54,7 @@ def transformed(steps: Steps, train: Rows, test: Rows, seed: int) -> tuple[Rows,
     train = _with_table(train, X, names)
     if train.copies is None and any(hasattr(step, "fit_resample") for _, step in steps):  # a sampler may have made some
         train = replace(train, copies=copied_rows(train.table, train.target.keys))
-    return train, _with_table(test, test_X, names)
+    return replace(fold, train=train, test=_with_table(test, test_X, names))
 
 
 def _names(names: Any) -> list[str] | None:

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral
 from os import PathLike as OsPathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,28 +17,33 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.base_estimator import GASVM, settings_of
-from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.folds import Split, fixed_weights
 from gasvm_gpu.core.identity import choose_seed, described, digest, steering
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
+from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.evaluation.baselines import Rivals, named_baselines
-from gasvm_gpu.evaluation.covariates import covariates_alone
-from gasvm_gpu.evaluation.fold import FoldRecord, OuterFold, fold_winner, run_fold, settings_for
-from gasvm_gpu.evaluation.fold_results import BaselineFit, Evaluation, FoldResult, compare, feature_use, stability
-from gasvm_gpu.evaluation.measuring import HeldOutScoring, front_levels
-from gasvm_gpu.evaluation.pipelines import Steps as PipelineSteps
-from gasvm_gpu.evaluation.pipelines import split_pipeline, transformed
-from gasvm_gpu.evaluation.results import provenance
-from gasvm_gpu.features.rows import Rows, labelled_rows
+from gasvm_gpu.evaluation.baselines import named_baselines
+from gasvm_gpu.evaluation.fold import Design, outer_fold
+from gasvm_gpu.evaluation.fold_results import (
+    Evaluation,
+    FoldResult,
+    MethodSummary,
+    compare,
+    feature_use,
+    front_levels,
+    stability,
+)
+from gasvm_gpu.evaluation.pipelines import split_pipeline
+from gasvm_gpu.evaluation.results import Provenance
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.features.suspects import other_half_of_survival
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.atomic import PathLike
+from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES
+from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.wording import counted
 
 PROTOCOLS = ("nested", "paper")
@@ -107,22 +112,6 @@ def evaluate(
     return run_evaluation(settings, design, checkpoint, notices)
 
 
-@dataclass(frozen=True, eq=False)
-class Design:
-    """What is evaluated, on which folds, and how."""
-
-    rows: Rows
-    cv: Any
-    repeats: int
-    protocol: str
-    random_state: Any
-    test: Rows | None = None  # the user's own: one fold, in place of `cv`
-    source: str | None = None
-    with_fronts: bool = True  # the paper protocol never has them, since no rows are left to measure them on
-    baselines: Mapping[str, Any] = field(default_factory=dict)  # from `named_baselines`
-    steps: PipelineSteps = ()
-
-
 def run_evaluation(
     settings: Settings, design: Design, checkpoint: PathLike | None, notices: Notices, title: str = ""
 ) -> Evaluation:
@@ -146,95 +135,51 @@ def evaluation_steps(
     times = design.rows.positions if isinstance(design.cv, TimeSeriesSplit) else design.rows.times
     identified, design = design, replace(design, rows=replace(design.rows, times=times))
     rows, tested = design.rows, design.test or design.rows
-    measuring = HeldOutScoring.of(settings, notices, rows, tested)
+    scoring = rows.target.scoring(settings, tested.target)
     rounds, split = _splits(design, fold_seed, notices)
-    identity = cache(lambda: _identity(settings, identified, measuring, rounds, seed) | {_FOLD_SEED: fold_seed})
+    identity = cache(lambda: {**_identity(settings, identified, scoring, rounds, seed), _FOLD_SEED: fold_seed})
     yield Recall(_KEY, identity)
     yield Keep(_KEY, lambda: {"identity": identity(), "auto": settings.meanings}, is_new=False)
 
-    def report(name: str, done: _Done) -> None:
-        heard.extend(done.record.notices)
-        caveats = " (optimistic)" * (design.protocol == "paper") + ", from the checkpoint" * done.recalled
-        announce(settings, f"{title}{name}  {_outcome(done.result)}{caveats}")
+    def report(name: str, fold: FoldResult) -> None:
+        heard.extend(fold.notices)
+        caveats = " (optimistic)" * (design.protocol == "paper") + ", from the checkpoint" * fold.recalled
+        announce(settings, f"{title}{name}  {_outcome(fold)}{caveats}")
 
-    # Each search has its own seed. With one first population for all, the subsets would look more stable.
-    folds = [(repeat, number, sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
-    class_weight = fixed_weights(settings.class_weight, rows.target.classes, rows.target.labels)
-    in_folds = replace(settings, class_weight=class_weight, scheduler=None)
-    each = partial(_outer_fold, in_folds, replace(design, cv=None), replace(measuring, notices=heard))
-    searches = {
-        f"fold {index + 1}/{len(folds)}": partial(each, (seed + index) % _SEEDS, fold)
-        for index, fold in enumerate(folds)
-    }
-    try:
-        done: list[_Done] = yield Together(searches, len(rows) * rows.table.n_columns, report)
-    except Exception as error:
-        vars(error)["finished"] = {name: fold.result for name, fold in vars(error)["finished"].items()}
-        raise
-    results, records = [fold.result for fold in done], [fold.record for fold in done]
-    notices.extend(notice for record in records for notice in record.notices)
-    methods = {name: measuring.summary([fold.methods[name] for fold in results], tested) for name in results[0].methods}
+    places = [(repeat, number, sides) for repeat, own in enumerate(rounds, 1) for number, sides in enumerate(own, 1)]
+    class_weight, searches = fixed_weights(settings.class_weight, rows.target.classes, rows.target.labels), {}
+    design = replace(design, cv=None)  # a cluster is sent the splits, and not the splitter
+    for index, place in enumerate(places):
+        # Each search has its own seed. With one first population for all, the subsets would look more stable.
+        own = replace(settings, class_weight=class_weight, scheduler=None, random_state=(seed + index) % _SEEDS)
+        searches[f"fold {index + 1}/{len(places)}"] = partial(outer_fold, own, design, scoring, heard, place)
+    folds: list[FoldResult] = yield Together(searches, len(rows) * rows.table.n_columns, report)
+
+    notices.extend(notice for fold in folds for notice in fold.notices)
+    fits = {name: [fold.methods[name] for fold in folds] for name in folds[0].methods}
+    methods = {name: MethodSummary.of(each, tested, scoring) for name, each in fits.items()}
     ga, grid = methods.pop("ga"), methods.pop("grid")
     notices.extend([title + ga.pooled.warning] if ga.pooled.warning else [])
-
-    engine = ", ".join(dict.fromkeys(record.engine for record in records))
+    engine = ", ".join(dict.fromkeys(fold.engine for fold in folds))
+    # A column that no search could choose, such as a constant one, would count as steadily left out.
+    usable = pd.Index([name for fold in folds for name in fold.grid.selected]).unique()
     return Evaluation(
         design.protocol,
-        measuring.scoring.name,
+        scoring.name,
         split,
-        tuple(results),
+        tuple(folds),
         ga,
         grid,
-        *compare(results),
-        feature_use(results, list(dict.fromkeys(name for fold in done for name in fold.names))),
-        _stability(results),
-        front_levels([record.front for record in records]),
+        *compare(folds),
+        feature_use(folds),
+        stability(np.array([usable.isin(fold.ga.selected) for fold in folds])),
+        front_levels([fold.front for fold in folds]),
         tuple(notices),
-        provenance(settings.with_strategy(design.protocol == "paper"), rows, design.source, seed, engine, started),
+        Provenance(settings.with_strategy(design.protocol == "paper"), rows, design.source, seed, engine, started),
         methods,
         described(design.baselines),
         tuple(described(step) for _, step in design.steps),
     )
-
-
-class _Done(NamedTuple):
-    result: FoldResult
-    record: FoldRecord
-    names: tuple[str, ...]  # of the columns, after a Pipeline's steps
-    recalled: bool  # from the checkpoint
-
-
-def _outer_fold(
-    settings: Settings, design: Design, measuring: HeldOutScoring, seed: int, place: tuple[int, int, Split], n_jobs: int
-) -> Steps[_Done]:
-    """Its record is kept for each generation limit that it has reached, beside its search's last state."""
-    (repeat, number, split), settings = place, replace(settings, n_jobs=n_jobs)
-    given = OuterFold(repeat, number, seed, design.rows[split[0]], (design.test or design.rows)[split[1]])
-    measuring, baselines = replace(measuring, notices=measuring.notices.part()), dict[str, BaselineFit]()
-
-    def fit_baselines(held: Notices, clock: Clock) -> dict[str, BaselineFit]:
-        rivals = Rivals(settings, given, replace(measuring, notices=held))
-        with clock.paused():  # max_time is the search's alone
-            return {name: rivals.fit(name, baseline) for name, baseline in design.baselines.items()}
-
-    if design.baselines:  # first, so that a faulty one shows before any search
-        has_own = not all(isinstance(baseline, str) for baseline in design.baselines.values())
-        baselines = yield from with_notices(measuring.notices, fit_baselines, alone=has_own)
-    train, test = transformed(design.steps, given.train, given.test, seed)
-    fold, key = replace(given, train=train, test=test), f"record {settings.generation_limit}"
-    if saved := (yield Recall(key)):
-        record = FoldRecord.of(saved)
-    else:
-        with_front = design.with_fronts and design.protocol == "nested"
-        record = yield from run_fold(settings, fold, measuring, design.protocol, with_front)
-        yield Keep(key, partial(asdict, record))
-    if settings.covariates is not None:
-        own = settings_for(settings, fold, cross_validates=True)
-        baselines["covariates"] = yield from covariates_alone(own, training_rows(train, own), test, measuring)
-    ga, grid = (fold_winner(answers, fold, measuring, given.test.ids) for answers in (record.ga, record.grid))
-    searched = record.fitness, pd.DataFrame(record.history), record.importance, record.front
-    result = FoldResult(fold.repeat, fold.number, seed, len(given.train), ga, grid, *searched, baselines)
-    return _Done(result, record, train.feature_names, bool(saved))
 
 
 def _fold_seed(random_state: Any, saved: State | None) -> int:
@@ -261,9 +206,7 @@ def _splits(design: Design, seed: int, notices: Notices) -> tuple[list[list[Spli
     return rounds, words
 
 
-def _identity(
-    settings: Settings, design: Design, measuring: HeldOutScoring, rounds: list[list[Split]], seed: int
-) -> dict[str, Any]:
+def _identity(settings: Settings, design: Design, scoring: Scoring, rounds: list[list[Split]], seed: int) -> State:
     """What a resumed evaluation must share with the one that wrote the checkpoint."""
     rows, costs = design.rows, settings.feature_costs
     sides = [side.astype(np.int64) for splits in rounds for split in splits for side in split]
@@ -272,9 +215,7 @@ def _identity(
     return steering(settings, seed) | {
         "cv": described(settings.cv),
         "probability": bool(settings.probability),
-        "min_sensitivity": settings.min_sensitivity,
-        "min_specificity": settings.min_specificity,
-        "threshold": settings.threshold,
+        **{name: getattr(settings, name) for name in THRESHOLD_RULES},
         # With every parameter, of which a long repr leaves some out.
         "the pipeline": [[type(step).__name__, described(step.get_params())] for _, step in design.steps],
         "protocol": design.protocol,
@@ -285,18 +226,12 @@ def _identity(
         "data": rows.content_hash() + (design.test.content_hash() if design.test else ""),
         "folds": digest(*sides),
         "costs": _file_digest(Path(costs)) if isinstance(costs, str | OsPathLike) else described(costs),
-        "scorer": f"{measuring.scoring.trial(rows.target.labels).score:.9g}",
+        "scorer": f"{scoring.trial(rows.target.labels).score:.9g}",
     }
 
 
 def _file_digest(path: Path) -> str | None:
     return digest(np.fromfile(path, np.uint8)) if path.is_file() else None  # the search says what is wrong with it
-
-
-def _stability(folds: Sequence[FoldResult]) -> float | None:
-    """A column that no search could choose, such as a constant one, would count as steadily left out."""
-    usable = pd.Index([name for fold in folds for name in fold.grid.selected]).unique()
-    return stability(np.array([usable.isin(fold.ga.selected) for fold in folds]))
 
 
 def _outcome(fold: FoldResult) -> str:

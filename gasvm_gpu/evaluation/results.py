@@ -4,7 +4,7 @@ import platform
 import time
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from gasvm_gpu.features.table import Table
 from gasvm_gpu.features.training import encoding_for
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.svm.vote import class_pairs
-from gasvm_gpu.targets.scoring import validated_verdicts
+from gasvm_gpu.targets.scoring import Scoring, validated_verdicts
 
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
@@ -39,26 +39,20 @@ class MeanSpectrum:
     preprocessed: Floats
 
 
-@dataclass(frozen=True, eq=False)
 class Provenance:
-    """What it takes to run it again."""
+    """What it takes to run it again. `started` is a reading of `time.monotonic`."""
 
-    source: str | None  # the file, where a command read one
-    n_rows: int  # without those of a test file
-    feature_names: tuple[str, ...]  # every input column
-    data_hash: str  # SHA-256 of the values and labels
-    settings: dict[str, Any]  # the estimator's parameters, in JSON's types
-    changed: dict[str, Any]  # those that are not at their defaults
-    seed: int
-    engine: str
-    versions: dict[str, str]
-    seconds: float
-    grouped: bool  # this and the next two say what the folds kept to
-    ordered: bool
-    copied: bool
-    weighted: bool
-    task: str
-    spectrum: MeanSpectrum | None
+    def __init__(self, settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float):
+        parameters = settings.with_strategy().parameters() | {"population_size": settings.as_given().population_size}
+        self.settings: dict[str, Any] = described(parameters)  # the estimator's, in JSON's types
+        self.changed, self.task, self.seed = changed_settings(settings), settings.task, seed
+        self.source = source  # the file, where a command read one
+        self.n_rows = len(rows)  # without those of a test file
+        self.feature_names, self.data_hash = rows.feature_names, rows.content_hash()
+        self.weighted, self.spectrum = rows.target.weighted, mean_spectrum(settings, rows.table)
+        # What the folds kept to.
+        self.grouped, self.ordered, self.copied = (each is not None for each in (rows.groups, rows.times, rows.copies))
+        self.engine, self.versions, self.seconds = engine, versions(), time.monotonic() - started
 
     def to_dict(self) -> dict[str, Any]:
         return picked(self, "task source data_hash settings seed engine versions seconds")
@@ -81,6 +75,12 @@ class HeldOut:
     row_ids: NDArray[Any]  # (rows,): a DataFrame's index, which for a file is the line; else the positions
     predictions: Any  # `Predictions`, or of a regression `Estimates`
     metrics: Any  # `Metrics`, or `RegressionMetrics`
+
+    @classmethod
+    def of(cls, rows: Rows, predictions: Any, scoring: Scoring) -> Self:
+        """A row that is held out in several repeats, or the rows of one group, count once towards the interval."""
+        units = rows.positions if rows.units is None else rows.units
+        return cls(rows.positions, rows.ids, predictions, scoring.measure(predictions, units, rows.unit))
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,19 @@ class SearchResult:
         }
 
 
+def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
+    return tuple(
+        FrontPoint(
+            *(row["features"], row.get("cost"), row["C"], row["gamma"], row["winner"]),
+            finite(row["optimistic_score"]),
+            validated_score=finite(row.get("validated_score", np.nan)),
+            validated_error=finite(row.get("validated_error", np.nan)),
+            epsilon=row.get("epsilon"),
+        )
+        for row in model.found.front.to_dict("records")
+    )
+
+
 def model_figures(model: FittedModel) -> dict[str, Any]:
     found, kernel = model.found, model.machine.kernel
     return {
@@ -226,19 +239,6 @@ def changed_settings(settings: Settings) -> dict[str, Any]:
 
 def versions() -> dict[str, str]:
     return {"gasvm-gpu": __version__, "python": platform.python_version(), **{lib: version(lib) for lib in _LIBRARIES}}
-
-
-def provenance(
-    settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float
-) -> Provenance:
-    """`started` is a reading of `time.monotonic`."""
-    parameters = settings.with_strategy().parameters() | {"population_size": settings.as_given().population_size}
-    return Provenance(
-        *(source, len(rows), rows.feature_names, rows.content_hash(), described(parameters)),
-        *(changed_settings(settings), seed, engine, versions(), time.monotonic() - started),
-        *(rows.groups is not None, rows.times is not None, rows.copies is not None, rows.target.weighted),
-        *(settings.task, mean_spectrum(settings, rows.table)),
-    )
 
 
 def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:

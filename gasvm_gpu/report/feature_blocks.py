@@ -10,8 +10,8 @@ import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import spread
-from gasvm_gpu.evaluation.measuring import MOST_ROWS, front_points
-from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
+from gasvm_gpu.evaluation.measuring import MOST_ROWS
+from gasvm_gpu.evaluation.results import front_points, selection_frequencies, weight_records
 from gasvm_gpu.model.explain import TypicalRow
 from gasvm_gpu.report import content, formats
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only

@@ -5,8 +5,7 @@ from typing import Any
 
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
-from gasvm_gpu.evaluation.measuring import front_points
-from gasvm_gpu.evaluation.results import model_figures, model_verdicts
+from gasvm_gpu.evaluation.results import front_points, model_figures, model_verdicts
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import LEFT_OUT, Feature
 from gasvm_gpu.features.reading import Dataset, describe

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from gasvm_gpu.core.fitness import Average, CountMetric, Floats, Measure, RowMetric
 from gasvm_gpu.core.problem import Folds, Scores
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.svm.vote import class_decisions
 from gasvm_gpu.targets.class_calibration import RESOLUTION, OperatingPoint
 from gasvm_gpu.targets.class_metrics import Labels, Metrics, Predictions, as_decision, class_metrics
@@ -132,9 +132,8 @@ class ClassScoring(Scoring):
     def positions(self, labels: NDArray[Any]) -> Labels:
         return pd.Index(self.classes).get_indexer(labels)
 
-    def answers(self, rows: Any, predicted: Labels, kept: Any = None) -> Predictions:
-        truth = self.positions(rows.y)
-        return Predictions(self.classes, truth, predicted, kept.decision, kept.probabilities, rows.weights)
+    def answers(self, rows: Any, predicted: Labels) -> Predictions:
+        return self._among_all(rows, self.classes, as_decision(predicted, len(self.classes)), predicted)
 
     def answered(self, rows: Any, model: Any, decision: Floats, matrix: Floats | None = None) -> Predictions:
         answers = self._among_all(rows, model.classes, decision, model.predicted(decision))
@@ -161,13 +160,6 @@ class ClassScoring(Scoring):
             own, decision = decision, np.full((len(decision), len(self.classes)), _NO_VOTES)
             decision[:, places] = own
         return Predictions(self.classes, self.positions(rows.y), places[predicted], decision, None, rows.weights)
-
-    def calibrated_like(self, answers: Any, out_of_fold: Callable[[], Any], notices: Notices) -> tuple[Any, Any]:
-        if not self.operating_point:
-            return answers, None
-        inner = out_of_fold()
-        threshold = self.operating_point.threshold(inner.decision, inner.truth, notices, inner.weights)
-        return replace(answers, predicted=(answers.decision >= threshold).astype(np.intp)), threshold
 
     def _metrics(self, answers: Predictions, codes: NDArray[np.intp], **common: Any) -> Metrics:
         return class_metrics(answers, self, self.positive, codes, **common, operating_point=self.operating_point)

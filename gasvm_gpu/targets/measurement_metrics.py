@@ -209,8 +209,8 @@ class RegressionScoring(Scoring):
         except Exception as error:
             raise self._failure(error) from error
 
-    def answers(self, rows: Any, predicted: Floats, kept: Any = None) -> Estimates:
-        return Estimates(rows.y, predicted, rows.weights, kept and kept.bounds)
+    def answers(self, rows: Any, predicted: Floats) -> Estimates:
+        return Estimates(rows.y, predicted, rows.weights)
 
     def answered(self, rows: Any, model: Any, decision: Floats, matrix: Floats | None = None) -> Estimates:
         vouched = matrix is not None and model.calibration and model.calibration.vouches_for(self.coverage)

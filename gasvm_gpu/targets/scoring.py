@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from gasvm_gpu.core.fitness import Floats, Metric
 from gasvm_gpu.core.json_types import finite, picked
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Setting
 
 Interval = tuple[float, float]
 
@@ -70,6 +70,7 @@ class Scoring(ABC):
 
     name: str
     unit = 1.0  # a search's score times this is the user's
+    operating_point: Any = None  # of two classes: what a model's threshold is set for
 
     @abstractmethod
     def metric(self, truth: Any) -> Metric:
@@ -80,8 +81,8 @@ class Scoring(ABC):
         """Score made-up answers, so that a scorer that cannot work shows before any fit."""
 
     @abstractmethod
-    def answers(self, rows: Any, predicted: NDArray[Any], kept: Any = None) -> Any:
-        """`kept` has the other fields of these `Answers`, as a checkpoint has them."""
+    def answers(self, rows: Any, predicted: NDArray[Any]) -> Any:
+        """With no more than these predictions say."""
 
     def answered(self, rows: Any, model: Any, decision: Floats, matrix: Floats | None = None) -> Any:
         """From what a machine's `decision_function` gives. With the rows' `matrix`, the calibrated answers too."""
@@ -90,10 +91,6 @@ class Scoring(ABC):
     def answered_by(self, rows: Any, estimator: Any, X: Any, trained: NDArray[Any]) -> Any:
         """From another library's estimator, which was fitted to the outcomes `trained`."""
         return self.answers(rows, np.asarray_chkfinite(estimator.predict(X), np.float64).ravel())
-
-    def calibrated_like(self, answers: Any, out_of_fold: Callable[[], Any], notices: Notices) -> tuple[Any, Any]:
-        """Another estimator's answers under the threshold that our model would set for itself, and that threshold."""
-        return answers, None
 
     @abstractmethod
     def of(self, answers: Any) -> float: ...

@@ -224,7 +224,7 @@ class Concordance(Scoring):
     def trial(self, truth: Any) -> Trial:
         return Trial(0.5)
 
-    def answers(self, rows: Any, predicted: Floats, kept: Any = None) -> Risks:
+    def answers(self, rows: Any, predicted: Floats) -> Risks:
         return Risks(rows.y, predicted, rows.weights)
 
     def of(self, answers: Risks) -> float:

@@ -7,6 +7,7 @@ from sklearn.svm import SVC
 
 from gasvm_gpu import evaluate
 from gasvm_gpu.evaluation import measuring as front
+from gasvm_gpu.evaluation.fold_results import front_levels
 from gasvm_gpu.evaluation.results import FrontPoint
 from tests.evaluation.fixtures import small_grid, timeless  # noqa: F401
 from tests.tables import named, planted, quick, with_holdout
@@ -45,12 +46,12 @@ def test_on_noise_the_fronts_own_scores_are_high_and_the_honest_ones_at_chance()
 
 
 def test_only_sizes_that_every_fold_has_are_averaged():
-    levels = front.front_levels([[point(1, 0.5), point(2, 0.7)], [point(1, 0.7), point(3, 0.9)]])
+    levels = front_levels([[point(1, 0.5), point(2, 0.7)], [point(1, 0.7), point(3, 0.9)]])
     assert [(level.n_features, level.score.mean) for level in levels] == [(1, pytest.approx(0.6))]
 
 
 def test_a_cost_limit_takes_each_folds_dearest_point_within_it():
-    levels = front.front_levels([[point(1, 0.5, 1), point(2, 0.7, 8)], [point(1, 0.6, 2), point(3, 0.9, 5)]])
+    levels = front_levels([[point(1, 0.5, 1), point(2, 0.7, 8)], [point(1, 0.6, 2), point(3, 0.9, 5)]])
     found = [(level.cost_limit, level.cost, level.score.mean) for level in levels]
     np.testing.assert_allclose(found, [(2, 1.5, 0.55), (5, 3, 0.7), (8, 6.5, 0.8)])
 

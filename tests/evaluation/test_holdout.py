@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation.measuring import SHUFFLES, HeldOutScoring
+from gasvm_gpu.evaluation.measuring import SHUFFLES, Fold
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.model import training
 from tests.evaluation.fixtures import searches, timeless  # noqa: F401
@@ -107,6 +107,7 @@ def test_importance_stops_when_time_runs_out_and_keeps_what_it_has(monkeypatch):
 
     monkeypatch.setattr(Clock, "poll", poll)
     rows = labelled_rows(X, y, model.settings)
-    found = HeldOutScoring.of(model.settings, notices, rows).importance(model, rows, 0, Clock(100))
+    fold = Fold(model.settings, rows, rows, rows.target.scoring(model.settings), notices)
+    found = fold.importance(model, notices, Clock(100))
     assert [each.name for each in found if each.mean is not None] == ["x0"] and len(found) == len(model.selected)
     assert polls[0].max_time < 100 and "no time to measure the importance" in next(iter(notices))

@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from gasvm_gpu import evaluate
-from gasvm_gpu.evaluation.measuring import front_points
+from gasvm_gpu.evaluation.results import front_points
 from gasvm_gpu.report.content import Column, RecordTable
 from gasvm_gpu.report.terminal import print_blocks, print_metrics, print_result
 from gasvm_gpu.targets.class_metrics import Predictions
