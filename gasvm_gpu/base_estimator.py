@@ -21,14 +21,14 @@ from gasvm_gpu.core.validation import CONSTRAINTS, checked
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Callback
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.suspects import other_half_of_survival
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.file import from_plain, to_plain
-from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.model.migrations import take_old_model, upgraded_model
 from gasvm_gpu.model.refit import for_refit, refit_model
 from gasvm_gpu.notebook import ShownWhenFitted
@@ -178,15 +178,7 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         settings = checked(model.settings, type(self).__name__)
         found = model.findings_at(size, cost, features)
         rows = labelled_rows(X, y, for_refit(settings, features), groups, weights=sample_weight)
-        training = retraining_rows(rows, model.encoding, model.classes, found.support)
-        notices.extend(training.encoding.notices)
-        if isinstance(settings.cv, Sequence):  # a list of splits is of the earlier rows
-            settings = replace(settings, cv=None)
-        if training.target.needs_held_out(settings) and not hasattr(settings.cv, "split"):
-            notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=rows.times is not None))
-        if features is not None:
-            found = retuned(settings, found, training, notices)
-        return self._adopt(refit_model(self._fitted(), settings, found, training, notices))
+        return self._adopt(retrained(self._fitted(), settings, found, rows, notices, tune=features is not None))
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Each selected column's signed share of each row's decision value, or of a regression's prediction.
@@ -281,6 +273,21 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def retrained(
+    earlier: FittedModel, settings: Settings, found: Findings, rows: Rows, notices: Notices, tune: bool, name: str = "X"
+) -> FittedModel:
+    """`found` fitted to these rows, which messages call `name`. With `tune`, its C and gamma are chosen anew."""
+    training = retraining_rows(rows, earlier.encoding, earlier.classes, found.support, name)
+    notices.extend(training.encoding.notices)
+    if isinstance(settings.cv, Sequence):  # a list of splits is of the earlier rows
+        settings = replace(settings, cv=None)
+    if training.target.needs_held_out(settings) and not hasattr(settings.cv, "split"):
+        notices.extend(earlier.origin.unmet(grouped=rows.groups is not None, ordered=rows.times is not None))
+    if tune:
+        found = retuned(settings, found, training, notices)
+    return refit_model(earlier, settings, found, training, notices)
 
 
 def settings_of(estimator: GASVM) -> Settings:

@@ -21,7 +21,7 @@ from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Proven
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import within_cost
 from gasvm_gpu.notebook import notebook_view
-from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring
+from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring, Spread, spread
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # five folds that all point one way give Wilcoxon's p = 0.0625
 _COST_LEVELS = 12
@@ -91,14 +91,6 @@ class FoldResult:
         return picked(self, "repeat fold seed") | sizes | picked(self, "fitness ga grid baselines")
 
 
-@dataclass(frozen=True)
-class Spread:
-    """Over the folds that have the figure."""
-
-    mean: float | None  # None when no fold has it
-    std: float | None  # the sample deviation; 0 for one fold
-
-
 class MethodSummary(SimpleNamespace):
     """The GA, the grid or a baseline, over all outer folds.
 
@@ -111,8 +103,9 @@ class MethodSummary(SimpleNamespace):
         """`tested` is the table that the folds' test rows come from."""
         rows = tested[np.concatenate([fit.held_out.rows for fit in fits])]
         parts, metrics = [fit.held_out.predictions for fit in fits], [fit.metrics for fit in fits]
-        pooled = HeldOut.of(rows, parts[0].pooled(parts), scoring).metrics.with_folds(metrics)
+        pooled = HeldOut.of(rows, parts[0].pooled(parts), scoring).metrics
         figures = {name: spread(getattr(each, name) for each in metrics) for name in ("score", *pooled.FIGURES)}
+        pooled.in_folds = figures
         return cls(**figures, n_features=spread(len(fit.selected) for fit in fits), pooled=pooled)
 
     def mean_of(self, measure: str) -> float | None:
@@ -231,13 +224,6 @@ class Evaluation:
         figures = (f"{name} {key} {np.float64(each.mean_of(key)):.3f}" for name, each in self.methods.items())
         protocol = self.protocol + " (optimistic)" * bool(self.caveat)
         return f"<Evaluation, {protocol}, {self.split}: {', '.join([*self.verdicts, *figures])}>"
-
-
-def spread(values: Iterable[float | None]) -> Spread:
-    known = [value for value in values if value is not None]
-    if not known:
-        return Spread(None, None)
-    return Spread(float(np.mean(known)), float(np.std(known, ddof=1)) if len(known) > 1 else 0.0)
 
 
 def difference(

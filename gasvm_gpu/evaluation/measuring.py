@@ -141,9 +141,8 @@ def _answers(model: FittedModel, points: Sequence[FrontPoint], fold: Fold) -> St
     widths = np.array([feature.width for feature in features])[used]
     genes = np.repeat(np.arange(np.count_nonzero(widths), dtype=np.int32), widths[widths > 0])
     C, gamma = np.array([(point.C, point.gamma) for point in points]).T.copy()
-    candidates = Candidates(C, gamma, np.ascontiguousarray(supports[:, used][:, widths > 0]))
-    for each in target.parameters(model.settings):
-        candidates = replace(candidates, epsilon=np.array([getattr(point, each.name) for point in points]) / each.unit)
+    epsilon = np.array([point.epsilon or 0.0 for point in points]) / abs(target.scale.spread)
+    candidates = Candidates(C, gamma, np.ascontiguousarray(supports[:, used][:, widths > 0]), epsilon)
     # Only decision values are read, so a training row's outcome stands in for those of the test rows.
     after = (0, len(test))
     problem = target[np.pad(np.arange(len(train)), after)].problem(matrix, genes, model.machine.kernel, target.scale)

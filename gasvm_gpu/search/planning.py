@@ -19,6 +19,7 @@ from gasvm_gpu.targets.target import Target
 NARROW = 100  # features, at most. On a wider table each still costs a hundredth of feature_weight
 MANY_DECISIONS = 100_000  # held-out rows times pairs of classes: past this, a batch's decision values take much memory
 C_RANGE, _LARGEST_C = (2.0**-5, 2.0**10), 1e7
+EPSILON_RANGE = 2.0**-8, 1.0  # in deviations of the target
 # A table is collinear if less than this share of its variance lies beyond its first few principal components.
 _USUAL_REST, _COMPONENTS, _COMPONENT_ROWS = 0.05, 5, 100
 # A C that is large enough for such a table needs a solver whose time grows with the cube of the rows.
@@ -71,13 +72,15 @@ def _layout(settings: Settings, genes: Genes, target: Target, collinearity: floa
     usual_C = C_RANGE[0], min(C_RANGE[1] * collinearity**2, _LARGEST_C)
     C = _field("C_range", usual_C if is_auto(settings.C_range) else settings.C_range, exponential)
     gamma = _field("gamma_range", RELATIVE_GAMMA_RANGE if relative else settings.gamma_range, exponential)
-    others = []
-    for each in target.parameters(settings):
-        others.append(_field(name := f"{each.name}_range", each.bounds, exponential, each.unit))
-        if each.bounds[0] > each.unit:
-            cause = f" starts above the target's deviation, {each.unit:.3g}, so no error would count; lower it"
-            raise InputError(Setting(name), cause)
-    return Layout(int(settings.parameter_bits), C, gamma, relative, genes, *others)
+    epsilon, unit = None, abs(target.scale.spread)
+    if not target.has_classes:
+        given = settings.epsilon_range
+        bounds = tuple(end * unit for end in EPSILON_RANGE) if isinstance(given, str) else given
+        epsilon = _field("epsilon_range", bounds, exponential, unit)
+        if bounds[0] > unit:
+            cause = f" starts above the target's deviation, {unit:.3g}, so no error would count; lower it"
+            raise InputError(Setting("epsilon_range"), cause)
+    return Layout(int(settings.parameter_bits), C, gamma, relative, genes, epsilon)
 
 
 def _field(name: str, bounds: Any, exponential: bool, unit: float = 1.0) -> Field:

@@ -148,7 +148,8 @@ class Prepared:
     def parameters_of(self, candidates: Candidates) -> dict[str, Floats]:
         """In the user's units, and within the user's ranges, which 2 ** log2(bound) may just miss."""
         settings, values = self.settings, {"C": candidates.C, "gamma": candidates.gamma}
-        values |= {each.name: candidates.epsilon * each.unit for each in self.training.target.parameters(settings)}
+        if not self.training.target.has_classes:
+            values["epsilon"] = candidates.epsilon * abs(self.training.target.scale.spread)
         ranges = {name: getattr(settings, f"{name}_range") for name in values}
         return {name: own if isinstance(ranges[name], str) else own.clip(*ranges[name]) for name, own in values.items()}
 

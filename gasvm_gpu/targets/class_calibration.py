@@ -149,12 +149,16 @@ def _sigmoid(values: Floats, is_second: NDArray[np.bool_], counts: Floats) -> tu
     targets = np.where(is_second, (n_second + 1) / (n_second + 2), 1 / (n_first + 2))
     centre, scale = (float(values.mean()), float(values.std()) or 1.0) if len(values) else (0.0, 1.0)
     terms = np.column_stack([(values - centre) / scale, np.ones(len(values))])
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = terms @ weights
-        gradient = counts * (expit(odds) - targets) @ terms
-        return float(counts @ (np.logaddexp(0, odds) - targets * odds)), gradient
-
-    start = [0.0, np.log((n_second + 1) / (n_first + 1))]
-    slope, shift = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(0, None), (None, None)], tol=1e-12).x
+    start, bounds = [0.0, np.log((n_second + 1) / (n_first + 1))], [(0, None), (None, None)]
+    slope, shift = logistic_fit(terms, targets, counts, start, method="L-BFGS-B", bounds=bounds, tol=1e-12)
     return slope / scale, shift - slope * centre / scale
+
+
+def logistic_fit(terms: Floats, targets: Any, weights: Floats, start: Any, offset: Any = 0, **options: Any) -> Floats:
+    """The coefficients of the (rows, terms) in the log odds, beside a fixed `offset`. `options` go to `minimize`."""
+
+    def loss(coefficients: Floats) -> tuple[Any, Floats]:
+        odds = terms @ coefficients + offset
+        return weights @ (np.logaddexp(0, odds) - targets * odds), weights * (expit(odds) - targets) @ terms
+
+    return minimize(loss, start, jac=True, **options).x

@@ -1,28 +1,28 @@
 """How good a classifier's predictions for labelled rows are."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 from sklearn.metrics import auc, roc_curve
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.core.settings import CLASSIFICATION
 from gasvm_gpu.targets.class_calibration import OperatingPoint
-from gasvm_gpu.targets.reliability import Reliability, rate_interval, reliability, wilson_interval
-from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Interval, Scoring, Z
+from gasvm_gpu.targets.reliability import Reliability, logit_interval, rate_interval, wilson_interval
+from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Interval, spread
 
 Labels = NDArray[np.integer]  # positions in the sorted classes
 Members = NDArray[np.bool_]  # (classes, rows): the rows that each class's part of an average is taken over
-Label = str | int | float | bool
 OUTCOMES = ("tp", "tn", "fp", "fn")
 _RESOLUTION = 1e-4  # of a decision value: the solver stops within 1e-3, so differences far below that are noise
 _NEARLY_ALL = 0.95
+_SAME_MEASURES = {"roc_auc": "auc", "recall": "sensitivity", "recall_macro": "balanced_accuracy"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,36 +79,29 @@ class Roc:
     thresholds: Floats | None = None  # each point's, as a decision value; None for a mean of curves
 
 
-@dataclass(frozen=True, eq=False)
 class ClassMetrics:
-    """One class against the rest."""
+    """One class against the rest. A rate is None without the rows that it is taken over, but precision is then 0."""
 
-    label: Label
-    tp: int
-    tn: int
-    fp: int
-    fn: int
-    precision: float  # 0 when the class is never predicted
-    sensitivity: float | None  # None when no row has the class
-    specificity: float | None  # None when every row has it
-    f1: float
-    auc: float | None  # None in both of those cases
-    roc: Roc | None
+    def __init__(self, predictions: Predictions, index: int, ranking: Floats) -> None:
+        is_own, is_other_answer = predictions.truth == index, predictions.predicted != index
+        outcome = 2 * (is_other_answer == is_own) + is_other_answer  # a position in OUTCOMES
+        self.label = predictions.classes.tolist()[index]
+        self.tp, self.tn, self.fp, self.fn = np.bincount(outcome, minlength=4).tolist()
+        tp, tn, fp, fn = np.bincount(outcome, predictions.counts, minlength=4).tolist()
+        self.precision = tp / (tp + fp or 1)
+        self.sensitivity = tp / (tp + fn) if tp + fn else None
+        self.specificity = tn / (tn + fp) if tn + fp else None
+        self.f1 = 2 * tp / (2 * tp + fp + fn or 1)
+        self.auc = self.roc = None
+        if tp + fn and tn + fp:
+            x, y, cuts = roc_curve(is_own, ranking, sample_weight=predictions.counts)
+            cuts -= predictions.resolution / 2  # so that they hold for values that are not rounded
+            self.auc, self.roc = float(auc(x, y)), Roc(x, y, cuts if index or predictions.decision.ndim == 2 else -cuts)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "roc"}
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """Always guessing the class that most of these rows have."""
-
-    label: Label
-    accuracy: float
-    score: float | None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Metrics(BaseMetrics):
     """With two classes the rates are the positive class's. With more they are macro averages of `per_class`.
 
@@ -118,20 +111,52 @@ class Metrics(BaseMetrics):
     task = CLASSIFICATION
     FIGURES = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
 
-    classes: tuple[Label, ...]
-    positive: int | None  # its position in `classes`; None with more than two classes
-    confusion: NDArray[np.int64]  # (true class, predicted class)
-    accuracy: float
-    precision: float
-    sensitivity: float | None
-    specificity: float | None
-    f1: float
-    auc: float | None
-    auc_by_delong: bool  # or else its interval, if it has one, is Wilson's
-    roc: Roc | None  # with more than two classes, the mean of the classes' curves
-    per_class: tuple[ClassMetrics, ...]
-    calibration: Reliability | None  # None without probabilities
-    operating_point: OperatingPoint | None  # what the threshold was set for
+    def __init__(self, scoring: Any, answers: Predictions, units: NDArray[np.intp], unit: str) -> None:
+        super().__init__(scoring, answers, units, unit)
+        n_classes, rankings, guess = len(answers.classes), answers.class_rankings(), answers.guessed()
+        self.classes = tuple(answers.classes.tolist())
+        self.positive: int | None = scoring.positive if n_classes == 2 else None  # its position in `classes`
+        self.operating_point: OperatingPoint | None = scoring.operating_point
+        self.confusion = np.zeros((n_classes, n_classes), np.int64)  # (true class, predicted class)
+        np.add.at(self.confusion, (answers.truth, answers.predicted), 1)
+        self.per_class = tuple(ClassMetrics(answers, index, ranking) for index, ranking in enumerate(rankings))
+        # As in scikit-learn, a class that is neither present nor predicted has no part in an average.
+        seen = [index for index, row in enumerate(self.per_class) if row.tn < self.n_rows]
+        averaged = seen if self.positive is None else [self.positive]
+        self.accuracy = answers.accuracy
+        self.precision, self.sensitivity, self.specificity, self.f1, self.auc = (
+            spread(getattr(self.per_class[index], name) for index in averaged).mean for name in self.FIGURES[1:]
+        )
+        curves = {index: roc for index in averaged if (roc := self.per_class[index].roc)}
+        self.roc = _mean_curve([*curves.values()])
+        self.calibration = None if answers.probabilities is None else Reliability(answers, scoring.positive, units)
+        largest = self.classes[guess.predicted[0]]
+        self.baseline = SimpleNamespace(label=largest, accuracy=guess.accuracy, score=scoring.score(guess))
+
+        self.intervals = dict(self._rate_intervals(answers, averaged, units))
+        self.auc_by_delong = False  # or else its interval, if it has one, is Wilson's
+        if self.auc is not None and not self.weighted:  # DeLong knows no weights
+            members = answers.truth == np.array([*curves])[:, None]
+            self.intervals["auc"], self.auc_by_delong = auc_interval(self.auc, members, rankings[[*curves]], units)
+        if (scored := _SAME_MEASURES.get(self.scoring, self.scoring)) in self.intervals:
+            self.intervals["score"] = self.intervals[scored]
+
+    def _rate_intervals(
+        self, answers: Predictions, averaged: Sequence[int], units: NDArray[np.intp]
+    ) -> Iterator[tuple[str, Interval]]:
+        if self.weighted:
+            yield "accuracy", rate_interval(self.accuracy, answers.counts[None], units)
+        else:
+            yield "accuracy", wilson_interval(self.accuracy, self.interval_count)
+        for name, rate, among in (
+            ("sensitivity", "sensitivity", averaged),
+            ("specificity", "specificity", averaged),
+            ("balanced_accuracy", "sensitivity", range(len(self.classes))),
+        ):
+            rates = {index: getattr(self.per_class[index], rate) for index in among}
+            if known := {index: value for index, value in rates.items() if value is not None}:
+                members = (answers.truth == np.array([*known])[:, None]) == (rate == "sensitivity")
+                yield name, rate_interval(float(np.mean([*known.values()])), members * answers.counts, units)
 
     @property
     def positive_class(self) -> ClassMetrics | None:
@@ -202,88 +227,6 @@ class Metrics(BaseMetrics):
         }
 
 
-def class_metrics(
-    predictions: Predictions, scorer: Scoring, positive: int, codes: NDArray[np.intp], **common: Any
-) -> Metrics:
-    n_rows, n_classes, counts = len(predictions.truth), len(predictions.classes), predictions.counts
-    confusion = np.zeros((n_classes, n_classes), np.int64)
-    np.add.at(confusion, (predictions.truth, predictions.predicted), 1)
-    rankings, weighted = predictions.class_rankings(), predictions.weighted
-    per_class = tuple(_against_the_rest(predictions, index, values) for index, values in enumerate(rankings))
-    # As in scikit-learn, a class that is neither present nor predicted has no part in an average.
-    places = [positive] if n_classes == 2 else [index for index, row in enumerate(per_class) if row.tn < n_rows]
-    figures: dict[str, Any] = {
-        name: _mean(getattr(per_class[index], name) for index in places) for name in Metrics.FIGURES[1:]
-    }
-    accuracy, guess = predictions.accuracy, predictions.guessed()
-    intervals = _rate_intervals(predictions, places, per_class, codes)
-    count, by_delong = int(codes.max()) + 1, False
-    intervals["accuracy"] = (
-        rate_interval(accuracy, counts[None], codes) if weighted else wilson_interval(accuracy, count)
-    )
-    if not weighted and (ranked := [index for index in places if per_class[index].roc]):  # DeLong knows no weights
-        members = predictions.truth == np.array(ranked)[:, None]
-        intervals["auc"], by_delong = auc_interval(figures["auc"], members, rankings[ranked], codes)
-    same_measures = {"roc_auc": "auc", "recall": "sensitivity", "recall_macro": "balanced_accuracy"}
-    if (scored := same_measures.get(scorer.name, scorer.name)) in intervals:
-        intervals["score"] = intervals[scored]
-    return Metrics(
-        **common,
-        score=scorer.score(predictions),
-        baseline=Baseline(guess.classes.tolist()[guess.predicted[0]], guess.accuracy, scorer.score(guess)),
-        intervals=intervals,
-        classes=tuple(predictions.classes.tolist()),
-        positive=positive if n_classes == 2 else None,
-        confusion=confusion,
-        accuracy=accuracy,
-        **figures,
-        auc_by_delong=by_delong,
-        roc=_mean_curve([roc for index in places if (roc := per_class[index].roc)]),
-        per_class=per_class,
-        calibration=None if predictions.probabilities is None else reliability(predictions, positive, codes),
-    )
-
-
-def _rate_intervals(
-    predictions: Predictions, averaged: Sequence[int], per_class: Sequence[ClassMetrics], units: NDArray[np.intp]
-) -> dict[str, Interval]:
-    intervals = {}
-    for name, rate, among in (
-        ("sensitivity", "sensitivity", averaged),
-        ("specificity", "specificity", averaged),
-        ("balanced_accuracy", "sensitivity", range(len(per_class))),
-    ):
-        if known := {index: value for index in among if (value := getattr(per_class[index], rate)) is not None}:
-            members = (predictions.truth == np.array([*known])[:, None]) == (rate == "sensitivity")
-            intervals[name] = rate_interval(float(np.mean([*known.values()])), members * predictions.counts, units)
-    return intervals
-
-
-def _against_the_rest(predictions: Predictions, index: int, ranking: Floats) -> ClassMetrics:
-    is_own, roc = predictions.truth == index, None
-    outcome = 2 * ((predictions.predicted == index) != is_own) + (predictions.predicted != index)  # as in OUTCOMES
-    tp, tn, fp, fn = np.bincount(outcome, predictions.counts, minlength=4).tolist()
-    if tp + fn and tn + fp:
-        *rates, cuts = roc_curve(is_own, ranking, sample_weight=predictions.counts)
-        cuts -= predictions.resolution / 2  # so that they hold for values that are not rounded
-        roc = Roc(rates[0], rates[1], cuts if index or predictions.decision.ndim == 2 else -cuts)
-    return ClassMetrics(
-        predictions.classes.tolist()[index],
-        **dict(zip(OUTCOMES, np.bincount(outcome, minlength=4).tolist(), strict=True)),
-        precision=tp / (tp + fp or 1),
-        sensitivity=tp / (tp + fn) if tp + fn else None,
-        specificity=tn / (tn + fp) if tn + fp else None,
-        f1=2 * tp / (2 * tp + fp + fn or 1),
-        auc=float(auc(roc.false_positive_rate, roc.true_positive_rate)) if roc else None,
-        roc=roc,
-    )
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
-
-
 def _mean_curve(curves: list[Roc]) -> Roc | None:
     """Taken at the foot and the top of every step, so that its area is the mean of the areas."""
     if len(curves) < 2:
@@ -311,8 +254,5 @@ def auc_interval(area: float, members: Members, values: Floats, units: NDArray[n
             own_part = np.bincount(units[side], beaten - beaten.mean(), len(influences)) / len(own)
             influences += own_part * math.sqrt(n_units / max(n_units - 1, 1))
             fewest = min(fewest, n_units)
-    error = float(np.linalg.norm(influences)) / len(members)
-    if fewest < 2 or error < 1e-12 or not 0 < area < 1:
-        return wilson_interval(area, fewest), False
-    low, high = expit(logit(area) + np.array([-Z, Z]) * error / (area * (1 - area))).tolist()
-    return (low, high), True
+    delongs = logit_interval(area, float(np.linalg.norm(influences)) / len(members), fewest)
+    return delongs or wilson_interval(area, fewest), bool(delongs)

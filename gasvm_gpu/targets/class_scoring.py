@@ -15,7 +15,7 @@ from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.svm.vote import class_decisions
 from gasvm_gpu.targets.class_calibration import RESOLUTION, OperatingPoint
-from gasvm_gpu.targets.class_metrics import Labels, Metrics, Predictions, as_decision, class_metrics
+from gasvm_gpu.targets.class_metrics import Labels, Metrics, Predictions, as_decision
 from gasvm_gpu.targets.scoring import Replay, Scoring, Trial
 
 _NO_VOTES = -1.0  # below the decision value of any class that was trained on
@@ -60,6 +60,8 @@ class ClassScoring(Scoring):
     by_name: bool  # such a scorer sees the positive class as 1, and takes weights
     weighted: bool = False  # the user gave weights, so a scorer must take them
     operating_point: OperatingPoint | None = None
+
+    metrics_type = Metrics
 
     @classmethod
     def resolve(cls, scoring: str | Callable[..., float], classes: NDArray[Any], positive: int, **rest: Any) -> Self:
@@ -160,9 +162,6 @@ class ClassScoring(Scoring):
             own, decision = decision, np.full((len(decision), len(self.classes)), _NO_VOTES)
             decision[:, places] = own
         return Predictions(self.classes, self.positions(rows.y), places[predicted], decision, None, rows.weights)
-
-    def _metrics(self, answers: Predictions, codes: NDArray[np.intp], **common: Any) -> Metrics:
-        return class_metrics(answers, self, self.positive, codes, **common, operating_point=self.operating_point)
 
 
 def _decision(model: Any, X: Any, predicted: NDArray[np.intp], n_classes: int) -> Floats:

@@ -5,9 +5,10 @@ error whatever the target's units, and whatever the scorer.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -78,34 +79,35 @@ class Estimates(Answers):
 
 
 @dataclass(frozen=True)
-class MeanBaseline:
-    """Always guessing the mean of these rows."""
-
-    mean: float
-    r2: float | None
-    rmse: float | None
-    mae: float | None
-    score: float | None
-
-
-@dataclass(frozen=True)
 class Coverage:
     aim: float
     observed: float  # the share of the rows whose target lies in their interval
     width: float  # the intervals' mean
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class RegressionMetrics(BaseMetrics):
     task = REGRESSION
     FIGURES = ("r2", "rmse", "mae")
 
-    r2: float | None
-    rmse: float | None
-    mae: float | None
-    coverage: Coverage | None  # None without prediction intervals
-    may_be_luck: bool  # neither its squared nor its absolute errors are clearly below those of the best constant
-    r2_in_folds: float | None = None  # of pooled folds, the mean of their own
+    def __init__(self, scoring: "RegressionScoring", answers: Estimates, units: NDArray[np.intp], unit: str) -> None:
+        super().__init__(scoring, answers, units, unit)
+        self.r2, self.rmse, self.mae = answers.figures().values()
+        self.coverage = _coverage(answers, scoring.coverage)
+        mean, median = (
+            replace(answers, predicted=np.full(self.n_rows, each)) for each in (answers.mean, np.median(answers.truth))
+        )
+        self.baseline = SimpleNamespace(mean=answers.mean, **mean.figures(), score=scoring.score(mean))
+        squared, absolute, spread, weight = (np.bincount(units, terms) for terms in answers.terms())
+        if unexplained := _ratio_interval(squared, spread):
+            names = ["r2", "score"] if self.scoring == "r2" else ["r2"]
+            self.intervals = dict.fromkeys(names, (1 - unexplained[1], 1 - unexplained[0]))
+        if ends := _ratio_interval(squared, weight):
+            self.intervals["rmse"] = math.sqrt(ends[0]), math.sqrt(ends[1])
+        if ends := _ratio_interval(absolute, weight):
+            self.intervals["mae"] = ends
+        # Neither its squared nor its absolute errors are clearly below those of the best constant.
+        of_median = _ratio_interval(absolute, np.bincount(units, median.terms()[1]))
+        self.may_be_luck = unexplained and unexplained[1] >= 1 and not (of_median and of_median[1] < 1)
 
     @property
     def flaws(self) -> list[Flaw]:
@@ -113,9 +115,10 @@ class RegressionMetrics(BaseMetrics):
             scores = f"{self.scoring} is {self.score:z.3g} against {self.baseline.score:z.3g}"
             guess = f"always guessing the mean, {self.baseline.mean:.5g}"
             return [Flaw(NO_BETTER, f"the model does not beat {guess}: {scores}")]
-        if self.r2_in_folds is not None and self.r2_in_folds <= 0:  # small or narrow folds do that to a good model too
+        in_folds = self.in_folds["r2"].mean if self.in_folds else None
+        if in_folds is not None and in_folds <= 0:  # small or narrow folds do that to a good model too
             reason = (
-                f"within a fold the model does not beat always guessing the mean: R² averages {self.r2_in_folds:z.3f}, "
+                f"within a fold the model does not beat always guessing the mean: R² averages {in_folds:z.3f}, "
                 f"and is {self.r2:z.3f} over all rows together"
             )
             return [Flaw(NO_BETTER if self.may_be_luck else None, reason)]
@@ -123,10 +126,6 @@ class RegressionMetrics(BaseMetrics):
             ends = "{:z.3f} to {:z.3f}".format(*self.intervals["r2"])
             return [Flaw(NOT_CLEARLY_BETTER, f"the model's lead over guessing may be luck: R² is from {ends}")]
         return []
-
-    def with_folds(self, folds: Sequence[Self]) -> Self:
-        known = [fold.r2 for fold in folds if fold.r2 is not None]
-        return replace(self, r2_in_folds=float(np.mean(known))) if known else self
 
     def errorless(self, measure: str) -> float | None:
         name = self.scoring if measure == "score" else measure
@@ -144,6 +143,8 @@ class RegressionScoring(Scoring):
     rule: Callable[..., float]
     searched: Estimates  # all the rows, with their own targets as the answers
     coverage: float = COVERAGE  # of the answers' prediction intervals
+
+    metrics_type = RegressionMetrics
 
     @classmethod
     def resolve(cls, scoring: str | Callable[..., float], targets: Floats, weights: Any = None) -> Self:
@@ -216,32 +217,8 @@ class RegressionScoring(Scoring):
         vouched = matrix is not None and model.calibration and model.calibration.vouches_for(self.coverage)
         return Estimates(rows.y, decision, rows.weights, model.intervals(decision, self.coverage) if vouched else None)
 
-    def _metrics(self, answers: Estimates, codes: NDArray[np.intp], **common: Any) -> RegressionMetrics:
-        squared, absolute, spread, weight = (np.bincount(codes, terms).astype(np.float64) for terms in answers.terms())
-        intervals = {}
-        if ends := _ratio_interval(squared, spread):
-            intervals["r2"] = 1 - ends[1], 1 - ends[0]
-        if ends := _ratio_interval(squared, weight):
-            intervals["rmse"] = math.sqrt(ends[0]), math.sqrt(ends[1])
-        if ends := _ratio_interval(absolute, weight):
-            intervals["mae"] = ends
-        if self.name == "r2" and "r2" in intervals:
-            intervals["score"] = intervals["r2"]
-        guess = replace(answers, predicted=np.full(len(codes), answers.mean))
-        median = replace(answers, predicted=np.full(len(codes), np.median(answers.truth)))
-        of_median = _ratio_interval(absolute, np.bincount(codes, median.terms()[1]).astype(np.float64))
-        return RegressionMetrics(
-            **common,
-            score=self.score(answers),
-            baseline=MeanBaseline(answers.mean, **guess.figures(), score=self.score(guess)),
-            intervals=intervals,
-            **answers.figures(),
-            coverage=_coverage(answers, self.coverage),
-            may_be_luck="r2" in intervals and intervals["r2"][0] <= 0 and not (of_median and of_median[1] < 1),
-        )
 
-
-def _ratio_interval(above: Floats, below: Floats) -> Interval | None:
+def _ratio_interval(above: NDArray[Any], below: NDArray[Any]) -> Interval | None:
     """Of sum(above) / sum(below), with a term for each unit: the delta method, on the logarithm of the ratio."""
     count = np.count_nonzero(above + below)
     if count < 3 or not 0 < above.sum() < math.inf or not below.sum() > 0:

@@ -16,11 +16,10 @@ from gasvm_gpu.core.settings import REGRESSION, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.targets.measurement_metrics import RegressionScoring
 from gasvm_gpu.targets.scoring import Scoring
-from gasvm_gpu.targets.target import HeldOutValues, Parameter, Target, TargetScale, as_vector, row_weights
+from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
 from gasvm_gpu.wording import counted, quoted
 
 _LARGEST_TARGET, _LEAST_RANGE = 1e100, 1e-100  # squares of errors stay finite, and above zero
-_EPSILON_RANGE, _EPSILON = (2.0**-8, 1.0), 0.1  # in deviations of the target
 # Targets are wild if they are few, and a gap of so many spans of the other values parts them from those.
 _WILD_SHARE, _WILD_GAP = 0.03, 3
 _FEWEST_ROWS, _FEWEST_VALUES = 20, 5  # fewer say too little about what is usual
@@ -103,6 +102,7 @@ class Measurements(Target):
 
     task = REGRESSION
     parameter_names = ("epsilon",)
+    BY_ROW = (*Target.BY_ROW, "given", "wild")
     calibration: ClassVar[Any] = Conformal
 
     @classmethod
@@ -125,9 +125,6 @@ class Measurements(Target):
         low, high = usual_range(self._counting)
         wild = (self.weights > 0) & ((self.given < low) | (self.given > high))
         return replace(self, weights=self.weights * ~wild, weighted=True, wild=wild) if wild.any() else self
-
-    def __getitem__(self, rows: NDArray[np.integer]) -> Self:
-        return replace(super().__getitem__(rows), given=self.given[rows], wild=self.wild[rows])
 
     @property
     def y(self) -> Floats:
@@ -165,11 +162,6 @@ class Measurements(Target):
             f"the target is {cells}, far from its other values, so {counted(len(rows), 'row')} had no part in fits or "
             "scores; correct an error or a code for a missing value, or if it is real, predict the target's logarithm"
         ]
-
-    def parameters(self, settings: Settings) -> tuple[Parameter, ...]:
-        spread, given = abs(self.scale.spread), settings.epsilon_range
-        bounds = tuple(bound * spread for bound in _EPSILON_RANGE) if isinstance(given, str) else given
-        return (Parameter("epsilon", bounds, _EPSILON * spread, spread),)
 
     def settled(self, settings: Settings) -> Settings:
         return settings.meaning(scoring="r2", class_weight=None)

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import as_json
-from gasvm_gpu.targets.class_calibration import SUREST
+from gasvm_gpu.targets.class_calibration import SUREST, logistic_fit
 from gasvm_gpu.targets.scoring import Interval, Z
 
 THRESHOLDS = np.arange(1, 100) / 100  # of the decision curve
@@ -29,52 +28,45 @@ class ProbabilityBin:
     high: float
 
 
-@dataclass(frozen=True, eq=False)
 class Reliability:
     """How well probabilities match outcomes: the positive class's, or with more classes each row's largest."""
 
-    brier: float  # the mean squared error; with more than two classes, summed over them
-    baseline_brier: float  # of giving every row the classes' shares
-    bins: list[ProbabilityBin]  # of about equal size
-    contradicted: int  # rows whose predicted class is not their likeliest
-    accuracy_lost: float  # by that, as the probabilities themselves expect
-    slope: float | None  # of the outcome's log odds on the probability's; None if these part the outcomes fully
-    slope_interval: Interval | None
-    intercept: float | None  # with the slope held at 1 ("calibration in the large"); None if all outcomes are alike
-    intercept_interval: Interval | None
-    net_benefit: Floats  # (2, thresholds): of acting on the rows that reach a threshold, and on all rows
+    def __init__(self, predictions: Any, positive: int, units: NDArray[np.intp]) -> None:
+        given, weights = predictions.probabilities, predictions.counts / predictions.counts.mean()
+        n_rows, n_classes = given.shape
+        outcomes = np.eye(n_classes)[predictions.truth]
+        shares = np.average(outcomes, axis=0, weights=weights)  # the baseline gives them to every row
+        terms = n_rows * (2 if n_classes == 2 else 1)  # two classes have the same error twice; more are summed
+        self.brier, self.baseline_brier = (
+            float(weights @ np.square(each - outcomes).sum(axis=1) / terms) for each in (given, shares)
+        )
+        judged = np.full(n_rows, positive) if n_classes == 2 else given.argmax(axis=1)
+        columns = given[np.arange(n_rows), judged], predictions.truth == judged, weights, units
+        chance, came_true, weights, units = (each[weights > 0] for each in columns)
+
+        n_bins, self.bins = int(np.clip(n_rows // _BIN_ROWS, 2, _MOST_BINS)), list[ProbabilityBin]()
+        place = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
+        for rows in (place == index for index in np.unique(place)):
+            mean, share = (float(np.average(each[rows], weights=weights[rows])) for each in (chance, came_true))
+            ends = rate_interval(share, (rows * weights)[None], units)
+            self.bins.append(ProbabilityBin(int(rows.sum()), mean, share, *ends))
+        # The rows whose predicted class is not their likeliest, and what the probabilities expect that to cost.
+        lost = shortfalls(predictions.predicted, given)
+        self.contradicted, self.accuracy_lost = int(np.count_nonzero(lost)), float(lost.mean())
+
+        # The line of the outcome's log odds on the probability's. For the intercept, the slope is held at 1.
+        odds, ones = logit(np.clip(chance, SUREST, 1 - SUREST)), np.ones((1, len(chance)))
+        hits, misses = odds[came_true], odds[~came_true]
+        self.slope = self.slope_interval = self.intercept = self.intercept_interval = None
+        if len(hits) and len(misses):
+            self.intercept, self.intercept_interval = _logistic(ones, odds, came_true, weights, units)
+            if hits.min() < misses.max() and misses.min() < hits.max():  # or the best slope is infinite
+                self.slope, self.slope_interval = _logistic(np.vstack([ones, odds]), 0, came_true, weights, units)
+        # (2, thresholds): of acting on the rows that reach a threshold, and on all rows
+        self.net_benefit = np.array([_net_benefit(each, came_true, weights) for each in (chance, ones[0])])
 
     def to_dict(self) -> dict[str, Any]:
         return as_json({name: value for name, value in vars(self).items() if name != "net_benefit"})
-
-
-def reliability(predictions: Any, positive: int, units: NDArray[np.intp]) -> Reliability:
-    given, weights = predictions.probabilities, predictions.counts / predictions.counts.mean()
-    n_rows, n_classes = given.shape
-    outcomes = np.eye(n_classes)[predictions.truth]
-    terms = n_rows * (2 if n_classes == 2 else 1)  # two classes have the same error twice
-    shares = np.average(outcomes, axis=0, weights=weights)
-    brier, baseline = (float(weights @ np.square(each - outcomes).sum(axis=1) / terms) for each in (given, shares))
-    lost = shortfalls(predictions.predicted, given)
-
-    judged = np.full(n_rows, positive) if n_classes == 2 else given.argmax(axis=1)
-    columns = given[np.arange(n_rows), judged], predictions.truth == judged, weights, units
-    chance, came_true, weights, units = (each[weights > 0] for each in columns)
-    n_bins, bins = int(np.clip(n_rows // _BIN_ROWS, 2, _MOST_BINS)), []
-    place = np.searchsorted(np.quantile(chance, np.arange(1, n_bins) / n_bins), chance)
-    for rows in (place == index for index in np.unique(place)):
-        mean, share = (float(np.average(each[rows], weights=weights[rows])) for each in (chance, came_true))
-        bins.append(ProbabilityBin(int(rows.sum()), mean, share, *rate_interval(share, (rows * weights)[None], units)))
-
-    odds, ones = logit(np.clip(chance, SUREST, 1 - SUREST)), np.ones((1, len(chance)))
-    hits, misses, unknown = odds[came_true], odds[~came_true], (None, None)
-    mixed = len(hits) > 0 and len(misses) > 0
-    overlap = mixed and hits.min() < misses.max() and misses.min() < hits.max()  # or the best slope is infinite
-    slope, slope_ends = _logistic(np.vstack([ones, odds]), 0, came_true, weights, units) if overlap else unknown
-    intercept, ends = _logistic(ones, odds, came_true, weights, units) if mixed else unknown
-    benefit = np.array([_net_benefit(each, came_true, weights) for each in (chance, ones[0])])
-    n_lost = int(np.count_nonzero(lost))
-    return Reliability(brier, baseline, bins, n_lost, float(lost.mean()), slope, slope_ends, intercept, ends, benefit)
 
 
 def _logistic(
@@ -85,12 +77,7 @@ def _logistic(
     The sandwich variance allows for units and weights, but is too small on few rows, so the larger of it and the
     model's own variance is taken.
     """
-
-    def loss(coefficients: Floats) -> tuple[Any, Floats]:
-        odds = coefficients @ inputs + offset
-        return weights @ (np.logaddexp(0, odds) - outcome * odds), inputs @ (weights * (expit(odds) - outcome))
-
-    best = minimize(loss, np.zeros(len(inputs)), jac=True).x
+    best = logistic_fit(inputs.T, outcome, weights, np.zeros(len(inputs)), offset)
     fitted = expit(best @ inputs + offset)
     inverse = np.linalg.pinv(inputs * weights * fitted * (1 - fitted) @ inputs.T)[-1]
     influences = np.bincount(units, inverse @ inputs * weights * (outcome - fitted))
@@ -122,3 +109,10 @@ def rate_interval(rate: float, members: NDArray[Any], units: NDArray[np.intp]) -
     """Wilson's, with Kish's effective number of units. It holds even if a unit's rows are all right or all wrong."""
     weights = sum(np.bincount(units, rows) / rows.sum() for rows in members) / len(members)
     return wilson_interval(rate, 1 / float(np.square(weights).sum()))
+
+
+def logit_interval(value: float, error: float, n_units: int) -> Interval | None:
+    """Of a share with this standard error, on the logit scale. None where there is no variance to estimate."""
+    if n_units < 2 or error < 1e-12 or not 0 < value < 1:
+        return None
+    return tuple(expit(logit(value) + np.array([-Z, Z]) * error / (value * (1 - value))).tolist())

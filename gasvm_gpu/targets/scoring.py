@@ -2,8 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from scipy.stats import norm
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from gasvm_gpu.core.fitness import Floats, Metric
-from gasvm_gpu.core.json_types import finite, picked
+from gasvm_gpu.core.json_types import as_json, finite, picked
 from gasvm_gpu.errors import InputError, Setting
 
 Interval = tuple[float, float]
@@ -68,6 +69,7 @@ class Trial(NamedTuple):
 class Scoring(ABC):
     """The user's `scoring`, larger for better. `rows` is a `Target`, and `model` a `FittedModel`."""
 
+    metrics_type: ClassVar[type["BaseMetrics"]]
     name: str
     unit = 1.0  # a search's score times this is the user's
     operating_point: Any = None  # of two classes: what a model's threshold is set for
@@ -106,12 +108,7 @@ class Scoring(ABC):
     def measure(self, answers: Any, units: NDArray[Any] | None = None, unit: str = "rows") -> Any:
         """All its metrics. `units` names each answer's row or group, where they are not all independent."""
         codes = np.arange(len(answers.truth)) if units is None else pd.factorize(units)[0]
-        common = {"n_rows": len(codes), "weighted": answers.weighted, "scoring": self.name}
-        return self._metrics(answers, codes, **common, interval_count=int(codes.max()) + 1, interval_unit=unit)
-
-    @abstractmethod
-    def _metrics(self, answers: Any, codes: NDArray[np.intp], **common: Any) -> "BaseMetrics":
-        """`codes` numbers each answer's unit, and `common` has the fields that every kind fills alike."""
+        return self.metrics_type(self, answers, codes, unit)
 
     def _finite(self, value: float) -> float:
         if not abs(value) <= _LARGEST_SCORE:
@@ -158,24 +155,38 @@ class Replay(RegressorMixin, BaseEstimator):
         return float(scorer(self, _UnreadRows(len(truth)), truth, **weighing))
 
 
+@dataclass(frozen=True)
+class Spread:
+    """Over the folds that have the figure."""
+
+    mean: float | None  # None when no fold has it
+    std: float | None  # the sample deviation; 0 for one fold
+
+
+def spread(values: Iterable[float | None]) -> Spread:
+    known = [value for value in values if value is not None]
+    if not known:
+        return Spread(None, None)
+    return Spread(float(np.mean(known)), float(np.std(known, ddof=1)) if len(known) > 1 else 0.0)
+
+
 class Flaw(NamedTuple):
     verdict: str | None  # the few words that lead a headline; None if the model is still of use
     reason: str
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class BaseMetrics(ABC):
     task: ClassVar[str]
     FIGURES: ClassVar[tuple[str, ...]]  # the names of its own measures, the usual one first
+    baseline: SimpleNamespace  # the figures of always giving one answer
 
-    n_rows: int
-    weighted: bool
-    scoring: str
-    score: float | None  # by `scoring`
-    baseline: Any  # the figures of always giving one answer
-    intervals: Mapping[str, Interval]  # of those figures, and the score, that have one
-    interval_count: int  # the independent observations behind the intervals
-    interval_unit: str  # "rows", "distinct rows" or "groups"
+    def __init__(self, scoring: Any, answers: Any, units: NDArray[np.intp], unit: str) -> None:
+        """`units` numbers the independent observation that each answer belongs to."""
+        self.n_rows, self.weighted = len(units), answers.weighted
+        self.scoring, self.score = scoring.name, scoring.score(answers)
+        self.intervals: dict[str, Interval] = {}  # of those figures, and the score, that have one
+        self.interval_count, self.interval_unit = int(units.max()) + 1, unit  # "rows", "distinct rows" or "groups"
+        self.in_folds: dict[str, Spread] = {}  # of pooled folds: how each figure was in the folds
 
     @property
     @abstractmethod
@@ -194,10 +205,6 @@ class BaseMetrics(ABC):
     def warning(self) -> str | None:
         return "; ".join(flaw.reason for flaw in self.flaws) or None
 
-    def with_folds(self, folds: Sequence[Self]) -> Self:
-        """These metrics of pooled folds, told how each fold did."""
-        return self
-
     def errorless(self, measure: str) -> float | None:
         """For a measure of the errors' size, its value without any. Methods are compared by their errors' ratio."""
         return None
@@ -208,7 +215,9 @@ class BaseMetrics(ABC):
             "rows": self.n_rows,
             **picked(self, f"weighted {' '.join(figures)}"),
             **{f"{name}_interval": list(self.intervals[name]) if name in self.intervals else None for name in figures},
-            **picked(self, "interval_count interval_unit scoring baseline beats_baseline verdicts warning"),
+            **picked(self, "interval_count interval_unit scoring"),
+            "baseline": as_json(vars(self.baseline)),
+            **picked(self, "beats_baseline verdicts warning"),
         }
 
 

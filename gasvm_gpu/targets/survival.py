@@ -10,28 +10,31 @@ scikit-survival and statsmodels do not.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, logit, ndtri
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 
 from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats
 from gasvm_gpu.core.folds import Split
+from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.settings import SURVIVAL, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.targets.measurements import Measurements
-from gasvm_gpu.targets.reliability import wilson_interval
-from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Scoring, Trial, Z
+from gasvm_gpu.targets.reliability import logit_interval, wilson_interval
+from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Scoring, Trial
 from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
 from gasvm_gpu.wording import counted, quoted
 
 Outcomes = NDArray[np.void]  # (rows,), with the fields "event" and "time", as scikit-survival has them
 
 FEWEST_EVENTS = 5  # one for each of the usual folds
+_CHANCE = 0.5  # the concordance of giving every row the same risk
 _WIDEST_LOG_HAZARD = 300.0  # its exponential, and sums of that, stay finite
 
 
@@ -184,20 +187,28 @@ def _later_rows(order: NDArray[np.intp], ranks: NDArray[np.intp], weights: Float
     return sums
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SurvivalMetrics(BaseMetrics):
     task = SURVIVAL
     FIGURES = ("concordance", "uno_concordance")
+    baseline = SimpleNamespace(concordance=_CHANCE, uno_concordance=_CHANCE, score=_CHANCE)
 
-    concordance: float | None
-    uno_concordance: float | None
-    n_events: int
+    def __init__(self, scoring: Scoring, answers: Risks, units: NDArray[np.intp], unit: str) -> None:
+        """An interval is on the logit scale, from the rows' influences summed within units, as DeLong's is."""
+        super().__init__(scoring, answers, units, unit)
+        events = answers.truth["event"] & (answers.weights > 0)
+        self.n_events, count = int(events.sum()), len(np.unique(units[events]))
+        harrells, unos = answers.concordance(), answers.concordance(answers.censoring_factors())
+        self.concordance, self.uno_concordance = finite(harrells[0]), finite(unos[0])
+        for name, (value, influences) in (("score", harrells), ("concordance", harrells), ("uno_concordance", unos)):
+            if not np.isnan(value):
+                error = np.linalg.norm(np.bincount(units, influences)) * np.sqrt(count / max(count - 1, 1))
+                self.intervals[name] = logit_interval(value, error, count) or wilson_interval(value, count)
 
     @property
     def flaws(self) -> list[Flaw]:
         if self.beats_baseline is False:
             return [Flaw(NO_BETTER, f"the model does not beat guessing: concordance is {self.score:.3f} against 0.5")]
-        if (ends := self.intervals.get("concordance")) and ends[0] <= 0.5:
+        if (ends := self.intervals.get("concordance")) and ends[0] <= _CHANCE:
             reason = "the model's lead over guessing may be luck: concordance is from {:.3f} to {:.3f}".format(*ends)
             return [Flaw(NOT_CLEARLY_BETTER, reason)]
         return []
@@ -206,48 +217,20 @@ class SurvivalMetrics(BaseMetrics):
         return super().to_dict() | {"events": self.n_events}
 
 
-@dataclass(frozen=True)
-class SameRisk:
-    """The figures of giving every row the same risk."""
-
-    concordance: float = 0.5
-    uno_concordance: float = 0.5
-    score: float = 0.5
-
-
 class Concordance(Scoring):
-    name = "concordance"
+    name, metrics_type = "concordance", SurvivalMetrics
 
     def metric(self, truth: Any) -> ErrorMetric:
         return ErrorMetric(ErrorMeasure.CONCORDANCE)
 
     def trial(self, truth: Any) -> Trial:
-        return Trial(0.5)
+        return Trial(_CHANCE)
 
     def answers(self, rows: Any, predicted: Floats) -> Risks:
         return Risks(rows.y, predicted, rows.weights)
 
     def of(self, answers: Risks) -> float:
         return answers.concordance()[0]
-
-    def _metrics(self, answers: Risks, codes: NDArray[np.intp], **common: Any) -> SurvivalMetrics:
-        """An interval is on the logit scale, from the rows' influences summed within units, as DeLong's is."""
-        events = answers.truth["event"] & (answers.weights > 0)
-        figures: dict[str, Any] = dict.fromkeys(SurvivalMetrics.FIGURES)
-        intervals, count = {}, len(np.unique(codes[events]))
-        for name, factors in zip(figures, (1.0, answers.censoring_factors()), strict=True):
-            value, influences = answers.concordance(factors)
-            if not np.isnan(value):
-                figures[name], intervals[name] = value, wilson_interval(value, count)
-            if count > 1 and 0 < value < 1 and (error := np.linalg.norm(np.bincount(codes, influences))) > 1e-12:
-                half = Z * error * np.sqrt(count / (count - 1)) / (value * (1 - value))
-                intervals[name] = tuple(expit(logit(value) + np.array([-half, half])).tolist())
-        if intervals:
-            intervals["score"] = intervals["concordance"]
-        score, n_events = figures["concordance"], int(events.sum())
-        return SurvivalMetrics(
-            **common, **figures, score=score, baseline=SameRisk(), intervals=intervals, n_events=n_events
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,6 +240,7 @@ class Survival(Measurements):
     outcomes: Outcomes
 
     task = SURVIVAL
+    BY_ROW = (*Measurements.BY_ROW, "outcomes")
     calibration = Hazard
     C_factor = 1 / 16  # even rows of equal risk have their events far apart, so a smoother fit is better
     lowest = -np.inf
@@ -284,9 +268,6 @@ class Survival(Measurements):
     def screened(self) -> Self:
         return self
 
-    def __getitem__(self, rows: NDArray[np.integer]) -> Self:
-        return replace(super().__getitem__(rows), outcomes=self.outcomes[rows])
-
     @property
     def y(self) -> Any:
         return self.outcomes
@@ -304,10 +285,6 @@ class Survival(Measurements):
         """Its spread is negative: solvers see time running upwards, and the user a risk."""
         rising = TargetScale.of(self.values, self.weights)
         return TargetScale(rising.centre, -rising.spread)
-
-    @property
-    def strata(self) -> NDArray[np.int32]:
-        return self.censored.astype(np.int32)
 
     @property
     def contrasts(self) -> Floats:
@@ -345,7 +322,7 @@ class Survival(Measurements):
         return Concordance()
 
     def score_of_guessing(self, settings: Settings) -> float:
-        return SameRisk.score
+        return _CHANCE
 
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
         return super().losses(decisions, rows) * ~(self.censored[rows] & (decisions[:, 0] < self.values[rows]))

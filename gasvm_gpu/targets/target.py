@@ -41,16 +41,6 @@ class TargetScale:
         return self.centre + self.spread * values
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """A field of the chromosome besides C and gamma. A solver takes its value divided by `unit`."""
-
-    name: str
-    bounds: Any  # (low, high) in the user's units, as given: still to be checked
-    default: float  # in the user's units
-    unit: float
-
-
 @dataclass(frozen=True, eq=False)
 class HeldOutValues:
     """Decision values from machines that had not seen the row, in the units of the final machine's."""
@@ -72,7 +62,8 @@ class Target(ABC):
     task: ClassVar[str]  # its name in settings and files
     has_classes: ClassVar[bool] = False  # its outcomes are labels, and not numbers
     C_factor: ClassVar[float] = 1.0  # on the values of C that a search tries first
-    parameter_names: ClassVar[tuple[str, ...]] = ()  # of `parameters`
+    parameter_names: ClassVar[tuple[str, ...]] = ()  # those of its machine besides C and gamma
+    BY_ROW: ClassVar[tuple[str, ...]] = ("weights",)  # its arrays over the rows, besides `labels`
     # The type of `FittedModel.calibration`. Its STORED names each array in a model file, and then that array's rows.
     calibration: ClassVar[Any]
     scale = TargetScale(0.0, 1.0)  # from a solver's decision values to the user's
@@ -98,7 +89,8 @@ class Target(ABC):
     def __getitem__(self, rows: NDArray[np.integer]) -> Self:
         """A part has only the classes that occur in it."""
         labels, present = pd.factorize(self.labels[rows], sort=True)
-        return replace(self, classes=self.classes[present], labels=labels.astype(np.int32), weights=self.weights[rows])
+        taken = {name: getattr(self, name)[rows] for name in self.BY_ROW}
+        return replace(self, classes=self.classes[present], labels=labels.astype(np.int32), **taken)
 
     def of_model(self, classes: NDArray[Any], name: str = "X") -> Self:
         """For a fitted model that has these `classes`. `name` is what a message calls the rows."""
@@ -136,7 +128,7 @@ class Target(ABC):
     @property
     def strata(self) -> NDArray[np.int32]:
         """(rows,): folds and samples take the same share of each stratum."""
-        return self.labels
+        return self.labels if self.censored is None else self.censored.astype(np.int32)
 
     @property
     @abstractmethod
@@ -155,9 +147,6 @@ class Target(ABC):
     def warnings(self, row_name: Callable[[int], str]) -> list[str]:
         """About the outcomes themselves. `row_name` names a row from its position."""
         return []
-
-    def parameters(self, settings: Settings) -> tuple[Parameter, ...]:
-        return ()
 
     @abstractmethod
     def settled(self, settings: Settings) -> Settings:

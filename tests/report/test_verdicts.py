@@ -19,7 +19,7 @@ from gasvm_gpu.targets.class_calibration import OperatingPoint
 from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.measurement_metrics import Estimates
-from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, validated_verdicts
+from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, spread, validated_verdicts
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.tables import planted, quick, with_holdout
 from tests.targets.test_class_metrics import measured
@@ -62,10 +62,11 @@ def test_a_balanced_model_is_of_use_though_the_largest_class_has_more_accuracy()
 
 def test_the_mean_of_the_folds_counts_unless_the_rows_together_are_clearly_explained():
     truth, noise = np.random.default_rng(0).normal(size=(2, 80))
-    folds = [measured_errors(Estimates(truth, -0.1 * truth))]
     wild = measured_errors(Estimates(truth, 0.3 * truth + 0.6 * noise))
-    assert wild.r2 > 0 and wild.verdicts == [NOT_CLEARLY_BETTER] and wild.with_folds(folds).verdicts == [NO_BETTER]
-    good = measured_errors(Estimates(truth, truth + 0.2 * noise)).with_folds(folds)
+    good = measured_errors(Estimates(truth, truth + 0.2 * noise))
+    assert wild.r2 > 0 and wild.verdicts == [NOT_CLEARLY_BETTER]
+    wild.in_folds = good.in_folds = {"r2": spread([measured_errors(Estimates(truth, -0.1 * truth)).r2])}
+    assert wild.verdicts == [NO_BETTER]
     assert not good.verdicts and "within a fold" in good.warning
 
 

@@ -8,13 +8,13 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
 
 from gasvm_gpu.targets.class_metrics import Predictions
-from gasvm_gpu.targets.reliability import THRESHOLDS, reliability
+from gasvm_gpu.targets.reliability import THRESHOLDS, Reliability
 
 
 def judged(truth, chance, weights=None, units=None, positive=1):
     truth, chance = np.asarray(truth) * 1, np.asarray(chance)
     answers = Predictions(np.arange(2), truth, (chance > 0.5) * 1, chance - 0.5, np.c_[1 - chance, chance], weights)
-    return reliability(answers, positive, np.arange(len(truth)) if units is None else units)
+    return Reliability(answers, positive, np.arange(len(truth)) if units is None else units)
 
 
 def drawn(n_rows, slope=1.0, shift=0.0, seed=0):
