@@ -1,45 +1,29 @@
-"""A saved model on a file: its rows, to predict or to refit on, and its answers, a chunk at a time."""
+"""A saved model's answers for a table, a chunk at a time, and their metrics where its rows have labels."""
 
-import io
-import re
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import compress
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.cli.inputs import read_options, require_one_source
-from gasvm_gpu.cli.options import ReadingFlags
+from gasvm_gpu.cli.commands import Predict
+from gasvm_gpu.cli.inputs import label_from
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
-from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.errors import InputError, Message, Notices
 from gasvm_gpu.features.drift import Drift
-from gasvm_gpu.features.matching import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN, Matcher
-from gasvm_gpu.features.reading import Dataset, example_dataset
-from gasvm_gpu.features.roles import GROUPS, ORDER_BY, events_in, match_labels, numbers_in, read_groups, read_weights
-from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.matching import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
+from gasvm_gpu.features.roles import events_in, match_labels, numbers_in, read_groups, read_weights
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import Training, retraining_rows
-from gasvm_gpu.files.atomic import replacing
-from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.model.explain import explain
-from gasvm_gpu.model.file import read_model
 from gasvm_gpu.model.fitted import FittedModel
-from gasvm_gpu.report.classes import NOTABLE_LOSS, ClassView
-from gasvm_gpu.report.formats import printable
-from gasvm_gpu.report.measurements import MeasurementView
-from gasvm_gpu.report.target_view import Columns
+from gasvm_gpu.report.error_blocks import NOTABLE_LOSS, Columns, answer_columns
 from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
 from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
-from gasvm_gpu.targets.classes import known_labels
 from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionScoring
 from gasvm_gpu.targets.reliability import shortfalls
 from gasvm_gpu.targets.scoring import Scoring
@@ -47,103 +31,17 @@ from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted
 
-_Roles = Mapping[Setting, str | None]  # the columns that flags name
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _UNKNOWN = -2  # from match_labels
 _ROLES = [ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN]
 
 Mask = NDArray[np.bool_]
 
 
-def opened_model(path: Path, task: str | None, flags: Mapping[str, Any]) -> FittedModel:
-    """`flags` has those that only some tasks take, with None for one that was left out."""
-    model = read_model(path)
-    own = model.settings.task
-    if foreign := [flag for flag, value in flags.items() if value is not None and flag not in TALLIES[own].flags]:
-        raise InputError(f"{foreign[0]} does not apply to this {own} model; leave it out")
-    if task not in (None, own):
-        raise InputError(f"--task {task} does not fit this model, whose task is {own}; search anew")
-    return replace(model, origin=replace(model.origin, event=flags["--event"] or model.origin.event))
-
-
-def write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
-    """In UTF-8, to `out` once all rows have been read, or else to standard output as they come.
-
-    Standard output may reach a terminal, even through a pipe, so there control characters are shown as escapes.
-    """
-    with replacing(out) if out else nullcontext(sys.stdout.buffer) as stream:
-        for number, table in enumerate(tables):
-            text = io.StringIO()
-            if number == 0:
-                write_rows(text, [table.columns])
-            write_rows(text, zip(*(column.tolist() for _, column in table.items()), strict=True))
-            shown = text.getvalue()
-            if not out or stream.isatty():
-                shown = _CONTROLS.sub(lambda found: printable(found[0]), shown)
-            unwritten = memoryview(shown.encode())
-            while unwritten:  # standard output may be unbuffered, and then takes only what fits
-                unwritten = unwritten[stream.write(unwritten) :]
-            stream.flush()
-
-
-def chunks_to_predict(
-    model: FittedModel, file: Path | None, example: str | None, reading: ReadingFlags, given: _Roles, notices: Notices
-) -> Iterator[pd.DataFrame]:
-    require_one_source(file, example)
-    if file is None:
-        dataset = _example(model, str(example), given)
-        return iter([dataset.X.assign(**{LABEL_COLUMN: dataset.y})])
-    matcher = Matcher(model.encoding, model.origin, model.found.support, not model.kind.has_classes, given)
-    return matcher.chunks(file, read_options(reading), notices)
-
-
-def rows_to_refit(
-    model: FittedModel, file: Path | None, example: str | None, reading: ReadingFlags, given: _Roles, notices: Notices
-) -> Training:
-    require_one_source(file, example)
-    if model.kind.needs_held_out(model.settings):
-        given = {**given, ORDER_BY: given[ORDER_BY] or model.origin.order}
-        if not (isinstance(model.settings.cv, int | None) or given[GROUPS] or given[ORDER_BY]):
-            notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
-    dataset = _example(model, str(example), given) if file is None else _file(model, file, reading, given)
-    y = dataset.y.to_numpy()
-    if model.kind.has_classes:
-        codes = match_labels(dataset.y, model.classes)
-        y = np.where(codes < 0, y.astype(object), model.classes.astype(object)[codes])
-        y = model.classes[known_labels(y, model.classes, dataset.name)]
-    rows = labelled_rows(dataset.X, y, model.settings, dataset.groups, dataset.order, dataset.weights)
-    if model.kind.needs_held_out(model.settings):
-        notices.extend(model.origin.unmet(grouped=rows.groups is not None, ordered=True))
-    training = retraining_rows(rows, model.encoding, model.classes, model.found.support, dataset.name)
-    notices.extend((*dataset.notices, *training.encoding.notices), f"{dataset.name}: ")
-    return training
-
-
-def _file(model: FittedModel, file: Path, reading: ReadingFlags, given: _Roles) -> Dataset:
-    origin, support, options = replace(model.origin, groups=None), model.found.support, read_options(reading)
-    matcher = Matcher(model.encoding, origin, support, not model.kind.has_classes, given)
-    if model.kind.needs_held_out(model.settings):  # its folds may choose among all the columns again
-        with suppress(InputError):
-            return replace(matcher, selected=support | model.encoding.usable).dataset(file, options, model.classes)
-    return matcher.dataset(file, options, model.classes)
-
-
-def _example(model: FittedModel, name: str, given: _Roles) -> Dataset:
-    if any(given.values()):
-        raise InputError("an --example is used as it is; flags that name a column need a FILE")
-    dataset = example_dataset(name)
-    inputs = model.encoding.inputs(model.found.support)
-    X = dataset.X.iloc[:, model.encoding.positions(as_table(dataset.X), inputs)]
-    return replace(dataset, X=X.set_axis([each.name for each in compress(model.encoding.features, inputs)], axis=1))
-
-
 class Tally(ABC):
-    flags: ClassVar[tuple[str, ...]]  # those that only this kind of target takes
     unusable: ClassVar[str]  # completes "rows whose ...", of a label that cannot be scored
 
-    def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
-        """`given` has the values of `flags`, with None for one that was left out."""
-        self._model, self._notices, self._given = model, notices, given
+    def __init__(self, model: FittedModel, flags: Predict, notices: Notices) -> None:
+        self._model, self._flags, self._notices = model, flags, notices
         self._labelled: list[Any] = []
         self._groups: list[NDArray[Any]] = []  # of the labelled rows, as are the weights
         self._weights: list[pd.Series] = []
@@ -160,7 +58,7 @@ class Tally(ABC):
     @abstractmethod
     def _scoring(self, answers: Any) -> Scoring: ...
 
-    def tables(self, chunks: Iterable[pd.DataFrame], n_reasons: int | None) -> Iterator[pd.DataFrame]:
+    def tables(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
         model = replace(self._model, settings=replace(self._model.settings, verbose=1))  # for the reasons' progress
         drift = Drift(replace(model.encoding, named=True), model.found.support)
@@ -169,8 +67,8 @@ class Tally(ABC):
             if drift.features:  # an empty panel has none
                 drift.add(as_table(rows))
             answers, columns = self._answers(model.matrix(rows, self._notices))
-            if n_reasons:
-                columns |= _leading_reasons(explain(model, rows, self._notices, self._n_rows), rows, n_reasons)
+            if self._flags.reasons:
+                columns |= _reasons(explain(model, rows, self._notices, self._n_rows), rows, self._flags.reasons)
             self._n_rows += len(chunk)
             if LABEL_COLUMN in chunk:
                 self._keep(answers, chunk)
@@ -218,7 +116,7 @@ class Tally(ABC):
                 self._groups.append(read_groups(chunk[GROUP_COLUMN][known], "--groups"))
 
 
-def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> Columns:
+def _reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> Columns:
     names, shares = explained.columns[:-1], explained.to_numpy()[:, :-1]
     order = np.argsort(-np.abs(shares), axis=1, kind="stable")
     values, shares = (np.take_along_axis(each, order, 1) for each in (rows[names].to_numpy(object), shares))
@@ -230,15 +128,16 @@ def _leading_reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int
 class ClassTally(Tally):
     """The user's --threshold, a probability, takes the place of the model's own rule."""
 
-    flags = ("--decision", "--threshold", "--pos-label")
     unusable = "label the model does not know and cannot get right"
 
-    def __init__(self, model: FittedModel, notices: Notices, given: Mapping[str, Any]) -> None:
-        super().__init__(model, notices, given)
-        self._threshold, label, trained = given["--threshold"], given["--pos-label"], model.settings.pos_label
+    def __init__(self, model: FittedModel, flags: Predict, notices: Notices) -> None:
+        super().__init__(model, flags, notices)
+        self._threshold, label = flags.threshold, model.settings.pos_label
+        if flags.pos_label is not None:
+            label = label_from(flags.pos_label, model.classes.tolist(), "--pos-label")
         if self._threshold is not None:
             _check_threshold(model, self._threshold)
-        self._positive = positive_class(model.classes, trained if label is None else label)
+        self._positive = positive_class(model.classes, label)
         self._counts, self._n_contradicted, self._lost = np.zeros(len(model.classes), np.int64), 0, 0.0
 
     def _answers(self, matrix: Floats) -> tuple[Predictions, Columns]:
@@ -251,9 +150,9 @@ class ClassTally(Tally):
             self._lost += lost.sum()
         self._counts += np.bincount(predicted, minlength=len(self._counts))
         answers = Predictions(model.classes, predicted, predicted, decision, chances)
-        columns = ClassView.answer_columns(answers)
+        columns = answer_columns(answers)
         decisions = {key: columns.pop(key) for key in list(columns) if key.startswith("decision")}
-        return answers, columns | decisions if self._given["--decision"] else columns
+        return answers, columns | decisions if self._flags.decision else columns
 
     def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
         truth = match_labels(chunk[LABEL_COLUMN], self._model.classes)
@@ -293,14 +192,13 @@ def _check_threshold(model: FittedModel, threshold: float) -> None:
 
 
 class MeasurementTally(Tally):
-    flags = ("--interval",)
     unusable = "target is no number"
 
     def _answers(self, matrix: Floats) -> tuple[Estimates, Columns]:
-        predicted, coverage = self._model.machine.decision_function(matrix), self._given["--interval"]
+        predicted, coverage = self._model.machine.decision_function(matrix), self._flags.interval
         bounds = None if coverage is None else self._model.intervals(predicted, coverage)
         answers = Estimates(predicted, predicted, bounds=bounds)
-        return answers, MeasurementView.answer_columns(answers)
+        return answers, answer_columns(answers)
 
     def _truth(self, chunk: pd.DataFrame) -> tuple[Floats, Mask, Mask]:
         truth, is_word = numbers_in(chunk[LABEL_COLUMN])
@@ -309,15 +207,14 @@ class MeasurementTally(Tally):
     def _scoring(self, answers: Estimates) -> Scoring:
         scoring = self._model.settings.scoring
         rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth)
-        return replace(rule, coverage=self._given["--interval"] or COVERAGE)
+        return replace(rule, coverage=self._flags.interval or COVERAGE)
 
 
 class SurvivalTally(Tally):
-    flags = ("--horizon", "--event")
     unusable = "time is no number from 0, or whose event is not yes or no"
 
     def _answers(self, matrix: Floats) -> tuple[Risks, Columns]:
-        risks, horizons = self._model.machine.decision_function(matrix), self._given["--horizon"] or ()
+        risks, horizons = self._model.machine.decision_function(matrix), self._flags.horizon or ()
         chances = {f"event_free_at_{time:g}": self._model.calibrated.event_free(risks, time) for time in horizons}
         return Risks(outcomes_of(False, risks), risks), {"risk": risks, **chances}
 

@@ -1,72 +1,62 @@
 """The commands about this machine's engines: `gasvm bench` and `gasvm selfcheck`."""
 
-from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from gasvm_gpu.cli.options import DataFlags, JsonFlag, SearchFlags, SplitFlags
+from gasvm_gpu.cli.commands import Bench, Selfcheck
+from gasvm_gpu.cli.inputs import read_data
 from gasvm_gpu.cli.outputs import print_json
 from gasvm_gpu.cli.status import FAILED_CHECK, tell, told
-from gasvm_gpu.core.settings import ENGINE_NAMES
+from gasvm_gpu.core.settings import ENGINE_NAMES, Settings, declared_for
+from gasvm_gpu.engines.agreement import trial
+from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.errors import EngineUnavailableError, InputError
+from gasvm_gpu.evaluation.speed import JOBS, Workload, run_loop, time_fits, time_job
+from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.report.content import Column, Paragraph, RecordTable, facts
+from gasvm_gpu.report.terminal import print_blocks
 
 SVC_SECONDS = 60.0  # the loop begins no chromosome after this
-_ENGINES_HELP = "Separated by commas. By default, those of cpu, cuda and cuml that work here."
 _FIGURES = {"seconds": "{:.3f}", "fits_per_second": "{:,.0f}", "over_svc": "{:.1f}x", "over_cpu": "{:.2f}x"}
 _FIGURES |= {"agreement": "{:.2%}", "worst_agreement": "{:.2%}", "compile_seconds": "{:.1f}"}
 _JOBS = "a default search", "a population of 10,000", "a ten-fold evaluation", "200 searches"
 
 
-def bench(
-    data: DataFlags,
-    engines: Annotated[str | None, typer.Option(metavar="NAMES", help=_ENGINES_HELP)] = None,
-    population: Annotated[int, typer.Option(metavar="N", min=1, max=1_000_000, help="Chromosomes to score.")] = 60,
-    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timings of an engine; the median counts.")] = 3,
-    jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="An engine's threads; all by default.")] = None,
-    seconds: Annotated[float, typer.Option(metavar="N", min=0, help="For each whole job; 0 leaves them out.")] = 15,
-    json: JsonFlag = False,
-) -> None:
-    """Time this machine's engines against a loop of SVC or SVR, and on whole jobs.
-
-    An engine whose predictions differ from the loop's is not timed, and makes the exit status 1.
-    """
-    from gasvm_gpu.cli.inputs import read_inputs
-    from gasvm_gpu.engines.choice import choose_engine
-    from gasvm_gpu.evaluation.speed import JOBS, Workload, run_loop, time_fits, time_job
-
-    if not (names := ("cpu,cuda,cuml" if engines is None else engines).replace(",", " ").split()):
+def bench(flags: Bench) -> None:
+    if not (names := ("cpu,cuda,cuml" if flags.engines is None else flags.engines).replace(",", " ").split()):
         raise InputError("--engines names none; give some, as in --engines cpu,cuda")
-    given = read_inputs(data, SplitFlags(), SearchFlags(independent_rows=True), False, notices := told())
-    work, ready, timings = Workload.of_rows(given.rows, population, notices), [], dict[str, Any]()
-    blank, settings = dict.fromkeys([*_FIGURES, "equal_work_seconds", "jobs"]), replace(given.settings, n_jobs=jobs)
+    dataset, notices = read_data(flags), told()
+    notices.extend(dataset.notices, f"{dataset.name}: ")
+    scoring = declared_for(dataset.task)["scoring"].default
+    settings = Settings(task=dataset.task, scoring=scoring, independent_rows=True, n_jobs=flags.jobs)
+    rows = labelled_rows(dataset.X, dataset.y, settings, dataset.groups, dataset.order, dataset.weights)
+    training_rows(rows, settings)  # refuses rows that no search could use
+    work, ready, timings = Workload.of_rows(rows, flags.population, notices), [], dict[str, Any]()
+    blank = dict.fromkeys([*_FIGURES, "equal_work_seconds", "jobs"])
     for name in names:
         try:
-            ready.append(choose_engine(name, jobs))
+            ready.append(choose_engine(name, flags.jobs))
         except EngineUnavailableError as error:
-            if engines:
+            if flags.engines:
                 raise
             timings[name] = blank | {"status": "unavailable", "detail": str(error)}
     tell("timing scikit-learn's loop")
     svc, svc_seconds = run_loop(work, SVC_SECONDS)
     for name, engine in sorted({each.name: each for each in ready}.items()):  # cpu is the first
         tell(f"checking and timing {name}")
-        own = timings[name] = dict[str, Any](blank) | time_fits(engine, work, svc, repeats)
+        own = timings[name] = dict[str, Any](blank) | time_fits(engine, work, svc, flags.repeats)
         if spent := own["seconds"]:
             own |= {"fits_per_second": work.n_fits / spent, "over_svc": svc_seconds / own["equal_work_seconds"]}
             own["over_cpu"] = (cpu := timings.get("cpu", blank)["seconds"]) and cpu / spent
-            own["jobs"] = {job: time_job(job, engine, given.rows, settings, seconds) for job in JOBS if seconds}
-    sizes = {"rows": len(given.rows), "classes": work.problem.n_classes, "population": population, "fits": work.n_fits}
-    result = {"source": given.dataset.name, **sizes, "svc": {"chromosomes": len(svc), "seconds": svc_seconds}}
-    (print_json if json else _print_timings)(result | {"engines": timings})
+            own["jobs"] = {job: time_job(job, engine, rows, settings, flags.seconds) for job in JOBS if flags.seconds}
+    sizes = {"rows": len(rows), "classes": work.problem.n_classes, "population": flags.population, "fits": work.n_fits}
+    result = {"source": dataset.name, **sizes, "svc": {"chromosomes": len(svc), "seconds": svc_seconds}}
+    (print_json if flags.json else _print_timings)(result | {"engines": timings})
     if any(timing["status"] == "disagrees" for timing in timings.values()):
-        raise typer.Exit(FAILED_CHECK)
+        raise SystemExit(FAILED_CHECK)
 
 
 def _print_timings(result: dict[str, Any]) -> None:
-    from gasvm_gpu.report.content import Column, Paragraph, RecordTable, facts
-    from gasvm_gpu.report.terminal import print_blocks
-
     def cells(own: dict[str, Any]) -> dict[str, str]:
         shown = {key.replace("_", " "): form.format(own[key]) for key, form in _FIGURES.items() if own[key] is not None}
         for label, job in zip(_JOBS, (own["jobs"] or {}).values(), strict=False):
@@ -85,19 +75,9 @@ def _print_timings(result: dict[str, Any]) -> None:
     ])  # fmt: skip
 
 
-def selfcheck(
-    only: Annotated[str | None, typer.Option("--engine", metavar="NAME", help="Only this; it must be here.")] = None,
-    json: JsonFlag = False,
-) -> None:
-    """Check this machine's engines against scikit-learn, and that against a plain NumPy solver.
-
-    The exit status is 1 if an engine is here but gives wrong answers.
-    """
-    from gasvm_gpu.engines.agreement import trial
-    from gasvm_gpu.engines.choice import choose_engine
-
+def selfcheck(flags: Selfcheck) -> None:
     verdicts: dict[str, dict[str, Any]] = {}
-    for name in [choose_engine(only, notices=told()).name] if only else ENGINE_NAMES:
+    for name in [choose_engine(flags.engine, notices=told()).name] if flags.engine else ENGINE_NAMES:
         try:
             outcome = trial(engine := choose_engine(name))
             share, status = outcome.agreement.overall, "failed" if outcome.fault else "ok"
@@ -107,9 +87,9 @@ def selfcheck(
             verdicts[name] = {"status": "unavailable", "detail": str(error), "agreement": None}
         except Exception as error:  # drivers and compilers fail in ways of their own
             verdicts[name] = {"status": "failed", "detail": f"{type(error).__name__}: {error}", "agreement": None}
-        if not json:
+        if not flags.json:
             print("{:<8} {status:<12} {detail}".format(name, **verdicts[name]), flush=True)
-    if json:
+    if flags.json:
         print_json({"engines": verdicts})
     if any(verdict["status"] == "failed" for verdict in verdicts.values()):
-        raise typer.Exit(FAILED_CHECK)
+        raise SystemExit(FAILED_CHECK)

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.cli.options import DataFlags, ReadingFlags, SearchFlags, SplitFlags
+from gasvm_gpu.cli.options import DataFlags, ModelFlags, RoleFlags, SearchFlags
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
@@ -40,23 +40,20 @@ class Inputs:
     clock: Clock  # of max_time, from the end of reading
 
 
-def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose: bool, notices: Notices) -> Inputs:
-    settings, dataset = _settings_from(flags, verbose), read_data(data, split)
+def read_inputs(flags: SearchFlags, notices: Notices) -> Inputs:
+    settings, dataset = _settings_from(flags), read_data(flags)
     notices.extend(dataset.notices, f"{dataset.name}: ")
-    settings, clock = _for_task(settings, flags, dataset.task), Clock(settings.max_time)
-    settings = _with_columns_and_labels(settings, flags, dataset)
-    if flags.feature_costs:
-        settings = replace(settings, feature_costs=_costs(flags.feature_costs, dataset, notices))
+    clock, settings = Clock(settings.max_time), _for_dataset(settings, flags, dataset, notices)
     rows = labelled_rows(dataset.X, dataset.y, settings, dataset.groups, dataset.order, dataset.weights)
     training = training_rows(rows, settings)
     encoding, test_rows = training.encoding, None  # the encoding is of all the rows, so no search may use it
-    if split.test_labels and not split.test:
+    if flags.test_labels and not flags.test:
         raise InputError("--test-labels labels the rows of --test; give that too, or use --labels")
     if not dataset.origin.groups and rows.dependence:
         dataset = replace(dataset, origin=replace(dataset.origin, groups=rows.dependence.id_column))
-    if split.test:
+    if flags.test:
         matcher = Matcher(encoding, dataset.origin, measured=not rows.target.has_classes)
-        test = matcher.dataset(split.test, _test_options(data, split), rows.target.classes)
+        test = matcher.dataset(flags.test, _test_options(flags), rows.target.classes)
         notices.extend(test.notices, f"{test.name}: ")
         if (name := dataset.origin.groups) and test.groups is None:
             notices.add(f"{test.name} gives no column {quoted(name)}, so each of its rows counts as a new group")
@@ -66,29 +63,23 @@ def read_inputs(data: DataFlags, split: SplitFlags, flags: SearchFlags, verbose:
     return Inputs(dataset, rows, test_rows, settings, describe(dataset, encoding), clock)
 
 
-def read_data(data: DataFlags, split: SplitFlags) -> Dataset:
-    require_one_source(data.file, data.example)
-    if data.file is not None:
-        options, ignore = read_options(data.reading), data.ignore or []
-        dataset = read_dataset(
-            data.file, options, data.target, ignore, split.groups, split.order_by, split.weights, data.task, data.event
-        )
+def read_data(flags: DataFlags) -> Dataset:
+    options = read_options(flags)
+    roles = (flags.groups, flags.order_by, flags.weights) if isinstance(flags, RoleFlags) else (None, None, None)
+    if flags.file:
+        dataset = read_dataset(flags.file, options, flags.target, flags.ignore or [], *roles, flags.task, flags.event)
         return replace(dataset, notices=tuple(map(spelt, dataset.notices)))
-    if data.task not in (None, CLASSIFICATION):
-        raise InputError(f"each --example has classes, so --task {data.task} needs a FILE")
-    columns = data.target, data.event, data.ignore, split.groups, split.order_by, split.weights
-    if any(columns) or data.reading != ReadingFlags():
+    if flags.task not in (None, CLASSIFICATION):
+        raise InputError(f"each --example has classes, so --task {flags.task} needs a FILE")
+    if any([flags.target, flags.event, flags.ignore, *roles]) or options != ReadOptions():
         raise InputError("an --example is used as it is; the flags that choose columns or guide reading need a FILE")
-    return example_dataset(str(data.example))
+    return example_dataset(str(flags.example))
 
 
-def require_one_source(file: Path | None, example: str | None) -> None:
-    if (file is None) == (example is None):
+def read_options(flags: DataFlags | ModelFlags) -> ReadOptions:
+    if (flags.file is None) == (flags.example is None):
         raise InputError("give either a FILE or --example NAME, such as --example breast_cancer")
-
-
-def read_options(flags: ReadingFlags) -> ReadOptions:
-    return ReadOptions(**asdict(flags))
+    return ReadOptions(**{field.name: getattr(flags, field.name) for field in fields(ReadOptions)})
 
 
 def feature_names(dataset: Dataset, typed: Sequence[str], flag: str) -> list[str]:
@@ -103,11 +94,11 @@ def feature_names(dataset: Dataset, typed: Sequence[str], flag: str) -> list[str
     return names
 
 
-def _test_options(data: DataFlags, split: SplitFlags) -> ReadOptions:
-    options = read_options(data.reading)
-    if split.test_labels is None and options.labels and is_cls(Source(options.labels, ReadOptions())):
+def _test_options(flags: SearchFlags) -> ReadOptions:
+    options = read_options(flags)
+    if flags.test_labels is None and options.labels and is_cls(Source(options.labels, ReadOptions())):
         raise InputError("a CLS file labels one table, by position; give that of the --test rows with --test-labels")
-    return replace(options, labels=split.test_labels or options.labels)
+    return replace(options, labels=flags.test_labels or options.labels)
 
 
 def _costs(path: Path, dataset: Dataset, notices: Notices) -> dict[str, float]:
@@ -117,9 +108,9 @@ def _costs(path: Path, dataset: Dataset, notices: Notices) -> dict[str, float]:
     return {name: cost for name, cost in named.items() if name in dataset.X.columns}
 
 
-def _settings_from(flags: SearchFlags, verbose: bool) -> Settings:
+def _settings_from(flags: SearchFlags) -> Settings:
     """All that does not depend on the data, so that a slip is refused before a large file is read."""
-    values: dict[str, Any] = (PAPER if flags.preset == "paper" else {}) | {"verbose": int(verbose)}
+    values: dict[str, Any] = (PAPER if flags.preset == "paper" else {}) | {"verbose": int(not flags.quiet)}
     for name, syntax, flag, typed in _given(flags):
         match syntax:
             case Syntax.PLAIN:
@@ -134,22 +125,16 @@ def _settings_from(flags: SearchFlags, verbose: bool) -> Settings:
     return in_range(Settings(**values))
 
 
-def _for_task(settings: Settings, flags: SearchFlags, task: str) -> Settings:
-    """A flag of another task is refused."""
-    own = declared_for(task)
-    for name, _, flag, typed in _given(flags):
-        if name not in own and typed is not False:
-            raise InputError(
-                f"{flag} is for {DECLARED[name].task}, and the task is {task}; leave it out, or see --task"
-            )
-    as_set = task == CLASSIFICATION or flags.scoring is not None  # a preset's scoring is for classes
-    return replace(settings, task=task, scoring=settings.scoring if as_set else own["scoring"].default)
-
-
-def _with_columns_and_labels(settings: Settings, flags: SearchFlags, dataset: Dataset) -> Settings:
-    classes = np.unique(dataset.y).tolist()
-    values: dict[str, Any] = {}
+def _for_dataset(settings: Settings, flags: SearchFlags, dataset: Dataset, notices: Notices) -> Settings:
+    """With the task, and with the flags that name columns or labels. A flag of another task is refused."""
+    task, own, classes = dataset.task, declared_for(dataset.task), np.unique(dataset.y).tolist()
+    values: dict[str, Any] = {"task": task}
+    if task != CLASSIFICATION and flags.scoring is None:  # a preset's scoring is for classes
+        values["scoring"] = own["scoring"].default
     for name, syntax, flag, typed in _given(flags):
+        if name not in own and typed is not False:
+            cause = f"{flag} is for {DECLARED[name].task}, and the task is {task}"
+            raise InputError(f"{cause}; leave it out, or see --task")
         match syntax:
             case Syntax.COLUMNS:
                 values[name] = feature_names(dataset, typed, flag)
@@ -159,6 +144,8 @@ def _with_columns_and_labels(settings: Settings, flags: SearchFlags, dataset: Da
                 values[name] = label_from(typed, classes, flag)
             case Syntax.LABEL_WEIGHTS:
                 values[name] = _label_weights(typed, classes, flag)
+            case Syntax.FILE:
+                values[name] = _costs(typed, dataset, notices)
     return replace(settings, **values)
 
 

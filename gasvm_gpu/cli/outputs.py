@@ -11,33 +11,28 @@ from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import check_writable
 
 
-def check_outputs(
-    inputs: Iterable[Path | None], files: Mapping[str, Path | None], folders: Mapping[str, Path | None] | None = None
-) -> None:
-    """Refuse outputs, keyed by their flags, that cannot be written or would overwrite an input or each other.
+def check_outputs(inputs: Iterable[Path | None], results: Path | None = None, **files: Path | None) -> None:
+    """Refuse outputs, named as their flags are, that cannot be written or would overwrite an input or each other.
 
-    A folder is filled with results, so it may not hold an input or another output with a name like theirs.
+    The folder of `results` may not hold an input or another output with a name like theirs.
     """
     taken = [("the input", path) for path in inputs if path]
-    for flag, path in files.items():
+    for name, path in files.items():
         if path is None or path.is_char_device():
             continue
         for owner, other in taken:
             if _same(path, other):
-                raise InputError(f"{flag} {path} would overwrite {owner} {other}; choose another path")
+                raise InputError(f"--{name} {path} would overwrite {owner} {other}; choose another path")
         check_writable(path)
-        taken.append((flag, path))
-    for flag, folder in (folders or {}).items():
-        if folder is None:
-            continue
-        for owner, other in taken:
-            like_a_result = other.suffix.lower() in (".csv", ".svg", ".png") or other.name.lower() == "methods.txt"
-            if _same(folder, other) or (like_a_result and _same(folder, other.resolve().parent)):
-                raise InputError(f"{flag} {folder} could overwrite {owner} {other}; give it a folder of its own")
-        _check_folder(folder)
+        taken.append((f"--{name}", path))
+    for owner, other in taken:
+        like_a_result = other.suffix.lower() in (".csv", ".svg", ".png") or other.name.lower() == "methods.txt"
+        if results and (_same(results, other) or (like_a_result and _same(results, other.resolve().parent))):
+            raise InputError(f"--results {results} could overwrite {owner} {other}; give it a folder of its own")
+    check_folder(results)
 
 
-def deliver(result: Any, output: OutputFlags, keys: Mapping[str, Any], keep: Callable[[], None] | None = None) -> None:
+def deliver(result: Any, output: OutputFlags, keep: Callable[[], None] | None = None, **keys: Any) -> None:
     """Write and show a search, an evaluation or a reproduction. `keys` go into the JSON, and `keep` saves a model.
 
     The result is shown even if a write fails, and the files are written even if nobody is reading.
@@ -68,8 +63,10 @@ def _same(one: Path, other: Path) -> bool:
     return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
 
 
-def _check_folder(folder: Path) -> None:
+def check_folder(folder: Path | None) -> None:
     """It need not exist yet, and is not made here."""
+    if folder is None:
+        return
     nearest = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"cannot write into {folder}: {nearest} is a file; give a folder")

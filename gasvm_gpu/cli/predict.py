@@ -1,163 +1,177 @@
 """The commands that take a saved model: `gasvm predict`, `gasvm refit` and `gasvm export`."""
 
+import io
+import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import numpy as np
+import pandas as pd
 
-from gasvm_gpu.cli.options import JsonFlag, ModelArgument, ReadingFlags, Task
+from gasvm_gpu.cli.answers import TALLIES
+from gasvm_gpu.cli.commands import Export, Predict, Refit
+from gasvm_gpu.cli.inputs import read_options
+from gasvm_gpu.cli.inspect import model_summary
 from gasvm_gpu.cli.outputs import check_outputs, print_json
 from gasvm_gpu.cli.status import tell, told
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
+from gasvm_gpu.core.validation import checked
+from gasvm_gpu.errors import InputError, Setting
+from gasvm_gpu.features.matching import LABEL_COLUMN, Matcher
+from gasvm_gpu.features.reading import Dataset, example_dataset
+from gasvm_gpu.features.roles import GROUPS, ID, ORDER_BY, match_labels
+from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.table import as_table
+from gasvm_gpu.features.training import retraining_rows
+from gasvm_gpu.files.atomic import replacing
+from gasvm_gpu.files.columns import TARGET, find_columns
+from gasvm_gpu.files.csv_output import write_rows
+from gasvm_gpu.model.file import read_model, write_model
+from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.model.refit import for_refit, refit_model
+from gasvm_gpu.report.formats import printable
+from gasvm_gpu.report.terminal import print_metrics, print_result
+from gasvm_gpu.targets.classes import known_labels
+from gasvm_gpu.targets.target import WEIGHTS
+from gasvm_gpu.wording import counted, listed
 
-_FOLDS_HELP = "As for search, for the folds behind probabilities, a threshold and intervals."
-_INTERVAL_HELP = "For a regression: add low and high, which hold this share of new rows, such as 0.9."
-_HORIZON_HELP = "For survival: add the chance of being free of the event at T. May be repeated."
-EventFlag = Annotated[str | None, typer.Option(metavar="COLUMN", help="For survival, if not named as before.")]
-TaskFlag = Annotated[Task | None, typer.Option("--task", metavar="NAME", help="Refuse a model of another task.")]
-_REASONS_HELP = "Add the N columns that move each row's decision most, with their values and signed shares."
-_THRESHOLD_HELP = "Predict the positive class where its probability is at least P."
+_Roles = Mapping[Setting, str | None]  # the columns that flags name
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ONLY_FOR = {"decision": CLASSIFICATION, "threshold": CLASSIFICATION, "pos_label": CLASSIFICATION}
+_ONLY_FOR |= {"interval": REGRESSION, "horizon": SURVIVAL, "event": SURVIVAL}
 
 
-def predict(
-    model: ModelArgument,
-    reading: ReadingFlags,
-    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="A table with the selected columns.")] = None,
-    example: Annotated[str | None, typer.Option(metavar="NAME", help="In place of FILE.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write here, not to standard output.")] = None,
-    id_column: Annotated[str | None, typer.Option("--id", metavar="COLUMN", help="Copy it to the output.")] = None,
-    decision: Annotated[bool, typer.Option("--decision", help="Add the decision values.")] = False,
-    threshold: Annotated[float | None, typer.Option(metavar="P", help=_THRESHOLD_HELP)] = None,
-    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="True labels, if not named as before.")] = None,
-    pos_label: Annotated[str | None, typer.Option(metavar="LABEL", help="For --threshold and the metrics.")] = None,
-    groups: Annotated[str | None, typer.Option(metavar="COLUMN", help="Rows that count once in intervals.")] = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="The rows' weights in the metrics.")] = None,
-    interval: Annotated[float | None, typer.Option(metavar="SHARE", help=_INTERVAL_HELP)] = None,
-    horizon: Annotated[list[float] | None, typer.Option(metavar="T", help=_HORIZON_HELP)] = None,
-    reasons: Annotated[int | None, typer.Option(metavar="N", min=1, help=_REASONS_HELP)] = None,
-    event: EventFlag = None,
-    task: TaskFlag = None,
-    json: JsonFlag = False,
-) -> None:
-    """Predict the class, the target or the risk of each row of a table, as CSV.
-
-    Columns are matched by name, and only the selected ones are needed. A model searched with --probability gives each
-    class's probability too. If the table has labels, the metrics go to standard error.
-    """
-    check_outputs([model, file, reading.labels], {"--out": out})
-
-    import pandas as pd
-
-    from gasvm_gpu.cli import answers
-    from gasvm_gpu.cli.inputs import label_from
-    from gasvm_gpu.features.roles import GROUPS, ID
-    from gasvm_gpu.files.columns import TARGET
-    from gasvm_gpu.targets.target import WEIGHTS
-
-    given: dict[str, object] = {"--decision": decision or None, "--threshold": threshold, "--pos-label": pos_label}
-    given |= {"--interval": interval, "--horizon": horizon or None, "--event": event}
-    fitted, notices = answers.opened_model(model, task, given), told()
-    if pos_label is not None:
-        given["--pos-label"] = label_from(pos_label, fitted.classes.tolist(), "--pos-label")
-    tally = answers.TALLIES[fitted.settings.task](fitted, notices, given)
-    roles = {ID: id_column, TARGET: target, GROUPS: groups, WEIGHTS: weights}
-    tables = tally.tables(answers.chunks_to_predict(fitted, file, example, reading, roles, notices), reasons)
-    if json:
-        if out:
-            answers.write_csv(tables, out)
-        output = None if out else pd.concat(tables).to_dict("list")
-        print_json({**tally.to_dict(), "output": output})
-        return
+def predict(flags: Predict) -> None:
+    model, options, notices = _opened_model(flags), read_options(flags), told()
+    tally = TALLIES[model.settings.task](model, flags, notices)
+    roles = {ID: flags.id, TARGET: flags.target, GROUPS: flags.groups, WEIGHTS: flags.weights}
+    if flags.file:
+        matcher = Matcher(model.encoding, model.origin, model.found.support, not model.kind.has_classes, roles)
+        tables = tally.tables(matcher.chunks(flags.file, options, notices))
+    else:
+        dataset = _example(model, str(flags.example), roles)
+        tables = tally.tables([dataset.X.assign(**{LABEL_COLUMN: dataset.y})])
+    if flags.json:
+        if flags.out:
+            _write_csv(tables, flags.out)
+        output = None if flags.out else pd.concat(tables).to_dict("list")
+        return print_json({**tally.to_dict(), "output": output})
     with suppress(BrokenPipeError):  # as with `| head`: the reader has all that it wants
-        answers.write_csv(tables, out)
+        _write_csv(tables, flags.out)
         labelled, metrics = tally.finish()
         if metrics:
-            from gasvm_gpu.report.terminal import print_metrics
-
             print_metrics(labelled, metrics, sys.stderr)
 
 
-def refit(
-    model: ModelArgument,
-    reading: ReadingFlags,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the new model.")],
-    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="The selected columns, and labels.")] = None,
-    example: Annotated[str | None, typer.Option(metavar="NAME", help="In place of FILE.")] = None,
-    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels, if not named as before.")] = None,
-    size: Annotated[int | None, typer.Option(metavar="K", help="Take the front's subset of K features.")] = None,
-    cost: Annotated[float | None, typer.Option(metavar="LIMIT", help="Take its dearest subset within LIMIT.")] = None,
-    features: Annotated[list[str] | None, typer.Option(metavar="COLUMNS", help="Take these, and tune anew.")] = None,
-    groups: Annotated[str | None, typer.Option(metavar="COLUMN", help=_FOLDS_HELP)] = None,
-    order_by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Likewise; by default, the search's.")] = None,
-    weights: Annotated[str | None, typer.Option(metavar="COLUMN", help="By default, the search's column.")] = None,
-    independent_rows: Annotated[bool, typer.Option("--independent-rows", help="As for search.")] = False,
-    event: EventFlag = None,
-    threshold: Annotated[float | None, typer.Option(metavar="P", help=_THRESHOLD_HELP)] = None,
-    task: TaskFlag = None,
-    json: JsonFlag = False,
-) -> None:
-    """Train a model again with no search: another subset of its front, or the same one on new rows.
+def _write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
+    """In UTF-8, to `out` once all rows have been read, or else to standard output as they come.
 
-    Without --size, --cost or --features it keeps its columns, C and gamma. Scaling, imputation and categories are
-    learnt from the file. `gasvm inspect MODEL` shows the front.
+    Standard output may reach a terminal, even through a pipe, so there control characters are shown as escapes.
     """
-    check_outputs([model, file, reading.labels], {"--out": out})
-
-    from gasvm_gpu.cli.answers import opened_model, rows_to_refit
-    from gasvm_gpu.core.validation import checked
-    from gasvm_gpu.features.roles import GROUPS, ORDER_BY
-    from gasvm_gpu.files.columns import TARGET, find_columns
-    from gasvm_gpu.model.file import write_model
-    from gasvm_gpu.model.refit import for_refit, refit_model
-    from gasvm_gpu.report.summaries import model_summary
-    from gasvm_gpu.report.terminal import print_result
-    from gasvm_gpu.search.tuning import retuned
-    from gasvm_gpu.targets.target import WEIGHTS
-
-    earlier, notices = opened_model(model, task, {"--event": event, "--threshold": threshold}), told()
-    names = earlier.origin.columns or [feature.name for feature in earlier.encoding.features]
-    listed = [names[place] for each in find_columns(features or (), names, "--features", str(model)) for place in each]
-    stored = replace(earlier, found=earlier.findings_at(size, cost, listed if features else None))
-    if threshold is not None:  # in place of any earlier rule
-        asked = replace(stored.settings, threshold=threshold, min_sensitivity=None, min_specificity=None)
-        stored = replace(stored, settings=checked(asked))
-    order_by = order_by or (stored.origin.order if features else None)
-    given = replace(stored.settings, independent_rows=independent_rows or stored.settings.independent_rows)
-    roles = {TARGET: target, GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights}
-    refitted = replace(stored, settings=for_refit(given, features or None))
-    training = rows_to_refit(refitted, file, example, reading, roles, notices)
-    settings = stored.settings if isinstance(stored.settings.cv, int) else replace(stored.settings, cv=None)
-    found = retuned(settings, stored.found, training, notices) if features else stored.found
-    fitted = refit_model(earlier, settings, found, training, notices)
-    origin = replace(stored.origin, groups=stored.origin.groups or groups, order=stored.origin.order or order_by)
-    origin = replace(origin, weights=(weights or origin.weights) if training.target.weighted else None)
-    fitted = replace(fitted, settings=stored.settings, origin=origin)
-    write_model(fitted, out)
-    if json:
-        print_json({"rows": len(training), **model_summary(fitted)})
-    else:
-        print(f"Refitted on {len(training):,} rows. None was held out, so there is no new estimate of accuracy.\n")
-        print_result(fitted)
+    with replacing(out) if out else nullcontext(sys.stdout.buffer) as stream:
+        for number, table in enumerate(tables):
+            text = io.StringIO()
+            if number == 0:
+                write_rows(text, [table.columns])
+            write_rows(text, zip(*(column.tolist() for _, column in table.items()), strict=True))
+            shown = text.getvalue()
+            if not out or stream.isatty():
+                shown = _CONTROLS.sub(lambda found: printable(found[0]), shown)
+            unwritten = memoryview(shown.encode())
+            while unwritten:  # standard output may be unbuffered, and then takes only what fits
+                unwritten = unwritten[stream.write(unwritten) :]
+            stream.flush()
 
 
-def export(
-    model: ModelArgument, onnx: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")]
-) -> None:
-    """Write a model as an ONNX graph, which predicts without this package.
+def refit(flags: Refit) -> None:
+    from gasvm_gpu.search.tuning import retuned  # the search's code, which would slow `predict`
 
-    The graph takes each selected column under its name, as it is in your table: it imputes, encodes and scales.
-    """
-    check_outputs([model], {"--onnx": onnx})
+    earlier, notices = _opened_model(flags), told()
+    origin, kept, features = earlier.origin, earlier.settings, None
+    if flags.features:
+        names = origin.columns or [feature.name for feature in earlier.encoding.features]
+        places = find_columns(flags.features, names, "--features", str(flags.model))
+        features = [names[place] for each in places for place in each]
+    found = earlier.findings_at(flags.size, flags.cost, features)
+    if flags.threshold is not None:  # in place of any earlier rule
+        kept = checked(replace(kept, threshold=flags.threshold, min_sensitivity=None, min_specificity=None))
+    calibrates = earlier.kind.needs_held_out(kept)
+    order = flags.order_by or (origin.order if calibrates or features else None)
+    if calibrates and not (isinstance(kept.cv, int | None) or flags.groups or order):
+        notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
+    roles = {TARGET: flags.target, GROUPS: flags.groups, ORDER_BY: order, WEIGHTS: flags.weights}
+    dataset = _to_refit_on(replace(earlier, found=found, settings=kept), flags, roles)
+    notices.extend(dataset.notices, f"{dataset.name}: ")
+    reading = for_refit(replace(kept, independent_rows=flags.independent_rows or kept.independent_rows), features)
+    rows = labelled_rows(dataset.X, _labels(dataset, earlier), reading, dataset.groups, dataset.order, dataset.weights)
+    settings = kept if isinstance(kept.cv, int) else replace(kept, cv=None)  # a file holds no splitter
+    if calibrates:
+        notices.extend(origin.unmet(grouped=rows.groups is not None, ordered=True))
+    training = retraining_rows(rows, earlier.encoding, earlier.classes, found.support, dataset.name)
+    notices.extend(training.encoding.notices, f"{dataset.name}: ")
+    found = retuned(settings, found, training, notices) if features else found
+    model = refit_model(earlier, settings, found, training, notices)
+    weights = (flags.weights or origin.weights) if rows.target.weighted else None
+    origin = replace(origin, groups=origin.groups or flags.groups, order=origin.order or order, weights=weights)
+    write_model(model := replace(model, settings=kept, origin=origin), flags.out)
+    if flags.json:
+        return print_json({"rows": len(rows), **model_summary(model)})
+    print(f"Refitted on {len(rows):,} rows. None was held out, so there is no new estimate of accuracy.\n")
+    print_result(model)
 
-    from gasvm_gpu.estimator import load
-    from gasvm_gpu.export import to_onnx
-    from gasvm_gpu.files.atomic import replacing
-    from gasvm_gpu.wording import counted, listed
 
-    proto = to_onnx(load(model))
-    with replacing(onnx) as stream:
+def _to_refit_on(model: FittedModel, flags: Refit, roles: _Roles) -> Dataset:
+    origin, support, options = replace(model.origin, groups=None), model.found.support, read_options(flags)
+    if flags.file is None:
+        return _example(model, str(flags.example), roles)
+    matcher = Matcher(model.encoding, origin, support, not model.kind.has_classes, roles)
+    if model.kind.needs_held_out(model.settings):  # its folds may choose among all the columns again
+        with suppress(InputError):
+            wider = replace(matcher, selected=support | model.encoding.usable)
+            return wider.dataset(flags.file, options, model.classes)
+    return matcher.dataset(flags.file, options, model.classes)
+
+
+def _labels(dataset: Dataset, model: FittedModel) -> np.ndarray:
+    """As the model spells them. The rows must have each of its classes, and no other."""
+    if not model.kind.has_classes:
+        return dataset.y.to_numpy()
+    codes = match_labels(dataset.y, model.classes)
+    spelt = np.where(codes < 0, dataset.y.to_numpy(object), model.classes.astype(object)[codes])
+    return model.classes[known_labels(spelt, model.classes, dataset.name)]
+
+
+def export(flags: Export) -> None:
+    from gasvm_gpu import load, to_onnx
+
+    check_outputs([flags.model], onnx=flags.onnx)
+    proto = to_onnx(load(flags.model))
+    with replacing(flags.onnx) as stream:
         stream.write(proto.SerializeToString())
     inputs, outputs = ([value.name for value in values] for values in (proto.graph.input, proto.graph.output))
-    tell(f"wrote {onnx}, with {counted(len(inputs), 'input')} ({listed(inputs)}) and the outputs {listed(outputs)}")
+    tell(f"wrote {flags.onnx}, with {counted(len(inputs), 'input')} ({listed(inputs)}) and outputs {listed(outputs)}")
+
+
+def _opened_model(flags: Predict | Refit) -> FittedModel:
+    check_outputs([flags.model, flags.file, flags.labels], out=flags.out)
+    model = read_model(flags.model)
+    own = model.settings.task
+    for name, task in _ONLY_FOR.items():
+        if task != own and getattr(flags, name, None) is not None:
+            raise InputError(Setting(name), f" does not apply to this {own} model; leave it out")
+    if flags.task not in (None, own):
+        raise InputError(f"--task {flags.task} does not fit this model, whose task is {own}; search anew")
+    return replace(model, origin=replace(model.origin, event=flags.event or model.origin.event))
+
+
+def _example(model: FittedModel, name: str, roles: _Roles) -> Dataset:
+    if any(roles.values()):
+        raise InputError("an --example is used as it is; flags that name a column need a FILE")
+    dataset = example_dataset(name)
+    inputs = model.encoding.inputs(model.found.support)
+    X = dataset.X.iloc[:, model.encoding.positions(as_table(dataset.X), inputs)]
+    return replace(dataset, X=X.set_axis([each.name for each in compress(model.encoding.features, inputs)], axis=1))

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
-from gasvm_gpu.report.formats import Format, name, spread, whole
+from gasvm_gpu.report.formats import capitalised, name, percent, score_format, score_name, spread, whole
 
 Record = Mapping[str, Any]  # a line of a CSV file: unrounded values, with None for a missing one
 Colour = Literal["blue", "orange", "green", "purple", "red", "teal", "grey"]
@@ -52,10 +52,6 @@ class Column:
 
     @classmethod
     def number(cls, heading: str, key: str, show: Callable[[Any], str] = whole, **options: Any) -> Self:
-        return cls(heading, lambda record: show(record[key]), **options)
-
-    @classmethod
-    def spread(cls, heading: str, key: str, show: Format, **options: Any) -> Self:
         """With the deviation, where the record has one under the key with "_std"."""
         return cls(heading, lambda record: spread(record[key], record.get(f"{key}_std"), show), **options)
 
@@ -103,6 +99,10 @@ class Axis(NamedTuple):
     # A rate is in percent, "unit" shows all of 0 to 1, and "ratio" is logarithmic.
     scale: Literal["number", "count", "rate", "unit", "ratio"] = "number"
     names: Sequence[str] = ()  # in place of the positions from 0; only for a plot that is not on the page
+
+    @classmethod
+    def of_score(cls, scoring: str) -> Self:
+        return cls(capitalised(score_name(scoring)), "rate" if score_format(scoring) is percent else "number")
 
 
 @dataclass(frozen=True, eq=False)

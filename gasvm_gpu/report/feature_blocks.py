@@ -11,14 +11,14 @@ import pandas as pd
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import spread
 from gasvm_gpu.evaluation.measuring import MOST_ROWS
-from gasvm_gpu.evaluation.results import front_points, selection_frequencies, weight_records
+from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
+from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.model.explain import TypicalRow
 from gasvm_gpu.report import content, formats
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
-from gasvm_gpu.report.formats import amount, capitalised, in_units, name, percent, score_format, score_name, whole
-from gasvm_gpu.report.summaries import values_in_words
-from gasvm_gpu.report.targets import Run
-from gasvm_gpu.wording import counted
+from gasvm_gpu.report.formats import amount, in_units, name, score_format, score_name, whole
+from gasvm_gpu.report.run_blocks import Run
+from gasvm_gpu.wording import counted, listed
 
 _MOST_BARS, _MOST_WEIGHTS, _MOST_NAMES = 25, 200, 6
 _NOTABLE_IMPORTANCE = 0.05  # the least that fills a bar, so that the largest of some trifles does not look large
@@ -47,7 +47,7 @@ def chosen(run: Run) -> Iterator[Block]:
     if "importance" in has:
         full = max(_NOTABLE_IMPORTANCE, *(row["importance"] or 0 for row in rows))
         length = None if run.evaluation else lambda row: max(row["importance"] or 0, 0) / full
-        columns.append(Column.spread("Importance", "importance", score_format(run.scoring), bar=length))
+        columns.append(Column.number("Importance", "importance", score_format(run.scoring), bar=length))
         notes.append(f"Importance: the fall in held-out {score_name(run.scoring)} when the column is shuffled.")
     yield RecordTable(rows, columns, note=" ".join(notes), limit=15 if run.provenance else 100)
     yield csv_only("features", records)
@@ -79,6 +79,12 @@ def _feature_records(run: Run) -> list[dict[str, Any]]:
     return sorted(records.values(), key=lambda row: (-(row.get("importance") or 0), -(row["selection_frequency"] or 0)))
 
 
+def values_in_words(feature: Feature) -> str:
+    if not feature.width:
+        return ""
+    return listed(feature.categories) if feature.categories else f"{feature.low:.10g} to {feature.high:.10g}"
+
+
 def _how_many(run: Run) -> str:
     if result := run.evaluation:
         sizes, stability = result.ga.n_features, result.stability
@@ -89,17 +95,11 @@ def _how_many(run: Run) -> str:
     elif run.model:
         support = run.model.found.support
         text = f"The search chose {whole(support.sum())} of {counted(len(support), 'column')}."
-    if (cost := cost_of(run)) is None:
+    if run.cost is None:
         return text
     costs = run.provenance and run.provenance.settings["feature_costs"]
     of_all = f", against {amount(sum(costs.values()))} for all" if isinstance(costs, dict) else ""
-    return f"{text} They cost {amount(cost)}{' on average' * bool(result)}{of_all}."
-
-
-def cost_of(run: Run) -> float | None:
-    """The winner's, or the mean of the folds' winners'."""
-    fronts = [front_points(run.model)] if run.model else [fold.front for fold in run.evaluation.folds]  # type: ignore[union-attr]
-    return spread(point.cost for points in fronts for point in points if point.winner).mean
+    return f"{text} They cost {amount(run.cost)}{' on average' * bool(result)}{of_all}."
 
 
 def _spectrum_places(run: Run) -> dict[str, int]:
@@ -176,7 +176,7 @@ def front(run: Run) -> Iterator[Block]:
     series = [Series(x, [row[score] for row in rows], *_FRONT_SCORES[score], "joined") for score in scores]
     columns = [Column.number(label, each, amount) for each, label in _FRONT_COSTS.items() if each in has]
     columns.append(Column("Columns", lambda row: "* " * row.get("winner", 0) + f"{round(row['n_features'], 1):,g}"))
-    columns += [Column.spread(_FRONT_SCORES[score][0], score, score_format(run.scoring)) for score in scores]
+    columns += [Column.number(_FRONT_SCORES[score][0], score, score_format(run.scoring)) for score in scores]
     note = "Small gaps between lines are noise, and the best line is partly luck."
     if run.model:
         places = _spectrum_places(run)
@@ -190,14 +190,14 @@ def front(run: Run) -> Iterator[Block]:
         note += f" Each subset was trained on, and measured on, at most {whole(MOST_ROWS)} rows."
     axis = Axis("Cost") if key == "cost" else Axis("Columns", "ratio" if x[-1] > 50 * x[0] else "count")
     title = "The best subset at each cost" if key == "cost" else "The best subset of each size"
-    yield Plot(title, axis, score_axis(run.scoring), series, name="front", half=not run.model)
+    yield Plot(title, axis, Axis.of_score(run.scoring), series, name="front", half=not run.model)
     yield RecordTable(rows, columns, note=note, half=not run.model, limit=max(12, winner + 2) if run.search else 50)
     yield csv_only("front", lines)
 
 
 def _front_records(run: Run) -> list[dict[str, Any]]:
     if not (result := run.evaluation):
-        return [point.to_dict() for point in (run.search.front if run.search else front_points(run.model))]  # type: ignore[arg-type]
+        return [point.to_dict() for point in run.fronts[0]]
     records = [dict(vars(level)) for level in result.front]
     for record in records:
         for key in ("score", "accuracy"):
@@ -215,10 +215,6 @@ def _change(before: Sequence[str], now: Sequence[str], places: dict[str, int]) -
     shortest = changes if before and len(changes) <= len(subset) else subset
     more = len(shortest) - _MOST_NAMES
     return ", ".join(shortest[:_MOST_NAMES]) + f" and {whole(more)} more" * (more > 0)
-
-
-def score_axis(scoring: str) -> Axis:
-    return Axis(capitalised(score_name(scoring)), "rate" if score_format(scoring) is percent else "number")
 
 
 def effects(run: Run) -> Iterator[Block]:

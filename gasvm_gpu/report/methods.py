@@ -3,22 +3,40 @@
 import json
 import math
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import Any
 
-from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL, Settings
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.grid import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.features.preprocessing import default_window, parse_steps
 from gasvm_gpu.report.formats import joined, name, printable, significant, whole
-from gasvm_gpu.report.targets import VIEWS, view_of
 from gasvm_gpu.search.preparation import AUTO_ROWS, MANY_DECISIONS
-from gasvm_gpu.wording import counted
+from gasvm_gpu.wording import counted, quoted
 
 _Result = SearchResult | Evaluation
 REFERENCES = tomllib.loads((files(__package__) / "templates/references.toml").read_text("utf-8"))
+_MACHINES = {
+    CLASSIFICATION: "support vector machine (Cortes and Vapnik, 1995)",
+    REGRESSION: "support vector regression",
+    SURVIVAL: "support vector regression for censored times (Shivaswamy et al., 2007)",
+}
+_FOLDS = {CLASSIFICATION: "stratified", REGRESSION: "shuffled", SURVIVAL: "event-stratified"}
+_FITS = {
+    REGRESSION: "The target was standardised for each fit. "
+    "Prediction intervals came from out-of-fold absolute errors, scaled to their local mean.",
+    SURVIVAL: "Each fit was to the standardised logarithm of time, and a censored row counted only if predicted early. "
+    "Chances of being free of the event came from a Cox model of out-of-fold ranks.",
+}
+_OWN_COLUMNS = "For this, where the columns were many for the rows, each fold used columns that were chosen without it."
+_INTERVALS = {
+    CLASSIFICATION: "Rates{} got 95% score intervals (Wilson, 1927)",
+    REGRESSION: "R², RMSE and MAE{} got 95% intervals by the delta method on a logarithmic scale",
+    SURVIVAL: "Concordance (Harrell et al., 1982) and its form for heavy censoring (Uno et al., 2011){} got 95% "
+    "intervals from the rows' influences, on the logit scale",
+}
 _SCALINGS = {
     "minmax": "scaled to [0, 1]",
     "robust": "scaled by their median and spread, with the tails drawn in",
@@ -34,6 +52,7 @@ _STEPS = {
 }
 _USUAL = {"forest": "a random forest (Breiman, 2001)", "boosting": "gradient-boosted trees"}
 _USUAL |= {"lasso": "the lasso", "pls": "partial least squares", "cox": "ridge Cox regression"}
+_LINEAR = {CLASSIFICATION: "L2-penalised logistic regression", REGRESSION: "ridge regression", SURVIVAL: _USUAL["cox"]}
 _Q_VALUES = (
     "Q-values compared each column's stability in half-samples (after Melikechi and Miller, 2024), alone and in pairs, "
     "with that of shuffled decoy columns (after Hédou et al., 2024)."
@@ -67,7 +86,7 @@ def _of_search(result: SearchResult) -> Iterator[str]:
     yield f"It chose {joined(values)}, with the {_KERNELS[found.kernel]} kernel{weighted}."
     if any("of low rank" in notice for notice in result.notices):
         yield f"The final fit was of low rank, restricted to {counted(len(model.machine.vectors), 'vector')}."
-    yield from VIEWS[run.task].fit_sentences(run.settings, model.classes.tolist())
+    yield from _final_fit(run, model.classes.tolist())
     if not result.holdout:
         yield "No rows were held out, so performance on new rows was not measured."
     else:
@@ -108,12 +127,12 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
     yield f"The search was compared with an SVM on all features, {tuning}."
     if any(fold.grid.kernel != "rbf" for fold in result.folds):
         yield "That SVM had the search's kernel: a linear one has no gamma, and a polynomial one skips the largest."
-    names = _USUAL | {"linear": VIEWS[run.task].linear_baseline}
+    names = _USUAL | {"linear": _LINEAR[run.task]}
     if usual := [names[model] for model in result.baseline_models.values() if model in names]:
         yield f"Further baselines, tuned inside each training set by that score, were {joined(usual)}."
     if own := [name(model, 200) for model in result.baseline_models.values() if model not in names]:
         yield f"On the same folds, {joined(own)} ran as given."
-    yield from VIEWS[run.task].fit_sentences(run.settings, classes)
+    yield from _final_fit(run, classes)
     if len(result.folds) > 1:
         yield (
             "Figures are means over the folds. Differences between methods were tested with the corrected resampled "
@@ -141,7 +160,7 @@ def _search(result: _Result, scaling: str, generations: str, n_rows: int, n_clas
     if settings["strategy"] not in ("auto", "genetic"):
         searcher = f"the search strategy {name(settings['strategy'])}"
     kernels = [_KERNELS[each] for each in Settings(kernel=settings["kernel"]).kernel_names]
-    machine = f"{VIEWS[run.task].machine} with the {kernels[0]} kernel"
+    machine = f"{_MACHINES[run.task]} with the {kernels[0]} kernel"
     if rate := settings["max_fdr"]:
         yield f"The features were those within a false discovery rate of {rate:g}. {_Q_VALUES}"
         yield f"An SVM was tuned for them by {name(settings['scoring'])} in {_inner_folds(run)}."
@@ -178,14 +197,46 @@ def _inner_folds(run: Provenance) -> str:
     if not isinstance(cv, int):
         return "cross-validation by given splits" if isinstance(cv, list) else f"cross-validation by {name(cv)}"
     together = [words for words, kept in (("groups", run.grouped), ("copies of a row", run.copied)) if kept]
-    kind = "forward-chaining" if run.ordered else VIEWS[run.task].folds
+    kind = "forward-chaining" if run.ordered else _FOLDS[run.task]
     kept = f" that kept {' and '.join(together)} together" if together else ""
     return f"{kind} cross-validation of up to {cv} folds{kept}"
 
 
+def _final_fit(run: Provenance, classes: Sequence[Any]) -> Iterator[str]:
+    if run.task in _FITS:
+        yield from (_FITS[run.task], _OWN_COLUMNS)
+        return
+    settings = run.settings
+    if (weights := settings["class_weight"]) == "balanced":
+        yield "Classes were weighted inversely to their frequencies."
+    elif weights is not None:
+        yield f"Classes were weighted as {json.dumps(weights, ensure_ascii=False)}."
+    if len(classes) > 2:
+        yield f"The {len(classes)} classes were separated one against one."
+    else:
+        positive = settings["pos_label"]
+        yield f"The positive class was {quoted(classes[1] if positive is None else positive)}."
+    if settings["probability"] or settings["threshold"]:
+        coupled = ", and pairs of classes were joined by pairwise coupling (Wu et al., 2004)" * (len(classes) > 2)
+        yield f"Probabilities came from a sigmoid fitted to out-of-fold decision values (Platt, 1999){coupled}."
+    for rate in ("sensitivity", "specificity"):
+        if (minimum := settings[f"min_{rate}"]) is not None:
+            yield f"The threshold was set for a {rate} of at least {100 * minimum:g}%, on out-of-fold values."
+    if settings["threshold"]:
+        yield f"A row was called positive from a probability of {settings['threshold']:g}."
+    if any(settings[key] for key in ("probability", "threshold", "min_sensitivity", "min_specificity")):
+        yield _OWN_COLUMNS
+
+
 def _intervals(metrics: Any, pooled: str = "") -> Iterator[str]:
     counting = {"rows": "", "groups": ", counting each group once"}.get(metrics.interval_unit, ", counting copies once")
-    yield view_of(metrics).interval_sentence(pooled, counting)
+    sentence = _INTERVALS[metrics.task].format(pooled) + counting
+    if getattr(metrics, "auc_by_delong", False):
+        clustered = "; Obuchowski, 1997" if counting else ""
+        sentence += f", and the AUC got one on the logit scale (DeLong et al., 1988{clustered})"
+    elif "auc" in metrics.intervals:
+        sentence += ". So did the AUC, over the smaller class, since its variance could not be estimated"
+    yield f"{sentence}."
     if getattr(metrics, "calibration", None):
         yield "Calibration was judged by the Brier score, and the slope and intercept of a logistic regression."
 

@@ -9,21 +9,22 @@ from gasvm_gpu.errors import InputError
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import SearchResult, model_verdicts
 from gasvm_gpu.model.fitted import FittedModel
-from gasvm_gpu.report import evidence_blocks, feature_blocks, run_blocks, score_blocks
+from gasvm_gpu.report import feature_blocks, run_blocks, score_blocks
 from gasvm_gpu.report.content import Block, Paragraph, Report
+from gasvm_gpu.report.error_blocks import probability_blocks
 from gasvm_gpu.report.formats import score_format, score_name, spread
-from gasvm_gpu.report.target_view import with_verdicts
-from gasvm_gpu.report.targets import Run
+from gasvm_gpu.report.measures import with_verdicts
+from gasvm_gpu.report.run_blocks import Run
 from gasvm_gpu.wording import counted
 
 SECTIONS: dict[str, list[Callable[[Run], Iterable[Block]]]] = {
     "Chosen columns": [feature_blocks.chosen, feature_blocks.spectrum, feature_blocks.weights],
     "How sure we are": [run_blocks.notices, score_blocks.measures],
-    "Against chance": [evidence_blocks.covariates, evidence_blocks.permutations, evidence_blocks.q_values],
+    "Against chance": [score_blocks.covariates, score_blocks.permutations, score_blocks.q_values],
     "Against other methods": [score_blocks.differences, score_blocks.repeats, score_blocks.folds],
     "What the columns do": [feature_blocks.effects],
     "Errors": [score_blocks.errors],
-    "Probabilities": [lambda run: run.view.probability_blocks() if run.view else []],
+    "Probabilities": [lambda run: probability_blocks(run.view and run.view.metrics)],
     "Other subsets": [feature_blocks.front],
     "The search": [run_blocks.parameters, run_blocks.convergence, run_blocks.provenance, run_blocks.summary],
 }

@@ -8,12 +8,12 @@ from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.reproduction import Reproduction, published
 from gasvm_gpu.report import content
-from gasvm_gpu.report.classes import roc_blocks
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Report, Series, csv_only
+from gasvm_gpu.report.error_blocks import roc_blocks
 from gasvm_gpu.report.formats import Format, decimal, p_value, percent, tenths, whole
+from gasvm_gpu.report.measures import ends
 from gasvm_gpu.report.run_blocks import provenance_blocks
 from gasvm_gpu.report.score_blocks import SIGNIFICANCE, fold_records, prediction_records
-from gasvm_gpu.report.target_view import ends
 from gasvm_gpu.targets.class_metrics import OUTCOMES
 from gasvm_gpu.wording import counted
 
@@ -78,10 +78,10 @@ def _tables(records: Sequence[Record]) -> list[Block]:
         rows += [record, theirs | {"data": "(published)"}]
 
     def both(label: str, key: str, show: Format) -> list[Column]:
-        return [Column.spread(f"{word} {label}", f"{method}_{key}", show) for method, word in _METHODS.items()]
+        return [Column.number(f"{word} {label}", f"{method}_{key}", show) for method, word in _METHODS.items()]
 
     data = Column.text("Data", "data")
-    main = [*both("accuracy", "accuracy", percent), Column.spread("Columns chosen", "n_features", tenths)]
+    main = [*both("accuracy", "accuracy", percent), Column.number("Columns chosen", "n_features", tenths)]
     rates = [*both("pos.", "sensitivity", percent), *both("neg.", "specificity", percent), *both("AUC", "auc", decimal)]
     notes = dict.fromkeys(f" Wilcoxon's p: {row['wilcoxon_note']}." for row in rows if row.get("wilcoxon_note"))
     note = f"Mean ± deviation over the folds. The published figures come from the paper protocol.{''.join(notes)}"

@@ -1,4 +1,4 @@
-"""How a run went, and what it takes to repeat it."""
+"""The run that a report is about: how it went, and what it takes to repeat it."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -7,12 +7,14 @@ import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.driver.steps import Stop
-from gasvm_gpu.evaluation.results import changed_settings, model_figures
+from gasvm_gpu.evaluation.fold_results import Evaluation, spread
+from gasvm_gpu.evaluation.results import Provenance, SearchResult, changed_settings, front_points, model_figures
+from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series, csv_only, facts
-from gasvm_gpu.report.feature_blocks import cost_of
-from gasvm_gpu.report.formats import significant, whole
-from gasvm_gpu.report.summaries import half_interval
-from gasvm_gpu.report.targets import Run
+from gasvm_gpu.report.formats import name, significant, whole
+from gasvm_gpu.report.measures import MetricsView
+from gasvm_gpu.targets.measurement_metrics import COVERAGE
+from gasvm_gpu.targets.measurements import Conformal
 from gasvm_gpu.wording import counted, listed
 
 _ENDINGS: dict[str, str] = {
@@ -22,6 +24,27 @@ _ENDINGS: dict[str, str] = {
     Stop.TIME: "until time ran out",
 }
 _LISTS = ("selected", "weights", "column_weights")  # among a model's figures; they have CSV files of their own
+
+
+class Run:
+    """A search, an evaluation or a fitted model alone, with None for each part that it lacks."""
+
+    def __init__(self, result: SearchResult | Evaluation | FittedModel) -> None:
+        self.search = result if isinstance(result, SearchResult) else None
+        self.evaluation = result if isinstance(result, Evaluation) else None
+        self.provenance: Provenance | None = getattr(result, "provenance", None)
+        self.notices: tuple[str, ...] = getattr(result, "notices", ())
+        self.model: FittedModel | None = None
+        if isinstance(result, Evaluation):
+            self.scoring, metrics = result.scoring, result.ga.pooled
+            self.fronts = [fold.front for fold in result.folds]
+        else:
+            self.model = result.model if isinstance(result, SearchResult) else result
+            self.scoring = name(getattr(self.model.settings.scoring, "__name__", self.model.settings.scoring))
+            self.fronts = [self.search.front if self.search else front_points(self.model)]
+            metrics = self.search and self.search.holdout and self.search.holdout.metrics
+        self.view = MetricsView(metrics) if metrics else None  # of all the held-out rows
+        self.cost = spread(point.cost for front in self.fronts for point in front if point.winner).mean
 
 
 def notices(run: Run) -> list[Block]:
@@ -59,6 +82,12 @@ def parameters(run: Run) -> Iterator[Block]:
     elif model:
         changed, ran = changed_settings(model.settings), picked(model.found, "seed engine")
     yield facts(_written(changed | ran), title="Settings", note="All others are at their defaults.", half=True)
+
+
+def half_interval(model: FittedModel) -> float | None:
+    """Half the width of a regression's prediction interval, at a middling prediction."""
+    calibration = model.calibration
+    return calibration.usual_reach(COVERAGE, model.machine.lowest) if isinstance(calibration, Conformal) else None
 
 
 def convergence(run: Run) -> Iterator[Block]:
@@ -100,12 +129,12 @@ def summary(run: Run) -> Iterator[Block]:
     warning = {"warning": run.view and run.view.metrics.warning}
     if result := run.evaluation:
         record = picked(result, "protocol scoring split wilcoxon_p wilcoxon_note") | {"folds": len(result.folds)}
-        record |= picked(result.ga.n_features, "mean std", "n_features_") | {"cost_mean": cost_of(run)}
+        record |= picked(result.ga.n_features, "mean std", "n_features_") | {"cost_mean": run.cost}
         yield csv_only("summary", [record | picked(result, "stability") | warning])
     elif search := run.search:
         record = {key: value for key, value in model_figures(search.model).items() if key not in _LISTS}
         record |= {"n_features": len(search.selected), "optimistic_search_score": record.pop("search_score")}
-        record |= {"cost": cost_of(run), "evaluations": search.found.evaluations, "search_rows": search.n_search_rows}
+        record |= {"cost": run.cost, "evaluations": search.found.evaluations, "search_rows": search.n_search_rows}
         yield csv_only("summary", [record | picked(search, "split") | warning])
 
 

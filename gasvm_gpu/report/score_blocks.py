@@ -1,22 +1,25 @@
-"""The figures on held-out rows, and in an evaluation the GA beside the other methods."""
+"""How sure we are: the figures on held-out rows, and the search against chance and against other methods."""
 
 import json
 from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
 
+import numpy as np
+
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.evaluation.fold_results import Evaluation
-from gasvm_gpu.evaluation.results import HeldOut
+from gasvm_gpu.evaluation.results import Gain, HeldOut
 from gasvm_gpu.report import content
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
-from gasvm_gpu.report.feature_blocks import score_axis
-from gasvm_gpu.report.formats import between, capitalised, joined, name, p_value, score_name
-from gasvm_gpu.report.target_view import INTERVAL, ends
-from gasvm_gpu.report.targets import Run, view_of
-from gasvm_gpu.wording import quoted
+from gasvm_gpu.report.error_blocks import answer_columns, error_blocks, truth_columns
+from gasvm_gpu.report.formats import between, capitalised, decimal, joined, name, p_value, score_format, score_name
+from gasvm_gpu.report.measures import INTERVAL, ends
+from gasvm_gpu.report.run_blocks import Run
+from gasvm_gpu.wording import counted, quoted
 
 SIGNIFICANCE = 0.05
+_USUAL_RATE, _FEWEST_SHOWN = 0.1, 5
 
 
 def _labels(result: Evaluation) -> dict[str, str]:
@@ -33,6 +36,58 @@ def measures(run: Run) -> list[Block]:
             record |= {f"{method}_mean": over_folds.mean, f"{method}_std": over_folds.std if result.folds[1:] else None}
             record |= {f"{method}_pooled": getattr(pooled, key), **ends(pooled, key, f"{method}_pooled_")}
     return run.view.table(figures, {f"{method}_mean": label for method, label in _labels(result).items()})
+
+
+def covariates(run: Run) -> Iterator[Block]:
+    gain, show = run.search.covariate_gain if run.search else None, score_format(run.scoring)
+    if (result := run.evaluation) and "covariates" in result.baselines:
+        lead = result.differences["covariates"]["score"]
+        gain = Gain(result.ga.score.mean, result.baselines["covariates"].score.mean, lead.mean, lead.low, lead.high)
+    if gain:
+        adds = "add to" if (gain.low or 0) > 0 else "are not shown to add to"
+        interval = between((gain.low, gain.high), show) or "unknown"
+        yield Paragraph(
+            f"The other columns {adds} the covariates. Held-out {score_name(run.scoring)} is {show(gain.covariates)} "
+            f"with the covariates alone and {show(gain.full)} with the full model: a gain of {show(gain.gain)} "
+            f"(95% interval {interval})."
+        )
+        yield csv_only("covariates", [vars(gain)])
+
+
+def permutations(run: Run) -> Iterator[Block]:
+    if not (run.search and (test := run.search.permutation_test)):
+        return
+    null, show = test.null_scores, score_format(run.scoring)
+    kind = "validated" if test.validated else "optimistic"
+    yield Paragraph(
+        f"Against chance, p = {test.p_value:.2g}. On all rows the search's {kind} {score_name(run.scoring)} is "
+        f"{show(test.score)}; in {len(null):,} searches where {test.shuffling}, the median is "
+        f"{show(np.median(null))} and the best {show(null.max())}."
+    )
+    counts, edges = np.histogram(null[np.isfinite(null)], "sqrt")
+    outline = Series(edges.repeat(2), np.r_[0, counts.repeat(2), 0], "Shuffled outcomes", "grey")
+    real = Series([test.score] * 2, [0, counts.max()], "Real outcomes")
+    title, y = f"The search's {kind} score, against chance", Axis("Searches", "count")
+    yield Plot(title, Axis.of_score(run.scoring), y, [outline, real], name="permutations", half=True)
+    yield csv_only("permutations", ({"null_score": score} for score in null.tolist()))
+
+
+def q_values(run: Run) -> Iterator[Block]:
+    if not (run.search and (values := run.search.q_values)):
+        return
+    limit = run.search.model.settings.max_fdr
+    records = [{"feature": name, "q_value": q} for name, q in values.items() if not np.isnan(q)]
+    records.sort(key=lambda record: values[str(record["feature"])])
+    count = sum(q <= (limit or _USUAL_RATE) for q in values.values())
+    rows = "the search's rows" if limit else "all rows"
+    yield Paragraph(
+        f"On {rows}, {count:,} of {counted(len(records), 'column')} {'is' if count == 1 else 'are'} within a false "
+        f"discovery rate of {limit or _USUAL_RATE:g}."
+    )
+    columns = [Column.text("Column", "feature"), Column.number("q-value", "q_value", decimal)]
+    note = "A q-value is the estimated share of noise among the columns that are at least as stable."
+    yield RecordTable(records[: max(count, _FEWEST_SHOWN)], columns, note=note, limit=15)
+    yield csv_only("q_values", records)
 
 
 def differences(run: Run) -> Iterator[Block]:
@@ -60,7 +115,7 @@ def differences(run: Run) -> Iterator[Block]:
     columns = [
         Column("Method", lambda row: _labels(result)[row["method"]], numeric=False),
         Column.number("Columns", "n_features"),
-        run.view.column(key),
+        run.view.measures[key].column(key),
         Column.number("GA's lead", "difference", signed),
     ]
     if len(result.folds) == 1:
@@ -102,18 +157,18 @@ def folds(run: Run) -> Iterator[Block]:
     ]
     if len(numbers) > 1:
         title = f"{capitalised(score_name(run.scoring))} in each fold"
-        yield Plot(title, Axis("Fold", "count"), score_axis(run.scoring), series[::-1], name="folds")
+        yield Plot(title, Axis("Fold", "count"), Axis.of_score(run.scoring), series[::-1], name="folds")
 
 
 def errors(run: Run) -> Iterator[Block]:
-    if run.view and (result := run.evaluation):
+    if result := run.evaluation:
         count, parts = result.folds[-1].repeat, [fold.ga.held_out.predictions for fold in result.folds]
         note = "The GA, in all folds together" + f"; a row counts once in each of {count} repeats" * (count > 1)
         methods = {label: result.methods[method].pooled for method, label in _labels(result).items()}
-        yield from run.view.error_blocks(parts[0].joined(parts), methods, f"{note}.")
+        yield from error_blocks(parts[0].joined(parts), methods, f"{note}.")
         yield csv_only("predictions", prediction_records(result))
-    elif run.view and run.search and (held := run.search.holdout):
-        yield from run.view.error_blocks(held.predictions, {"Model": held.metrics})
+    elif run.search and (held := run.search.holdout):
+        yield from error_blocks(held.predictions, {"Model": held.metrics})
         yield csv_only("predictions", _answers({"fold": 1}, held, {}))
 
 
@@ -138,8 +193,7 @@ def prediction_records(result: Evaluation) -> Iterator[Record]:
 
 def _answers(where: dict[str, int], ours: HeldOut, others: dict[str, HeldOut]) -> Iterator[Record]:
     """A line for each held-out row, with the other methods' answers beside ours."""
-    view = view_of(ours.metrics)
-    columns = {"row": ours.row_ids, **view.truth_column(ours.predictions), **view.answer_columns(ours.predictions)}
+    columns = {"row": ours.row_ids, **truth_columns(ours.predictions), **answer_columns(ours.predictions)}
     for method, theirs in others.items():
-        columns |= {f"{method}_{key}": values for key, values in view.answer_columns(theirs.predictions).items()}
+        columns |= {f"{method}_{key}": values for key, values in answer_columns(theirs.predictions).items()}
     return content.records_of(**where, **columns)

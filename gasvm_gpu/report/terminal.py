@@ -11,9 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from gasvm_gpu.report.content import Block, Paragraph, RecordTable
+from gasvm_gpu.report.error_blocks import error_blocks, probability_blocks
 from gasvm_gpu.report.formats import printable, whole
+from gasvm_gpu.report.measures import MetricsView
 from gasvm_gpu.report.reports import report_of
-from gasvm_gpu.report.targets import view_of
 from gasvm_gpu.wording import counted
 
 _NARROWEST, _WIDEST = 80, 110  # tables are laid out for the first; past the second, a paragraph is hard to read
@@ -38,9 +39,9 @@ def print_result(result: Any) -> None:
 
 
 def print_metrics(answers: Any, metrics: Any, stream: TextIO | None = None) -> None:
-    view = view_of(metrics)
+    view = MetricsView(metrics)
     answer = [Paragraph(view.headline("this file")), *view.answer(counted(metrics.n_rows, "row")), *view.table()]
-    print_blocks([*answer, *view.error_blocks(answers, {"Model": metrics}), *view.probability_blocks()], stream)
+    print_blocks([*answer, *error_blocks(answers, {"Model": metrics}), *probability_blocks(metrics)], stream)
 
 
 def print_blocks(blocks: Sequence[Block], stream: TextIO | None = None) -> None:

@@ -32,7 +32,7 @@ def batches(monkeypatch):
             raise EngineUnavailableError(f"install {name}")
         return replace(choose_engine("sklearn", 1), name=name, scorer=lambda: Recording(1))
 
-    monkeypatch.setattr("gasvm_gpu.engines.choice.choose_engine", choose)
+    monkeypatch.setattr("gasvm_gpu.cli.bench.choose_engine", choose)
     return sizes
 
 

@@ -21,7 +21,7 @@ def packages_after(*commands):
 
 
 def test_help_imports_nothing_heavy():
-    packages = packages_after(["--help"], *([command.__name__, "--help"] for command in COMMANDS))
+    packages = packages_after(["--help"], *([command.__name__.lower(), "--help"] for command in COMMANDS))
     assert "typer" in packages
     assert not packages & {"numpy", "pandas", "sklearn", "numba", "scipy", "pyarrow", "matplotlib", "jinja2"}
 

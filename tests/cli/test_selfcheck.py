@@ -29,7 +29,7 @@ def engines(monkeypatch):
             raise EngineUnavailableError(f"install {name}")
         return replace(reference, name=name, scorer=scorers[name])
 
-    monkeypatch.setattr(choice, "choose_engine", choose)
+    monkeypatch.setattr("gasvm_gpu.cli.bench.choose_engine", choose)
     return scorers
 
 

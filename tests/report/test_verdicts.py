@@ -13,8 +13,9 @@ from gasvm_gpu import evaluate
 from gasvm_gpu.cli import run
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.fold_results import difference
+from gasvm_gpu.report.error_blocks import probability_blocks
+from gasvm_gpu.report.measures import MetricsView
 from gasvm_gpu.report.methods import methods_text
-from gasvm_gpu.report.targets import view_of
 from gasvm_gpu.targets.class_calibration import OperatingPoint
 from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
@@ -56,7 +57,7 @@ def test_a_balanced_model_is_of_use_though_the_largest_class_has_more_accuracy()
     truth, decision = [1] * 30 + [0] * 370, [1] * 24 + [-1] * 6 + [1] * 74 + [-1] * 296
     balanced, plain = measured(truth, decision, "balanced_accuracy"), measured(truth, decision)
     assert plain.accuracy < plain.baseline.accuracy
-    assert balanced.warning is None and view_of(balanced).headline("them").startswith("80.0% balanced accuracy")
+    assert balanced.warning is None and MetricsView(balanced).headline("them").startswith("80.0% balanced accuracy")
     assert not plain.verdicts and "does tell the classes apart" in plain.warning
 
 
@@ -98,7 +99,7 @@ def test_probabilities_that_are_too_sure_are_named_and_true_ones_draw_no_note():
     assert sure.verdicts == ["probabilities worse than the base rate"]
     true, shifted = (of_answers(calibrated(truth, decision, expit(decision + shift))) for shift in (0.2, 2))
     assert true.calibration.contradicted and not true.verdicts
-    first = [next(view_of(each).probability_blocks()) for each in (true, shifted)]
+    first = [next(probability_blocks(each)) for each in (true, shifted)]
     assert ["likeliest" in getattr(block, "text", "") for block in first] == [False, True]
 
 
