@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from gasvm_gpu.features.table import Table
 
@@ -105,18 +106,17 @@ def blended_classes(table: Table, labels: NDArray[np.int32]) -> list[int]:
 def _share_of_blends(rows: NDArray[np.float64]) -> float:
     with np.errstate(all="ignore"):
         rows = np.nan_to_num(rows / np.ptp(rows, axis=0), posinf=0, neginf=0)  # a column with a gap is left out
+    probes = rows[np.linspace(0, len(rows) - 1, _PROBES).astype(np.intp)]
+    lengths = cdist(probes, rows)
+    lengths[lengths == 0] = np.inf  # an equal row lies in no direction
+    nearest = np.argsort(lengths, axis=1)[:, :_NEIGHBOURS]
+    steps = rows[nearest] - probes[:, None]  # (probes, neighbours, columns)
+    directions = steps / np.take_along_axis(lengths, nearest, axis=1)[..., None]
+    bends = 1 + np.array([(each @ each.T).min(axis=0) for each in directions])
+    if not (bends < _NEARLY_STRAIGHT).any():
+        return 0.0
     jumps = np.diff(np.sort(rows, axis=0), axis=0)
-    grid = np.where(jumps > 1e-12, jumps, 1).min(axis=0)
-    blends = 0
-    for probe in rows[np.linspace(0, len(rows) - 1, _PROBES).astype(np.intp)]:
-        steps = rows - probe
-        lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps))
-        nearest = np.flatnonzero(lengths)[np.argsort(lengths[lengths > 0])[:_NEIGHBOURS]]
-        directions = steps[nearest] / lengths[nearest, None]
-        bends = (directions @ directions.T).min(axis=0, initial=0) + 1
-        if (bends < _NEARLY_STRAIGHT).any():
-            choices = np.log1p(2 * np.abs(steps[nearest]) / grid)
-            n_columns = np.count_nonzero(choices > 2, axis=1)
-            telling = (n_columns >= 3) & (choices.sum(axis=1) - choices.max(axis=1) > np.log(_DIRECTIONS))
-            blends += bool((telling & (bends < np.where(n_columns >= 6, _NEARLY_STRAIGHT, _STRAIGHT))).any())
-    return blends / _PROBES
+    choices = np.log1p(2 * np.abs(steps) / np.where(jumps > 1e-12, jumps, 1).min(axis=0))
+    n_columns = np.count_nonzero(choices > 2, axis=2)
+    telling = (n_columns >= 3) & (choices.sum(axis=2) - choices.max(axis=2) > np.log(_DIRECTIONS))
+    return float((telling & (bends < np.where(n_columns >= 6, _NEARLY_STRAIGHT, _STRAIGHT))).any(axis=1).mean())

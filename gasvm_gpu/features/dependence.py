@@ -23,7 +23,7 @@ from gasvm_gpu.features.copies import row_hashes
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.roles import read_dates
-from gasvm_gpu.features.table import Table, as_table
+from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.wording import quoted
 
@@ -73,7 +73,8 @@ class _Sample:
     target: Floats  # (rows, classes or 1): squared distances between its rows are discords
 
     def discord(self, first: Codes, second: Codes) -> Floats:
-        return np.square(self.target[first] - self.target[second]).sum(axis=-1)
+        differences = self.target.take(first, axis=0) - self.target.take(second, axis=0)
+        return np.einsum("...i,...i", differences, differences)
 
     def can_hold_out(self, groups: Codes) -> bool:
         """Not if a class lies in a few groups: those are kinds of case, which new rows will have too."""
@@ -120,22 +121,21 @@ def _sample(table: Table, labels: NDArray[np.int32], targets: Floats | None) -> 
     places = np.union1d(_end_columns(table), spread)
     part = table.select(places).take(rows)
     encoding = fit_encoding(part)
-    widths = np.array([feature.width for feature in encoding.features])
-    used = (widths > 0) & (widths <= _FEWEST_GROUPS)
+    used = encoding.usable & (encoding.widths <= _FEWEST_GROUPS)
     if not used.any():
         return None
     matrix = encoding.transform(part, used, Notices.silent())
-    distinct = ~pd.Index(hashes := row_hashes(as_table(matrix), until_distinct=True)).duplicated()
+    distinct = ~pd.Index(hashes := row_hashes(Table.of_numbers(matrix), until_distinct=True)).duplicated()
     if distinct.sum() < _FEWEST_ROWS:  # a coarse table, whose equal rows are no copies
         distinct[:], hashes = True, rows.astype(np.uint64)
     rows, matrix = rows[distinct], matrix[distinct]
     matrix = ((matrix - matrix.mean(axis=0)) / matrix.std(axis=0).clip(1e-100)).astype(np.float32)
-    # Beyond 16 classes, some share a column, which bounds the memory and hides little.
-    target = pd.get_dummies(labels[rows] % 16).to_numpy(float) if targets is None else rankdata(targets[rows])[:, None]
+    classes = labels[rows] % 16  # beyond 16, some share a column, which bounds the memory and hides little
+    target = classes[:, None] == np.unique(classes) if targets is None else rankdata(targets[rows])[:, None]
     if not (chance := 2 * target.var(axis=0).sum()):
         return None
     features = dict(zip(places.tolist(), encoding.features, strict=True))
-    source, original = np.repeat(places[used], widths[used]), pd.factorize(hashes)[0]
+    source, original = np.repeat(places[used], encoding.widths[used]), pd.factorize(hashes)[0]
     return _Sample(rows, original, features, matrix, source, labels[rows], target / chance**0.5)
 
 
@@ -143,7 +143,7 @@ def _clearly_below(discords: Floats, others: Floats, share: float) -> bool:
     """Whether the mean of `discords` is under this share of the others', and the difference is no luck."""
     if min(len(discords), len(others)) < 10:
         return False
-    error = np.sqrt(np.r_[discords, others].var() * (1 / len(discords) + 1 / len(others)))
+    error = np.sqrt(np.append(discords, others).var() * (1 / len(discords) + 1 / len(others)))
     return bool(discords.mean() < min(share * others.mean(), others.mean() - max(0.1, _STANDARD_ERRORS * error)))
 
 
@@ -151,12 +151,16 @@ def _possible_ids(table: Table, sample: _Sample) -> Iterator[tuple[int, Codes, b
     """End columns with many values that repeat: the place, the ranks (-1 for a gap), and whether all are whole."""
     places = np.array([place for place in _end_columns(table) if sample.features[place].kind != "date"], np.intp)
     ends = table.select(places).take(sample.rows)
-    numbers = dict(zip(numeric := np.flatnonzero(ends.is_numeric), ends.numbers(numeric).T, strict=True))
+    numbers = iter(ends.numbers(np.flatnonzero(ends.is_numeric)).T)
     for end, place in enumerate(places.tolist()):
-        codes = pd.factorize(numbers[end], sort=True)[0] if end in numbers else words_of(ends.column(end)).codes
+        if ends.is_numeric[end]:
+            values = next(numbers)
+            codes = np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
+        else:
+            codes = words_of(ends.column(end)).codes
         sizes = np.bincount(codes[codes >= 0])
         if 5 <= len(sizes) < 0.9 * sizes.sum() and sizes.max() <= len(codes) / 3:
-            yield place, codes, end not in numbers or not (numbers[end] % 1 > 0).any()
+            yield place, codes, not (ends.is_numeric[end] and (values % 1 > 0).any())
 
 
 def _by_id(table: Table, sample: _Sample) -> Dependence | None:
@@ -306,8 +310,9 @@ def _clusters(matrix: Floats, width: float) -> Codes:
 def _by_time(table: Table, sample: _Sample, near: _Neighbours, least: float) -> Dependence | None:
     """The target moves little from one moment to the next, and some column tells the time."""
     for name, times in _orders(table, sample):
-        moments = times[sample.rows]
-        target, matrix = (pd.DataFrame(x).groupby(moments).mean().to_numpy() for x in (sample.target, sample.matrix))
+        moments, target, matrix = times[sample.rows], sample.target, sample.matrix
+        if name:
+            target, matrix = (pd.DataFrame(each).groupby(moments).mean().to_numpy() for each in (target, matrix))
         if len(target) < _FEWEST_ROWS or (target.shape[1] == 1 and _is_sorted(target).all()):
             continue
         erratic = matrix[:, _persistence(matrix) < 0.3]

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,10 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.features.kinds import KINDS, NUMBER_KINDS, Feature, Profile, fit_features, left_out_notices, numbers_at
+from gasvm_gpu.features.kinds import KINDS, Feature, Profile, fit_features, left_out_notices, numbers_at
 from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing
 from gasvm_gpu.features.spectra import preprocessed, spectrum_columns, with_values
-from gasvm_gpu.features.table import Table
+from gasvm_gpu.features.table import Table, as_slice
 from gasvm_gpu.files.cells import loose, read_numerals, words_of
 from gasvm_gpu.files.columns import NAMESAKES, refuse_reordered
 from gasvm_gpu.files.limits import check_shape
@@ -37,24 +39,27 @@ class Encoding:
     preprocessing: Preprocessing = NO_PREPROCESSING  # it comes first, so `features` describe what it gives
     profiles: Mapping[str, Profile] | None = None  # by name, of the columns that a model reads; since format 3
 
+    @cached_property
+    def widths(self) -> NDArray[np.intp]:
+        """Each feature's number of matrix columns."""
+        return np.array([feature.width for feature in self.features], np.intp)
+
     @property
     def usable(self) -> Mask:
         """The columns that are not left out."""
-        return np.array([feature.width > 0 for feature in self.features])
+        return self.widths > 0
 
     def transform(self, table: Table, selected: Mask | None = None, notices: Notices | None = None) -> Floats:
         """(rows, matrix columns of the selected features), in the order of the training columns."""
         chosen, notices = self._mask(selected) & self.usable, notices or Notices()
         features, (table, positions) = list(compress(self.features, chosen)), self._preprocessed(table, chosen, notices)
-        starts = np.cumsum([0, *(feature.width for feature in features)])
+        starts = np.append(0, self.widths[chosen].cumsum())
         check_shape(table.n_rows, int(starts[-1]), "the encoded table")
         matrix = np.zeros((table.n_rows, starts[-1]))
-        is_number = np.array([feature.kind in NUMBER_KINDS for feature in features], dtype=bool)
+        is_number = np.array([not feature.categories for feature in features], bool)
         for block in table.blocks(np.flatnonzero(is_number)):
-            columns, some = starts[block], [features[index] for index in block]
-            adjacent = columns[-1] - columns[0] + 1 == len(columns)  # a slice is copied much faster
-            scaled = _scaled(numbers_at(table, positions[block], notices, some), some)
-            matrix[:, slice(columns[0], columns[-1] + 1) if adjacent else columns] = scaled
+            some = [features[index] for index in block.tolist()]
+            matrix[:, as_slice(starts[block])] = _scaled(numbers_at(table, positions[block], notices, some), some)
         for index in np.flatnonzero(~is_number):
             _write_categories(table.column(positions[index]), features[index], matrix[:, starts[index] :])
         return matrix
@@ -131,8 +136,8 @@ class Encoding:
 def fit_encoding(table: Table, categorical: Sequence[int] = ()) -> Encoding:
     """`categorical` holds the positions of columns that are categories, whatever they look like."""
     check_shape(table.n_rows, table.n_columns, "X")
-    features, notices = fit_features(table, categorical)
-    return Encoding(tuple(features), tuple(notices), table.names is not None)
+    features = fit_features(table, categorical, notices := Notices.silent())
+    return Encoding(tuple(features), (*left_out_notices(features), *map(str, notices)), table.names is not None)
 
 
 def with_spectrum(encoding: Encoding, table: Table, steps: Any, given: list[int]) -> Encoding:
@@ -148,8 +153,8 @@ def with_spectrum(encoding: Encoding, table: Table, steps: Any, given: list[int]
         preprocessing = replace(preprocessing, reference=tuple(np.ma.masked_invalid(values).mean(0).filled(0).tolist()))
     if preprocessing.steps:
         values = preprocessed(table, np.array(columns), preprocessing, np.arange(len(columns)), notices)
-        renewed = Table(values, tuple(features[place].name for place in columns), np.full(len(columns), "f"))
-        for place, feature in zip(columns, fit_features(renewed, ())[0], strict=True):
+        renewed = Table.of_numbers(values, tuple(features[place].name for place in columns))
+        for place, feature in zip(columns, fit_features(renewed, (), notices), strict=True):
             features[place] = feature
     return Encoding(tuple(features), (*left_out_notices(features), *notices), encoding.named, preprocessing)
 
@@ -177,7 +182,7 @@ def category_codes(words: Sequence[str], categories: Sequence[str]) -> NDArray[n
 
 def _scaled(numbers: Floats, features: list[Feature]) -> Floats:
     """Works in place on `numbers`, (rows, features)."""
-    low, high, fill = np.array([(feature.low, feature.high, feature.fill) for feature in features]).T
+    low, high, fill = (np.fromiter(map(attrgetter(field), features), float) for field in ("low", "high", "fill"))
     np.copyto(numbers, fill, where=np.isnan(numbers))
     with np.errstate(over="ignore"):
         shrink = np.where(np.isinf(high - low), 0.5, 1.0)

@@ -28,7 +28,7 @@ KINDS = (*NUMBER_KINDS, "categorical", *LEFT_OUT)
 _MANY_VALUES, _FEW_LETTERS = 20, 8
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # never changed, but a frozen one takes five times as long to make
 class Feature:
     """One of the user's columns, as it was in training."""
 
@@ -44,9 +44,7 @@ class Feature:
     @property
     def width(self) -> int:
         """Its number of matrix columns."""
-        if self.kind in LEFT_OUT:
-            return 0
-        return len(self.categories) if len(self.categories) > 2 else 1
+        return len(self.categories) if len(self.categories) > 2 else int(self.kind not in LEFT_OUT)
 
 
 class Profile(NamedTuple):
@@ -62,19 +60,18 @@ class Profile(NamedTuple):
     large: float = 0.0
 
 
-def fit_features(table: Table, categorical: Sequence[int]) -> tuple[list[Feature], list[str]]:
-    """A feature for each column, and the notices for the user."""
+def fit_features(table: Table, categorical: Sequence[int], notices: Notices) -> list[Feature]:
+    """One for each column."""
     declared = np.isin(np.arange(table.n_columns), categorical)
     plain = table.is_numeric & ~declared
-    features, notices = dict[int, Feature](), Notices.silent()
+    features: dict[int, Feature] = {}
     for block in table.blocks(np.flatnonzero(plain)):
-        kinds = ["boolean" if letter == "b" else "numeric" for letter in table.dtype_kinds[block].tolist()]
-        fitted = _number_features(list(map(table.name, block.tolist())), kinds, table.numbers(block))
-        features.update(zip(block.tolist(), fitted, strict=True))
+        places, kinds = block.tolist(), np.where(table.dtype_kinds[block] == "b", "boolean", "numeric").tolist()
+        fitted = _number_features([table.column_names[place] for place in places], kinds, table.numbers(block))
+        features.update(zip(places, fitted, strict=True))
     for position in np.flatnonzero(~plain).tolist():
         features[position] = _word_feature(table, position, declared[position], notices)
-    ordered = [features[position] for position in range(table.n_columns)]
-    return ordered, [*left_out_notices(ordered), *map(str, notices)]
+    return [features[position] for position in range(table.n_columns)]
 
 
 def numbers_at(table: Table, positions: NDArray[np.intp], notices: Notices, features: Sequence[Feature] = ()) -> Floats:
@@ -114,13 +111,13 @@ def _numbers_among_words(table: Table, position: int, notices: Notices, feature:
 
 
 def _number_features(names: list[str], kinds: list[str], numbers: Floats) -> Iterator[Feature]:
-    ordered = np.array(numbers.T, order="C")
-    ordered.sort(axis=1)  # gaps go last
+    ordered = np.sort(numbers, axis=0).T  # gaps go last
     gaps = np.isnan(ordered).sum(axis=1)
     last = np.maximum(len(numbers) - gaps - 1, 0)
     lows, highs, below, above = ordered[np.arange(len(ordered)), [0 * last, last, last // 2, (last + 1) // 2]]
-    scales = np.c_[lows, highs, np.clip(below / 2 + above / 2, lows, highs)].tolist()
-    for name, kind, missing, (low, high, median) in zip(names, kinds, gaps.tolist(), scales, strict=True):
+    medians = np.clip(below / 2 + above / 2, lows, highs)
+    figures = (each.tolist() for each in (gaps, lows, highs, medians))
+    for name, kind, missing, low, high, median in zip(names, kinds, *figures, strict=True):
         if low < high:
             yield Feature(name, kind, missing, low=low, high=high, fill=median)
         else:
@@ -204,8 +201,9 @@ def _word_kind(words: Words) -> str:
 
 
 def left_out_notices(features: list[Feature]) -> Iterator[str]:
+    left_out = [feature for feature in features if feature.kind in LEFT_OUT]
     for kind, reason in LEFT_OUT.items():
-        if names := [feature.name for feature in features if feature.kind == kind]:
+        if names := [feature.name for feature in left_out if feature.kind == kind]:
             subject = f"column {listed(names)} is" if len(names) == 1 else f"columns {listed(names)} are"
             yield f"{subject} left out: {reason}"
 

@@ -17,12 +17,11 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Message, Setting
 from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.dependence import OVERRULE, Dependence, column_of_groups, find_dependence
-from gasvm_gpu.features.table import Table, as_table
+from gasvm_gpu.features.table import Table, as_table, consolidated
 from gasvm_gpu.targets import Target, target_of
 from gasvm_gpu.wording import counted, listed, quoted
 
 _DEFAULTS = Settings()
-_COPIED_CELLS = 10**7
 _BY_CHANCE = 0.01  # that some column sets rows apart which have nothing in common
 
 
@@ -71,7 +70,7 @@ class Rows:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return tuple(map(self.table.name, range(self.table.n_columns)))
+        return self.table.column_names
 
     def names_of(self, support: NDArray[np.bool_]) -> tuple[str, ...]:
         return tuple(map(self.table.name, np.flatnonzero(support).tolist()))
@@ -102,9 +101,7 @@ def labelled_rows(
 
     Without groups, an order or a splitter as the settings' `cv`, rows that depend on each other are looked for.
     """
-    if isinstance(X, pd.DataFrame) and len(X) < X.shape[1] and X.size < _COPIED_CELLS:
-        X = X.copy()  # pandas may hold each column apart, which slows every slice of a wide table; a copy joins them
-    table = as_table(X)
+    table = as_table(consolidated(X) if isinstance(X, pd.DataFrame) else X)
     target = _screened(target_of(y, table.n_rows, weights, settings.task), table)
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     times = None if order is None else _ranks(order, table)

@@ -1,8 +1,7 @@
 """Cells and columns that are usable, but would squeeze a scale, flatter the reported score, or mean nothing."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import compress
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,10 +69,10 @@ def outlier_notices(table: Table, encoding: Encoding) -> list[str]:
 
 def _stretched(numbers: Floats) -> NDArray[np.intp]:
     """The columns whose span is many times that of their bulk: a quick sieve."""
-    ordered = np.sort(numbers[:: len(numbers) // _SIEVED_ROWS + 1] / 2, axis=0)
+    ordered = np.sort(numbers[:: len(numbers) // _SIEVED_ROWS + 1], axis=0)
     counts, columns = np.count_nonzero(~np.isnan(ordered), axis=0), np.arange(numbers.shape[1])
     spared = np.minimum(np.ceil(_FEW * counts).astype(np.intp), counts // 2)
-    bulk = ordered[counts - 1 - spared, columns] - ordered[spared, columns]
+    bulk = ordered[counts - 1 - spared, columns] / 2 - ordered[spared, columns] / 2
     span = np.fmax.reduce(numbers) / 2 - np.fmin.reduce(numbers) / 2
     return np.flatnonzero((bulk > 0) & (span / _FAR > bulk))
 
@@ -93,11 +92,13 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> l
     if table.n_rows < _FEWEST_ROWS:
         return []
     ids, days, leaks = np.zeros((3, table.n_columns), bool)
+    names = np.array(table.column_names, object)
     for block, numbers in number_blocks(table, encoding.features):
-        ids[block] = _are_ids(numbers, [table.name(place) for place in block.tolist()], block == 0)
+        ids[block] = _are_ids(numbers, names[block], block == 0)
         days[block], leaks[block] = _are_days(numbers), _separates_classes(numbers, labels)
     for place, feature in enumerate(encoding.features):
-        leaks[place] |= bool(feature.categories) and _names_classes(words_of(table.column(place)).codes + 1, labels)
+        if feature.categories:
+            leaks[place] = _names_classes(words_of(table.column(place)).codes + 1, labels)
     leaks &= _beyond_chance(labels, table.n_columns)
     noun, how = ("target", "puts the rows in order") if measured else ("label", "tells the classes apart")
     findings = {
@@ -106,9 +107,9 @@ def suspect_columns(table: Table, encoding: Encoding, labels: NDArray[Any]) -> l
         f"gives the {noun} away: alone, it {how}; leave it out if new rows will not have it": leaks,
     }
     return [
-        f"{'column' if len(names) == 1 else 'each of the columns'} {listed(names)} {finding}"
+        f"{'column' if found.sum() == 1 else 'each of the columns'} {listed(names[found].tolist())} {finding}"
         for finding, found in findings.items()
-        if (names := [table.name(place) for place in np.flatnonzero(found).tolist()])
+        if found.any()
     ]
 
 
@@ -138,7 +139,7 @@ def doubt_of_target(X: pd.DataFrame, y: pd.Series, n_rows: int, measured: bool =
         return f"there is a column {quoted(likelier)}"
     if len(y) < n_rows / 2:
         return "most of it is empty"
-    if measured and _are_ids(y.to_numpy()[:, None], [name], np.array([False])).any():
+    if measured and _are_ids(y.to_numpy()[:, None], np.array([name]), np.array([False])).any():
         return "it looks like an id"
     is_named = any(word in name.casefold() for word in LABEL_NAMES) and not name[-1].isdigit()
     if not is_named:  # in a table with genes in rows, it is the last of the samples
@@ -182,13 +183,13 @@ def _are_days(numbers: Floats) -> NDArray[np.bool_]:
     return serial | compact
 
 
-def _are_ids(numbers: Floats, names: Sequence[str], is_first: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _are_ids(numbers: Floats, names: NDArray[np.object_], is_first: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """(columns,): whole numbers that hardly repeat. So do prices, so a name, an order or a size has to speak too."""
     found = ((numbers == np.floor(numbers)) & (numbers >= 0)).all(axis=0)
     ordered = np.sort(numbers := numbers[:, found], axis=0)
     distinct = 1 - (np.diff(ordered, axis=0) == 0).sum(axis=0) / len(ordered)
     least, low, middle, high, most = ordered[np.linspace(0, len(ordered) - 1, 5).round().astype(np.intp)]
-    named = np.array([bool(_ID_NAME.search(name)) for name in compress(names, found)], np.bool_)
+    named = np.array([bool(_ID_NAME.search(name)) for name in names[found]], np.bool_)
     counts_rows = (most - least < 1.5 * len(ordered)) & ((distinct == 1) | (len(ordered) >= _FEWEST_ROWS_FOR_RANGES))
     leading = is_first[found] & ((np.diff(numbers, axis=0) > 0).all(axis=0) | (least >= 10_000) & (middle >= 500_000))
     huddled = (middle >= 200_000) & (high - low < 0.02 * middle)
@@ -201,10 +202,10 @@ def _separates_classes(numbers: Floats, labels: NDArray[np.int32]) -> NDArray[np
     """(columns,): each class keeps to a range of its own. A class may instead own the gaps."""
     lows, highs = [], []
     for label in np.unique(labels):
-        ordered = np.sort(np.nan_to_num(numbers[labels == label], nan=np.inf), axis=0)
+        ordered = np.sort(numbers[labels == label], axis=0)  # gaps go last
         spared = int(_EXCEPTIONS * len(ordered))
-        lows.append(ordered[spared])
-        highs.append(ordered[-1 - spared])
+        lows.append(np.fmin(ordered[spared], np.inf))
+        highs.append(np.fmin(ordered[-1 - spared], np.inf))
     apart = (np.sort(highs, axis=0)[:-1] < np.sort(lows, axis=0)[1:]).all(axis=0)
     one_value = np.equal(lows, highs).any(axis=0)  # for a whole class, as a copy of the label has
     return np.asarray(apart & (one_value | (len(labels) >= _FEWEST_ROWS_FOR_RANGES)))

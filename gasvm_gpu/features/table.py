@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +16,7 @@ from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.files.columns import refuse_duplicates
 from gasvm_gpu.wording import quoted, suggestion
 
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS, _BLOCK_COLUMNS, _COPIED_CELLS = 2**22, 2048, 10**7
 _RUNS, _RUN_ROWS = 100, 1000
 
 
@@ -25,6 +26,11 @@ class Table:
     names: tuple[str, ...] | None
     dtype_kinds: NDArray[np.str_]  # (columns,): NumPy's letter for each column's type
 
+    @classmethod
+    def of_numbers(cls, values: Any, names: tuple[str, ...] | None = None) -> "Table":
+        """From an array that needs no checks."""
+        return cls(values, names, np.full(values.shape[1], values.dtype.kind))
+
     @property
     def n_rows(self) -> int:
         return self.values.shape[0]
@@ -33,13 +39,17 @@ class Table:
     def n_columns(self) -> int:
         return self.values.shape[1]
 
-    @property
+    @cached_property
     def is_numeric(self) -> NDArray[np.bool_]:
         """(columns,): stored as numbers or truth values, so that `numbers` can read it."""
         return np.isin(self.dtype_kinds, list("biuf"))
 
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        return self.names or tuple(f"x{position}" for position in range(self.n_columns))
+
     def name(self, position: int) -> str:
-        return f"x{position}" if self.names is None else self.names[position]
+        return self.column_names[position]
 
     def row_name(self, row: int) -> str:
         """A DataFrame's own label for the row. One that came from a file is indexed by line."""
@@ -53,8 +63,7 @@ class Table:
         """Where a column is, given its name or its position from 0. `what` is the setting that asks."""
         setting = Setting(what)
         if isinstance(column, str):
-            names = self.names or [self.name(position) for position in range(self.n_columns)]
-            if column in names:
+            if column in (names := self.column_names):
                 return names.index(column)
             way_out = suggestion(column, names) if self.names else "X has no column names, so give a position from 0"
             raise InputError(setting, f": no column {quoted(column)}; {way_out}")
@@ -88,16 +97,23 @@ class Table:
 
     def numbers(self, positions: NDArray[np.intp]) -> NDArray[np.float64]:
         """(rows, positions): a dense copy of numeric columns, with NaN for gaps."""
-        if isinstance(self.values, pd.DataFrame):
-            return self.values.iloc[:, positions].to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-        block = self.values[:, positions]
-        return (block.toarray() if sparse.issparse(block) else block).astype(np.float64, copy=False)
+        values, columns = self.values, as_slice(positions)
+        if isinstance(values, pd.DataFrame):
+            return values.iloc[:, columns].to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        if sparse.issparse(values):
+            return values[:, columns].astype(np.float64).toarray()
+        return values[:, columns].astype(np.float64, order="F", copy=isinstance(columns, slice))
 
     def blocks(self, columns: Sequence[int] | NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-        """`columns` in runs that are small enough to copy."""
-        step = max(1, _BLOCK_CELLS // self.n_rows)
+        """`columns` in runs that are small enough to copy. Those of a short table then fit in the cache."""
+        step = min(max(1, _BLOCK_CELLS // self.n_rows), _BLOCK_COLUMNS)
         for start in range(0, len(columns), step):
             yield np.asarray(columns[start : start + step], dtype=np.intp)
+
+
+def as_slice(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
+    """If they are adjacent, since a slice is copied much faster."""
+    return slice(positions[0], positions[-1] + 1) if len(positions) and (np.diff(positions) == 1).all() else positions
 
 
 def as_table(X: Any) -> Table:
@@ -120,16 +136,27 @@ def infinity_error(table: Table, row: int, position: int) -> InputError:
 def _from_frame(frame: pd.DataFrame) -> Table:
     if 0 in frame.shape:
         _checked(np.empty(frame.shape))
-    columns = frame.columns.tolist()
+    columns, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
     names = tuple(map(str, columns)) if all(isinstance(name, str) for name in columns) else None
     refuse_duplicates(names or (), "X")
-    if any(dtype == np.dtype(object) for dtype in set(frame.dtypes)):
+    if np.dtype(object) in set(dtypes):
         frame = frame.infer_objects()
-    table = Table(frame, names, np.array([dtype.kind for dtype in frame.dtypes]))
+        dtypes = frame.dtypes.tolist()
+    table = Table(frame, names, np.array([dtype.kind for dtype in dtypes]))
     if "c" in table.dtype_kinds:
         name = table.name(int(np.argmax(table.dtype_kinds == "c")))
         raise InputError(f"Complex data not supported: split column {quoted(name)} into two real columns")
     return table
+
+
+def consolidated(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas may hold each column apart, which slows every slice. A copy joins them, and NumPy makes one faster."""
+    if not 0 < frame.size < _COPIED_CELLS:
+        return frame
+    dtype, *others = set(frame.dtypes.tolist())
+    if others or dtype not in (np.float64, np.float32, np.int64):
+        return frame.copy()
+    return pd.DataFrame(frame.to_numpy(), frame.index, frame.columns, copy=False).__finalize__(frame)
 
 
 def _from_array(X: Any) -> Table:
@@ -141,7 +168,7 @@ def _from_array(X: Any) -> Table:
     elif values.dtype.kind not in "biuf":
         # NumPy turns every number in a list of mixed rows into text.
         return _from_frame(pd.DataFrame(np.array(X, dtype=object) if isinstance(X, list | tuple) else values))
-    return Table(values, None, np.full(values.shape[1], values.dtype.kind))
+    return Table.of_numbers(values)
 
 
 def _checked(X: Any) -> Any:

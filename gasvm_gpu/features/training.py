@@ -67,7 +67,7 @@ def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
     columns = [columns] if np.isscalar(columns) else list(columns)
     if len(columns) == table.n_columns and all(isinstance(column, bool | np.bool_) for column in columns):
         return np.flatnonzero(columns).tolist()
-    names = table.names or tuple(map(table.name, range(table.n_columns)))
+    names = table.column_names
 
     def end(text: str) -> int:
         return table.position(int(text) if text.isdecimal() and text not in names else text, setting)
