@@ -5,6 +5,7 @@ first bit of a field is its least significant, and the unused bits of the last w
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,7 @@ class Field:
         values = self.low + (self.high - self.low) * numbers / float(2**n_bits - 1)
         return np.exp2(values) if self.exponential else values
 
-    @property
+    @cached_property
     def ends(self) -> NDArray[np.float64]:
         """The lowest and the highest value."""
         return self.decode(np.array([0, 1], np.uint64), 1)
@@ -44,7 +45,7 @@ class Genes:
     max_size: int  # features in a mask; the required genes and any one other fit in it
     surcharge: float = 0.0  # what the fitness adds to each feature's cost
 
-    @property
+    @cached_property
     def prices(self) -> NDArray[np.float64]:
         """The costs, as the fitness sees them."""
         return self.costs + self.surcharge * self.sizes
@@ -78,7 +79,7 @@ class Layout:
     def n_words(self) -> int:
         return -(-self.n_bits // 32)
 
-    @property
+    @cached_property
     def required(self) -> Population:
         """(1, words): a chromosome with only the required genes on."""
         return self.pack(np.concatenate([np.zeros(self.mask_start, np.bool_), self.genes.required])[None])

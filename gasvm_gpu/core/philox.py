@@ -11,10 +11,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-_MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
-_KEY_STEPS = (np.uint64(0x9E3779B9), np.uint64(0xBB67AE85))
-_LOW = np.uint64(0xFFFFFFFF)
-_HALF = np.uint64(32)
+_MULTIPLIERS = np.array([0xD2511F53, 0xCD9E8D57], np.uint64)[:, None, None]
+_KEY_STEPS = np.outer(np.arange(10), [0x9E3779B9, 0xBB67AE85]).astype(np.uint64)[..., None, None]  # for each round
+_LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
 _BLOCKS_IN_CACHE = 1 << 13
 
 
@@ -45,40 +44,38 @@ class Key:
 
     def draws(self, stream: Stream, rows: NDArray[np.integer], count: int) -> NDArray[np.uint32]:
         """(len(rows), count): number j of a row is word j % 4 of the counter (j // 4, row, generation, stream)."""
-        blocks = np.arange(-(-count // 4))
-        numbers = np.empty((len(rows), len(blocks), 4), np.uint32)
-        step = max(1, _BLOCKS_IN_CACHE // len(blocks))
-        for start in range(0, len(rows), step):
-            numbers[start : start + step] = np.stack(self._words(stream, rows[start : start + step, None], blocks), -1)
-        return numbers.reshape(len(rows), 4 * len(blocks))[:, :count]
+        blocks = self.blocks(stream, rows, np.arange(-(-count // 4))[None])
+        return blocks.reshape(len(rows), 4 * blocks.shape[1])[:, :count]
 
     def draws_at(self, stream: Stream, rows: NDArray[np.integer], numbers: NDArray[np.integer]) -> NDArray[np.uint32]:
         """Number `numbers[i]` of row `rows[i]`, for each i: cheaper than `draws` where few of a row are needed."""
-        drawn = np.empty(len(rows), np.uint32)
-        for start in range(0, len(rows), _BLOCKS_IN_CACHE):
-            part = slice(start, start + _BLOCKS_IN_CACHE)
-            blocks, words = np.divmod(numbers[part], 4)
-            drawn[part] = np.choose(words, self._words(stream, rows[part], blocks))
-        return drawn
+        return self.blocks(stream, rows, numbers[:, None] // 4)[np.arange(len(rows)), 0, numbers % 4]
 
-    def _words(
-        self, stream: Stream, rows: NDArray[np.integer], blocks: NDArray[np.integer]
-    ) -> tuple[NDArray[np.uint64], ...]:
-        islands, own_rows = np.divmod(rows.astype(np.uint64), np.uint64(self.island_rows))
-        seed, generation = (np.array(each, np.uint64, ndmin=1)[islands] for each in (self.seed, self.generation))
-        return philox((blocks.astype(np.uint64), own_rows, generation, np.array([stream], np.uint64)), seed)
+    def blocks(self, stream: Stream, rows: NDArray[np.integer], blocks: NDArray[np.integer]) -> NDArray[np.uint32]:
+        """The four numbers of each of these blocks, which are (rows or 1, count)."""
+        islands, own_rows = np.divmod(rows.astype(np.uint64)[:, None], np.uint64(self.island_rows))
+        seeds, generations = (np.array(each, np.uint64, ndmin=1)[islands] for each in (self.seed, self.generation))
+        numbers, step = np.empty((len(rows), blocks.shape[1], 4), np.uint32), 1 + _BLOCKS_IN_CACHE // blocks.shape[1]
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            counter = np.empty((4, *numbers[part].shape[:2]), np.uint64)
+            counter[0] = blocks[part] if len(blocks) > 1 else blocks
+            counter[1], counter[2], counter[3] = own_rows[part], generations[part], stream
+            numbers[part] = philox(counter, seeds[part]).transpose(1, 2, 0)
+        return numbers
 
 
-def philox(counter: tuple[NDArray[np.uint64], ...], seed: int | NDArray[np.uint64]) -> tuple[NDArray[np.uint64], ...]:
-    """Four 32-bit words from four, each held in 64 bits so that the products fit."""
-    c0, c1, c2, c3 = counter
-    k0, k1 = np.asarray(seed, np.uint64) & _LOW, np.asarray(seed, np.uint64) >> _HALF
-    for _ in range(10):
-        p0, p1 = c0 * _MULTIPLIERS[0], c2 * _MULTIPLIERS[1]
-        c0, c2 = (p1 >> _HALF) ^ c1 ^ k0, (p0 >> _HALF) ^ c3 ^ k1
-        c1, c3 = p1 & _LOW, p0 & _LOW
-        k0, k1 = (k0 + _KEY_STEPS[0]) & _LOW, (k1 + _KEY_STEPS[1]) & _LOW
-    return c0, c1, c2, c3
+def philox(counter: NDArray[np.uint64], seeds: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """In place, four 32-bit words from four, (4, rows, count), held in 64 bits so that the products fit.
+
+    `seeds` are (rows, 1). The words are taken in pairs, since few numbers cost only NumPy's calls.
+    """
+    even, odd = counter[::2], counter[1::2]
+    for key in np.array([seeds, seeds >> _HALF]) + _KEY_STEPS:
+        products = (even * _MULTIPLIERS)[::-1]
+        even = (products >> _HALF ^ odd ^ key) & _LOW
+        odd = products
+    counter[::2], counter[1::2] = even, odd & _LOW
+    return counter
 
 
 def threshold(probability: float) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -87,27 +88,30 @@ class Folds:
     def n_slots(self) -> int:
         return len(self.slot_row)
 
-    @property
+    @cached_property
     def slot_split(self) -> NDArray[np.intp]:
         return np.repeat(np.arange(self.n_splits), np.diff(self.first_slot))
 
     def slots(self, split: int) -> slice:
         return slice(int(self.first_slot[split]), int(self.first_slot[split + 1]))
 
+    def slots_of(self, splits: Sequence[int]) -> NDArray[np.bool_]:
+        return np.bincount(splits, minlength=self.n_splits)[self.slot_split] > 0
+
     def some_splits(self, splits: Sequence[int]) -> "Folds":
         """`splits` are rising."""
-        return self.some_slots(np.isin(self.slot_split, splits), self.weights)
+        return self.some_slots(self.slots_of(splits), self.weights)
 
-    def within(self, rows: NDArray[np.bool_]) -> "Folds | None":
-        """The same splits among only these rows, less those that are left with an empty side. None if all are."""
-        weights = self.weights * rows
-        kept = rows[self.slot_row] & (weights.max(axis=1) > 0)[self.slot_split]
-        return self.some_slots(kept, weights) if kept.any() else None
+    def within(self, rows: NDArray[np.bool_]) -> list["Folds | None"]:
+        """For each set of rows, the same splits among only those, less any with an empty side. None if all have one."""
+        weights = self.weights * rows[:, None]
+        kept = rows[:, self.slot_row] & weights.any(axis=2)[:, self.slot_split]
+        return [self.some_slots(slots, own) if slots.any() else None for slots, own in zip(kept, weights, strict=True)]
 
     def some_slots(self, slots: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Folds":
         """With these `weights`, and without the splits that have none of the slots."""
         counts = np.bincount(self.slot_split[slots], minlength=self.n_splits)
-        first_slot = np.cumsum([0, *counts[counts > 0]], dtype=np.int32)
+        first_slot = np.array([0, *counts[counts > 0].cumsum()], np.int32)
         slot_weight = None if self.slot_weight is None else self.slot_weight[slots]
         return Folds(weights[counts > 0], self.slot_row[slots], first_slot, slot_weight)
 
@@ -147,7 +151,8 @@ class Candidates:
 
     def longest_first(self) -> NDArray[np.int64]:
         """So that no worker ends alone with a long fit. Free rows make a fit long, and C and gamma make them."""
-        sharpness = np.minimum(self.gamma * self.masks.sum(axis=1), 16.0)  # beyond this K is near the identity
+        n_genes = np.bitwise_count(np.packbits(self.masks, axis=1)).sum(axis=1)  # far quicker than a sum of the masks
+        sharpness = np.minimum(self.gamma * n_genes, 16.0)  # beyond this K is near the identity
         return np.argsort(-self.C * sharpness**2, kind="stable").astype(np.int64)
 
 
@@ -178,9 +183,9 @@ class Scores:
 
     def on_splits(self, folds: Folds, splits: Sequence[int]) -> Self:
         """From those on `folds` to those on `folds.some_splits(splits)`."""
-        kept = dict.fromkeys(_BY_SPLIT, splits) | dict.fromkeys(_BY_SLOT, np.isin(folds.slot_split, splits))
+        kept = dict.fromkeys(_BY_SPLIT, splits) | dict.fromkeys(_BY_SLOT, folds.slots_of(splits).nonzero()[0])
         arrays = ((name, getattr(self, name)) for name in kept)
-        return replace(self, **{name: array[:, kept[name]] for name, array in arrays if array is not None})
+        return replace(self, **{name: array.take(kept[name], axis=1) for name, array in arrays if array is not None})
 
     @staticmethod
     def joined(parts: Iterable["Scores"], by_split: bool = False) -> "Scores":
@@ -196,7 +201,7 @@ def target_spread(targets: NDArray[np.float64], folds: Folds) -> float:
     held_out, weights = targets[folds.slot_row], folds.score_weights
     if not weights.any() or not np.ptp(held_out[weights > 0]):
         return 0.0
-    return float((weights * np.square(held_out - np.average(held_out, weights=weights))).sum())
+    return float((weights * np.square(held_out - (weights * held_out).sum() / weights.sum())).sum())
 
 
 def summed_errors(predicted: NDArray[np.float64], targets: NDArray[np.float64], folds: Folds) -> NDArray[np.float64]:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Part:
     def cut(self, count: int) -> list["Part"]:
         """The first `count`, and the rest."""
         ends = self.which.start, self.which.start + min(count, len(self)), self.which.stop
-        return [replace(self, which=slice(*ends[:2])), replace(self, which=slice(*ends[1:]))]
+        return [Part(self.request, self.task, self.island, slice(*own)) for own in pairwise(ends)]
 
     def job(self) -> Job:
         return self.request.part(self.which)

@@ -27,12 +27,15 @@ _MOMENTS = WeakKeyDictionary[Problem, Floats]()  # (2, columns): each one's vari
 def needs_float64(job: Job) -> NDArray[np.bool_]:
     """For each candidate. A budget of steps is the fast solvers' own, so a job that has one stays with them."""
     problem, candidates, none = job.problem, job.candidates, np.zeros(len(job.candidates), np.bool_)
+    most_contrast = problem.kernel.contrast(1.0, np.inf, 0.0)
+    if job.task.max_iter is not None or candidates.C.max(initial=1.0) * most_contrast <= MOST_FOR_FLOAT32:
+        return none
     if (moments := _MOMENTS.get(problem)) is None:
         matrix = problem.matrix
         moments = _MOMENTS[problem] = np.array([matrix.var(axis=0), matrix.mean(axis=0) ** 2], np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
         with_all_columns = candidates.C * problem.kernel.contrast(candidates.gamma, *moments.sum(axis=1))
-        if job.task.max_iter is not None or not (with_all_columns > MOST_FOR_FLOAT32).any():
+        if not (with_all_columns > MOST_FOR_FLOAT32).any():
             return none
         own = ((candidates.masks[:, problem.column_gene] * each).sum(axis=1) for each in moments)
         too_large = candidates.C * problem.kernel.contrast(candidates.gamma, *own) > MOST_FOR_FLOAT32
@@ -43,7 +46,7 @@ def score_by_precision(
     score: Callable[[Sequence[Job], Poll], list[Scores]], jobs: Sequence[Job], poll: Poll, n_threads: int
 ) -> list[Scores]:
     """What an engine's own `score` gives, but for the candidates that need float64."""
-    chosen = [np.flatnonzero(needs_float64(job)) for job in jobs]
+    chosen = [needs_float64(job).nonzero()[0] for job in jobs]
     if not any(map(len, chosen)):
         return score(jobs, poll)
     rest = [np.delete(np.arange(len(job.candidates)), own) for job, own in zip(jobs, chosen, strict=True)]

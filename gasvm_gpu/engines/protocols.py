@@ -56,7 +56,8 @@ class Task:
         """The same, but keeping all that `metric.of` reads. Engines count in integers, so weights need predictions."""
         predictions = isinstance(metric, RowMetric) or self.folds.slot_weight is not None
         decisions = isinstance(metric, RowMetric) and metric.needs_decisions
-        return replace(self, keep_predictions=predictions, keep_decisions=decisions)
+        is_same = (predictions, decisions) == (self.keep_predictions, self.keep_decisions)
+        return self if is_same else replace(self, keep_predictions=predictions, keep_decisions=decisions)
 
 
 def has_few_fits(problem: Problem, n_candidates: int, folds: Sequence[Folds]) -> bool:
@@ -81,7 +82,7 @@ class Job:
         return len(self.candidates) * self.fits_per_candidate
 
     def part(self, which: slice | list[int] | NDArray[np.integer]) -> "Job":
-        return replace(self, candidates=self.candidates[which])
+        return type(self)(self.problem, self.candidates[which], self.task)
 
     def blank_scores(self) -> Scores:
         """Ready to be filled: nothing counted, nothing failed, and a value never written stands out."""

@@ -10,7 +10,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -57,14 +57,19 @@ class Order:
         sizes = [size for size in _FEW_SIZES if min(size, genes.max_size) <= most]
         return Order(stage, ranks, possible_sizes(genes, sizes or [1]), stage.usual)
 
-    def jobs(self, islands: Islands) -> list[Job]:
-        jobs, n_candidates = [], len(self.sizes) * len(self.choices)
-        for island, task in enumerate(self.stage.validating(n_candidates, islands.splits, self.tol)):
-            masks = leading(self.stage.genes, self.ranks[island], self.sizes)
-            needed = np.asarray(masks.any(axis=0))
-            view = self.stage if self.weights is None else self.stage.weighted(self.weights[island], needed)
-            jobs.append(Job(view.problem, view.candidates(masks, self.choices), task))
-        return jobs
+    def jobs(self, islands: Islands) -> tuple[list[Job], Floats]:
+        """One for each island, and the mean price of their subsets of each size."""
+        stage, count = self.stage, len(self.sizes) * len(self.choices)
+        masks, tasks = leading(stage.genes, self.ranks, self.sizes), stage.validating(count, islands.splits, self.tol)
+        prices = sum_selected(stage.genes.prices, all_masks := masks.reshape(-1, len(stage.genes)))
+        if self.weights is None:
+            joined = stage.candidates(all_masks, self.choices)
+            parts = [(stage.problem, joined[start : start + count]) for start in range(0, len(joined), count)]
+        else:
+            views = zip(map(stage.weighted, self.weights, masks.any(axis=1)), masks, strict=True)
+            parts = [(view.problem, view.candidates(own, self.choices)) for view, own in views]
+        jobs = [Job(*part, task) for part, task in zip(parts, tasks, strict=True)]
+        return jobs, prices.reshape(len(islands), -1).mean(axis=0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,51 +87,52 @@ def validate(islands: Islands, orders: Sequence[Order]) -> Steps[list[Curve]]:
     """Fit the first genes of each island's order on its rows, and score them on its fold."""
     if len(orders) > 1 and islands.folds.n_slots * orders[0].stage.problem.n_pairs > MANY_DECISIONS:
         return (yield from validate(islands, orders[:1])) + (yield from validate(islands, orders[1:]))
-    jobs = [order.jobs(islands) for order in orders]
-    answers, curves = iter((yield Batch(list(chain(*jobs)))) if orders else ()), []
-    for order, own in zip(orders, jobs, strict=True):
+    asked = [order.jobs(islands) for order in orders]
+    answers, curves = iter((yield Batch([job for jobs, _ in asked for job in jobs])) if orders else ()), []
+    for order, (_, prices) in zip(orders, asked, strict=True):
         both = islands.scores(order.stage, Scores.joined(islice(answers, len(islands)), by_split=True))
         scores, steering = (each.reshape(len(islands), len(order.sizes), -1) for each in both)
-        masks = (job.candidates.masks[:: len(order.choices)] for job in own)
-        prices = np.mean([sum_selected(order.stage.genes.prices, each) for each in masks], axis=0)
         curves.append(Curve(**vars(order), prices=prices, scores=scores, steering=steering))
     return curves
 
 
 def extended(islands: Islands, curve: Curve, kept: list[int]) -> Steps[Curve]:
     """To every size of the front, with the `kept` of its choices."""
-    if not len(missing := np.setdiff1d(front_sizes(curve.stage.genes), curve.sizes)):
+    if not len(missing := np.setdiff1d(front_sizes(curve.stage.genes), curve.sizes, assume_unique=True)):
         return curve
     order = replace(curve.order, choices=[curve.choices[choice] for choice in kept])
     (more,) = yield from validate(islands, [replace(order, sizes=missing)])
-    rising = np.r_[curve.sizes, missing].argsort()
-    arrays = {name: np.r_[getattr(curve, name), getattr(more, name)][rising] for name in ("sizes", "prices")}
+    rising = np.append(curve.sizes, missing).argsort()
+    arrays = {name: np.append(getattr(curve, name), getattr(more, name))[rising] for name in ("sizes", "prices")}
     for name in ("scores", "steering"):
         arrays[name] = np.hstack([getattr(curve, name)[..., kept], getattr(more, name)])[:, rising]
     return replace(more, **arrays)
 
 
 def possible_sizes(genes: Genes, sizes: Sequence[int]) -> Sizes:
-    return np.unique(np.clip(sizes, max(genes.sizes[genes.required].sum(), genes.sizes.min()), genes.max_size))
+    least = int(max(genes.sizes[genes.required].sum(), genes.sizes.min()))
+    return np.array(sorted({min(max(size, least), genes.max_size) for size in sizes}), np.int64)
 
 
 def front_sizes(genes: Genes) -> Sizes:
-    width = int(np.quantile(genes.sizes, 0.75, method="higher"))  # of a band: the usual sizes skip most counts
+    width = int(np.sort(genes.sizes)[len(genes) * 3 // 4])  # of a band: the usual sizes skip most counts
     return possible_sizes(genes, [*_FRONT_SIZES, *range(width, 11 * width, width)])
 
 
 def leading(genes: Genes, ranks: NDArray[np.integer], sizes: Sizes) -> Bits:
-    """(sizes, genes): the required genes, then the others in order, passing over a group that does not fit."""
-    order, masks = np.empty(len(genes), np.intp), np.zeros((len(sizes), len(genes)), np.bool_)
-    order[ranks] = np.arange(len(genes))
-    order = np.r_[np.flatnonzero(genes.required), order[~genes.required[order]]]
-    filled = np.cumsum(genes.sizes[order])
-    for mask, size, count in zip(masks, sizes, np.searchsorted(filled, sizes, side="right"), strict=True):
-        mask[order[:count]], room = True, size - (filled[count - 1] if count else 0)
-        for gene in order[count:] if room else ():
-            if genes.sizes[gene] <= room:
-                mask[gene], room = True, room - genes.sizes[gene]
-    return masks
+    """(..., sizes, genes): the required genes, then the others in order, passing over a group that does not fit."""
+    all_ranks, optional = ranks.reshape(-1, len(genes)), genes.sizes * ~genes.required
+    places = all_ranks + np.arange(0, ranks.size, len(genes))[:, None]
+    in_order, rooms = np.empty(ranks.size, np.int32), (sizes - genes.sizes[genes.required].sum()).astype(np.int32)
+    in_order[places] = optional
+    filled = in_order.reshape(places.shape).cumsum(axis=1, dtype=np.int32).take(places)  # once the gene is in
+    masks = (filled[:, None] <= rooms[:, None]) | genes.required
+    for island, size in np.ndindex(masks.shape[:2]) if optional.max() > 1 else ():
+        mask, room = masks[island, size], rooms[size] - optional[masks[island, size]].sum()
+        for gene in all_ranks[island].argsort() if room else ():
+            if not mask[gene] and optional[gene] <= room:
+                mask[gene], room = True, room - optional[gene]
+    return masks.reshape(*ranks.shape[:-1], len(sizes), len(genes))
 
 
 def consensus(ranks: Ranks) -> NDArray[np.intp]:

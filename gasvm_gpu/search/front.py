@@ -84,11 +84,11 @@ class Front:
         """All but the account of the search itself."""
         table, stage, gene_map = self.table(prepared), self.stage, prepared.gene_map
         found = prepared.findings(stage, self.lines[[self.winner]], self.scores[self.winner], self.fitness[self.winner])
-        found = replace(found, front=table, validated=validated_at(table[table["winner"]].iloc[0]))
+        found = replace(found, front=table, validated=validated_at(table.iloc[table["winner"].argmax()]))
         if not self.curve:
             return found
         curve, positions, chosen = self.curve, prepared.training.positions, []
-        masks = np.concatenate([leading(stage.genes, ranks, curve.sizes[[self.winner]]) for ranks in curve.ranks])
+        masks = leading(stage.genes, curve.ranks, curve.sizes[[self.winner]])[:, 0]
         for island in np.arange(len(islands))[curve.finders] if len(positions) == stage.problem.n_rows else ():
             rows = positions[islands.rows[island]], positions[islands.splits[island].slot_row]
             weights = None if curve.weights is None else gene_map.of_features(curve.weights[island])
@@ -113,8 +113,8 @@ class Front:
         }
         if self.validated is not None:
             columns["validated_score"], columns["validated_error"] = self.validated.T * unit
-        table = pd.DataFrame(columns).sort_values("winner", ascending=False, kind="stable").drop_duplicates("features")
-        table = table.sort_index()
+        first_alike = {own: line for line, own in reversed(list(enumerate(names)))} | {names[self.winner]: self.winner}
+        table = pd.DataFrame(columns).take(sorted(first_alike.values()))
         if "cost" in table:  # a higher cost must buy something
             table = table.sort_values("cost", kind="stable")
             score = table.get("validated_score", table["optimistic_score"])

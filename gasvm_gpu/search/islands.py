@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats, Measure
+from gasvm_gpu.core.fitness import CountMetric, Floats, Measure
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.search.stage import Stage
-from gasvm_gpu.svm.vote import class_pairs
 
 N_ISLANDS, MOST_ISLANDS = 5, 10
-_SLOPES = np.array([0.5, 1, 2, 4, 8], np.float32)
+_SLOPES, _ONE = np.array([0.5, 1, 2, 4, 8], np.float32), np.float32(1)
 _FIRST_DEAL = 1 << 31  # past any generation's
 _FEW_ROWS = 200  # with fewer, and more columns than rows, the luck of one deal would decide the size
 
@@ -67,11 +66,9 @@ class Islands:
 
     def inner_folds(self, stage: Stage, generation: int) -> list[Folds]:
         """For each island, the generation's folds among its own rows."""
-        folds = stage.schedule.folds(generation)
-        return [
-            folds.within(rows) or stage.schedule.deal(generation, N_ISLANDS).within(rows) or _halves(split, stage)
-            for rows, split in zip(self.rows, self.splits, strict=True)
-        ]
+        own = stage.schedule.folds(generation).within(self.rows)
+        others = own if all(own) else stage.schedule.deal(generation, N_ISLANDS).within(self.rows)
+        return [own[island] or others[island] or _halves(split, stage) for island, split in enumerate(self.splits)]
 
     def scores(self, stage: Stage, scores: Scores) -> tuple[Floats, Floats]:
         """From scores on `folds` to the user's score, and the one that steers; each (islands, candidates).
@@ -79,9 +76,7 @@ class Islands:
         They are the jackknife's pseudo-values of the pooled score: their mean is that score and their spread gives its
         error, even where one fold has too few rows for an AUC.
         """
-        parts = zip(self._others, self._folds_without, strict=True) if len(self) > 1 else ()
-        without = [stage.score(scores.on_splits(self.folds, others), folds) for others, folds in parts]
-        own = _pseudo_values(stage.score(scores, self.folds), np.array(without))
+        own = _pseudo_values(stage.score(scores, self.folds), self._without_each(stage, scores))
         if not stage.is_smoothed:
             return own, own
         losses, weights = brier_losses(stage, scores, self.folds)
@@ -89,17 +84,25 @@ class Islands:
         rest = (losses.sum(axis=0) - losses) / (weights.sum() - weights).clip(1e-300)[:, None, None]
         return own, 1 - 2 * _pseudo_values(pooled, rest.min(axis=1))
 
+    def _without_each(self, stage: Stage, scores: Scores) -> Floats:
+        metric = stage.plan.objective.metric
+        if isinstance(metric, CountMetric) and self.folds.slot_weight is None:
+            counts = scores.confusion.sum(axis=1) - scores.confusion.swapaxes(0, 1)
+            return metric.of_counts(np.concatenate(counts)).reshape(len(self), -1)
+        parts = zip(self._others, self._folds_without, strict=True) if len(self) > 1 else ()
+        return np.array([stage.score(scores.on_splits(self.folds, others), folds) for others, folds in parts])
+
     def error(self, scores: Floats, is_rate: bool = False) -> Floats:
         """The standard error of the mean of `scores`, or of differences between them.
 
         A few islands can agree by luck, so a rate's is at least the binomial one.
         """
         n_rows = self.n_evidence * len(scores) / len(self)  # they may be of only some islands
-        rate = (np.clip(scores.mean(axis=0), 0, 1) * n_rows + 1) / (n_rows + 2)
+        rate = (scores.mean(axis=0).clip(0, 1) * n_rows + 1) / (n_rows + 2)
         binomial = np.sqrt(rate * (1 - rate) / n_rows)
         if len(scores) == 1:
             return binomial
-        n_deals = self.folds.n_slots / len(np.unique(self.folds.slot_row))  # a second one brings no new rows
+        n_deals = self.folds.n_slots / np.count_nonzero(np.bincount(self.folds.slot_row))  # a second has no new rows
         return np.maximum(scores.std(axis=0, ddof=1) * np.sqrt(n_deals / len(scores)), binomial * is_rate)
 
 
@@ -119,11 +122,15 @@ def brier_losses(stage: Stage, scores: Scores, folds: Folds) -> tuple[Floats, Fl
     labels, weights, n_classes = stage.problem.labels[folds.slot_row], folds.score_weights, stage.problem.n_classes
     if getattr(stage.plan.objective.metric, "measure", None) == Measure.BALANCED_ACCURACY:
         weights = weights / np.bincount(labels, weights).clip(1e-300)[labels]
-    pairs = np.array(class_pairs(n_classes))
-    own = np.array([np.flatnonzero((pairs == label).any(axis=1)) for label in range(n_classes)])[labels]
-    signs = np.where(pairs[own, 1] == labels[:, None], 1, -1).astype(np.float32)
-    margins = (np.take_along_axis(scores.decisions, own[None], axis=2).astype(np.float32) * signs).min(axis=2)
-    losses = np.square(1 - np.tanh(_SLOPES[:, None, None] / 2 * margins)) * (weights / 4).astype(np.float32)
+    others, own = np.arange(n_classes - 1)[:, None], np.arange(n_classes)
+    first, second = np.minimum(others, own), np.maximum(others + 1, own)  # (opposing classes, own class)
+    pairs = (first * (2 * n_classes - first - 3) // 2 + second - 1)[:, labels]
+    values = scores.decisions.reshape(len(scores.decisions), -1).astype(np.float32)
+    values = values.take(pairs + stage.problem.n_pairs * np.arange(len(labels)), axis=1)
+    losses = np.tanh(_SLOPES[:, None, None] / 2 * (values * np.where(others < labels, _ONE, -_ONE)).min(axis=1))
+    losses -= 1
+    losses *= losses
+    losses *= (weights / 4).astype(np.float32)
     starts = folds.first_slot[:-1]
     return np.add.reduceat(losses, starts, axis=2).astype(float).transpose(2, 0, 1), np.add.reduceat(weights, starts)
 

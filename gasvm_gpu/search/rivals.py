@@ -72,7 +72,7 @@ def reweighted(islands: Islands, chosen: Curve, size: int, kernels: list[Kernel]
     # Among much noise, weights that start from all the columns find nothing. So the subset grows from the chosen one.
     sizes = (size, size + max(size // 2, 4)) if genes.sizes.sum() > NARROW else (NARROW,) * _ROUNDS
     for count in sizes:
-        masks = [leading(genes, own, possible_sizes(genes, [min(count, NARROW)])) for own in ranks]
+        masks = leading(genes, ranks, possible_sizes(genes, [min(count, NARROW)]))
         views = [stage.weighted(own, mask[0]) for own, mask in zip(weights, masks, strict=True)]
         jobs = [
             Job(view.problem, view.candidates(mask, USUAL[:1]), Task(split, RANKING_TOL, keep_coefficients=True))

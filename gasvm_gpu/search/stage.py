@@ -86,8 +86,8 @@ class Stage:
 
     def candidates(self, masks: Bits, choices: Sequence[Hyperparameters]) -> Candidates:
         """Each mask with each choice, mask after mask."""
-        variance = np.repeat(self._variance(masks), len(choices))
-        C, gamma, epsilon = np.tile(np.array(choices), (len(masks), 1)).T
+        variance = self._variance(masks).repeat(len(choices))
+        C, gamma, epsilon = np.array(choices)[np.arange(len(variance)) % len(choices)].T
         C = C if "gamma" in self.problem.kernel.uses else C / variance
         masks = masks.repeat(len(choices), axis=0)
         return self.within_ranges(Candidates(C, gamma / variance, masks, epsilon), variance)
@@ -101,9 +101,9 @@ class Stage:
     def within_ranges(self, candidates: Candidates, variance: Floats | None = None) -> Candidates:
         layout, variance = self.plan.layout, self._variance(candidates.masks) if variance is None else variance
         unit = variance if layout.relative_gamma else 1.0
-        gamma = np.clip(candidates.gamma, *(end / unit for end in layout.gamma.ends))
-        epsilon = np.clip(candidates.epsilon, *(layout.epsilon.ends if layout.epsilon else (0, 0)))
-        return Candidates(np.clip(candidates.C, *layout.C.ends), gamma, candidates.masks, epsilon)
+        gamma = candidates.gamma.clip(*(end / unit for end in layout.gamma.ends))
+        epsilon = candidates.epsilon.clip(*layout.epsilon.ends) if layout.epsilon else np.zeros(len(candidates))
+        return Candidates(candidates.C.clip(*layout.C.ends), gamma, candidates.masks, epsilon)
 
     def tasks(self, n_candidates: int, folds: Sequence[Folds], tol: float = Task.tol) -> list[Task]:
         """For so many candidates on each of these folds, asked for at once."""

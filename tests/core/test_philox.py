@@ -8,7 +8,7 @@ ONES = 0xFFFFFFFF
 
 
 def block(counter, seed):
-    return [int(word[0]) for word in philox(tuple(np.array([word], np.uint64) for word in counter), seed)]
+    return philox(np.array(counter, np.uint64)[:, None, None], np.array([[seed]], np.uint64)).ravel().tolist()
 
 
 @pytest.mark.parametrize(

@@ -53,14 +53,18 @@ def table_of(problem: Problem) -> Table:
 
 
 def splits_of(folds: Folds, problem: Problem) -> Splits:
-    n_held, trained = np.diff(folds.first_slot), np.flatnonzero(folds.weights.any(axis=0))
-    section = np.repeat(np.arange(folds.n_splits), n_held) * problem.n_classes + problem.labels[folds.slot_row]
-    slots, rows = np.argsort(section, kind="stable"), np.append(trained, np.setdiff1d(folds.slot_row, trained))
+    is_trained = folds.weights.any(axis=0)
+    trained, outsiders = (
+        is_trained.nonzero()[0],
+        (np.bincount(folds.slot_row, minlength=problem.n_rows) > 0) > is_trained,
+    )
+    section = folds.slot_split * problem.n_classes + problem.labels[folds.slot_row]
+    slots, rows = section.argsort(kind="stable"), np.concatenate([trained, outsiders.nonzero()[0]])
     first_held = section[slots].searchsorted(np.arange(folds.n_splits * problem.n_classes + 1))
     held = first_held, folds.slot_row[slots].astype(np.int64), slots, folds.score_weights[slots]
     weights, bucket_mask = np.ascontiguousarray(folds.weights, np.float64), (2 << len(rows).bit_length()) - 1
     used = len(trained), len(rows), rows, bucket_mask
-    return Splits(folds.n_splits, folds.n_slots, n_held.max(), weights, *used, *held)
+    return Splits(folds.n_splits, folds.n_slots, np.diff(folds.first_slot).max(), weights, *used, *held)
 
 
 def splits_at_once(table: Table, splits: Splits, n_points: int) -> int:
