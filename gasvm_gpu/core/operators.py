@@ -1,8 +1,8 @@
 """The genetic operators, on packed chromosomes. The kernels of the same names give the same bits.
 
 Each works on all the islands of its `Key` at once. Their chromosomes follow each other, island after island, and
-`rows` numbers those in hand. Time and memory go by words and by the genes that are on, except that a density or a fixed
-rate of mutation takes a draw for each gene.
+`rows` numbers those in hand. Time and memory go by words and by the genes that are on, except that a gene takes a draw
+if it has a chance in a density, or if the rate of mutation is fixed.
 """
 
 from dataclasses import dataclass
@@ -43,11 +43,17 @@ def initialise(layout: Layout, breeding: Breeding, key: Key, density: NDArray[np
     size, start = breeding.population_size, layout.mask_start
     key, population = key.with_rows(size), np.empty((np.size(key.seed) * size, layout.n_words), np.uint32)
     limits = initial_limits(breeding.initial_density if density is None else density, layout)
-    limits = np.pad(limits, [(0, 0), (0, 0), (start, 0)], constant_values=threshold(0.5))
-    guided = np.arange(len(population)) % size < breeding.n_guided
+    by_block = np.zeros((*limits.shape[:2], 8 * layout.n_words, 4), np.uint64)  # as a `Key` draws them
+    by_bit = by_block.reshape(*limits.shape[:2], -1)
+    by_bit[..., :start], by_bit[..., start : layout.n_bits] = threshold(0.5), limits
+    guided, has_chance = np.arange(len(population)) % size < breeding.n_guided, (by_bit > 0).view(np.uint32) > 0
     for rows in _slices(np.flatnonzero(guided), 8 * layout.n_words):
-        own_limits = limits[rows // size % len(limits), rows % size % limits.shape[1]]
-        drawn = layout.pack(key.draws(Stream.INITIALISE, rows, layout.n_bits) < own_limits)
+        island, kind = rows // size % len(limits), rows % size % limits.shape[1]
+        which, blocks = np.divmod(np.flatnonzero(has_chance[island, kind]), by_block.shape[2])
+        draws = key.blocks(Stream.INITIALISE, rows[which], blocks[:, None])[:, 0]
+        on = np.flatnonzero(draws < by_block[island[which], kind[which], blocks])
+        drawn = np.zeros((len(rows), layout.n_words), np.uint32)
+        _switch(np.bitwise_or, drawn, which[on // 4], 4 * blocks[on // 4] + on % 4)
         population[rows] = repair(drawn, rows, layout, key)
     for rows in _slices(np.flatnonzero(~guided), layout.n_words):
         drawn = layout.pack(key.draws(Stream.INITIALISE, rows, start) < threshold(0.5))
@@ -71,7 +77,7 @@ def _scatter(chromosomes: Population, rows: Rows, layout: Layout, key: Key) -> P
 
 def initial_limits(density: float | NDArray[np.float64], layout: Layout) -> NDArray[np.uint64]:
     """(islands or 1, kinds, genes): the `threshold` of each chance."""
-    return np.rint(density * np.full((1, 1, len(layout.genes)), 2.0**32)).astype(np.uint64)
+    return np.rint(density * np.full((1, 1, len(layout.genes)), 2.0**32)).astype(np.int64).view(np.uint64)
 
 
 def breed(

@@ -86,7 +86,9 @@ class Compute:
 
     function: Callable[..., Any]
     alone: bool = False  # as a user's own estimator must be, which may warn, or start threads
-    on_device: bool = False  # if the engine is this machine's GPU, the function is given CuPy after the clock
+    # With one, it is array work that searches can share: the function is given a list of their items, the clock, and
+    # NumPy, or CuPy if the engine is this machine's GPU. It returns an answer for each.
+    item: Any = None
 
 
 @dataclass(frozen=True, eq=False)

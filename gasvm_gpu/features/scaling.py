@@ -1,7 +1,10 @@
-"""Scalings that one outlier or a heavy tail cannot squeeze. Each follows the encoding's min-max, column by column."""
+"""Scalings that one outlier or a heavy tail cannot squeeze. Each follows the encoding's min-max, column by column.
+
+`xp` is NumPy, or CuPy for a scaling whose arrays are on the GPU.
+"""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +15,8 @@ SCALINGS = ("minmax", "robust", "rank")
 N_KNOTS = 21
 _DEVIATION = 12**-0.5  # of ranks, so that under either scaling numbers weigh alike against categories
 _MOST_ROWS = 20_000  # that a scaling is fitted on
-_CELLS_AT_ONCE = 1 << 15
+_CELLS_AT_ONCE, _CELLS_ON_DEVICE = 1 << 15, 1 << 23
+_SURELY_SQUARED = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,24 +28,25 @@ class Scaling:
     parameters: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # (those four, or the quantiles, columns)
 
     @classmethod
-    def fit(cls, name: str, matrix: Floats) -> Self:
+    def fit(cls, name: str, matrix: Floats, xp: Any = np) -> Self:
         if name == "minmax":
             return cls()
-        ordered = np.sort(matrix[:: -(-len(matrix) // _MOST_ROWS)], axis=0)
-        columns = np.flatnonzero(np.count_nonzero(np.diff(ordered, axis=0), axis=0) > 1).astype(np.int64)
         # Rows of their own, so that a column's sums do not depend on which others are there.
-        return cls(name, columns, (_robust if name == "robust" else _knots)(ordered.T[columns]))
+        ordered = xp.asarray(matrix[:: -(-len(matrix) // _MOST_ROWS)]).T.copy()
+        ordered.sort()
+        columns = xp.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) > 1).astype(np.int64)
+        return cls(name, columns, (_robust if name == "robust" else _knots)(xp, ordered[columns]))
 
-    def apply(self, matrix: Floats) -> Floats:
+    def apply(self, matrix: Floats, xp: Any = np) -> Floats:
         """Works in place."""
-        width = max(1, min(len(self.columns), _CELLS_AT_ONCE // 64))
+        at_once = _CELLS_AT_ONCE if xp is np else _CELLS_ON_DEVICE
+        width, scaled = max(1, min(len(self.columns), at_once // 64)), _ranked if self.name == "rank" else _tamed
         for first in range(0, len(self.columns), width):
             columns, parameters = self.columns[first : first + width], self.parameters[:, first : first + width]
-            segments = rank_segments(parameters) if self.name == "rank" else None
-            for start in range(0, len(matrix), _CELLS_AT_ONCE // width):
-                block = matrix[start : start + _CELLS_AT_ONCE // width]
-                values = block[:, columns]
-                block[:, columns] = _ranked(values, *segments) if segments else _tamed(values, *parameters)
+            terms = rank_segments(parameters, xp) if self.name == "rank" else parameters
+            for start in range(0, len(matrix), at_once // width):
+                block = matrix[start : start + at_once // width]
+                block[:, columns] = scaled(xp, block.take(columns, axis=1), *terms)
         return matrix
 
     def is_sound(self, n_columns: int) -> bool:
@@ -54,33 +59,37 @@ class Scaling:
         return bool(inside and np.isfinite(self.parameters).all() and np.all(divisors > 0))
 
 
-def rank_segments(knots: Floats) -> tuple[Floats, Floats, Floats]:
+def rank_segments(knots: Floats, xp: Any = np) -> tuple[Floats, Floats, Floats]:
     """Each line's start, width and rise, (knots - 1, columns). Equal knots share their mean rank."""
-    ranks = np.array([(knots < knot).sum(axis=0) + (knots <= knot).sum(axis=0) for knot in knots])
-    widths = np.diff(knots, axis=0)
-    return knots[:-1], np.where(widths > 0, widths, 1.0), np.diff(ranks, axis=0) / (2 * (N_KNOTS - 1))
+    is_above = (knots[:, None] > knots).view(np.int8)
+    ranks = is_above.sum(axis=1, dtype=np.int8) - is_above.sum(axis=0, dtype=np.int8)
+    widths = knots[1:] - knots[:-1]
+    return knots[:-1], xp.where(widths > 0, widths, 1.0), (ranks[1:] - ranks[:-1]) / (2 * (N_KNOTS - 1))
 
 
-def _knots(ordered: Floats) -> Floats:
-    return np.ascontiguousarray(ordered[:, np.rint(np.linspace(0, ordered.shape[1] - 1, N_KNOTS)).astype(int)].T)
+def _knots(xp: Any, ordered: Floats) -> Any:
+    return ordered[:, xp.asarray(np.rint(np.linspace(0, ordered.shape[1] - 1, N_KNOTS)).astype(int))].T.copy()
 
 
-def _ranked(values: Floats, starts: Floats, widths: Floats, rises: Floats) -> Floats:
-    ranks = np.zeros_like(values)
-    for start, width, rise in zip(starts, widths, rises, strict=True):
-        ranks += np.clip(values - start, 0, width) / width * rise
-    return ranks
+def _ranked(xp: Any, values: Floats, starts: Floats, widths: Floats, rises: Floats) -> Any:
+    line = (values >= starts[1:, None]).view(np.int8).sum(axis=0, dtype=np.int8)
+    own = line.astype(np.intp) * values.shape[1] + xp.arange(values.shape[1])
+    below, width = xp.concatenate([0 * rises[:1], xp.cumsum(rises[:-1], axis=0)]), widths.take(own)
+    return below.take(own) + xp.minimum(xp.maximum(values - starts.take(own), 0), width) / width * rises.take(own)
 
 
-def _robust(ordered: Floats) -> Floats:
+def _robust(xp: Any, ordered: Floats) -> Any:
     """The spread is the median of the distances from the median that are not zero, so a sparse column has one."""
     n_columns, n_rows = ordered.shape
     median = ordered[:, n_rows // 2]
-    distances = np.sort(np.abs(ordered - median[:, None]), axis=1)
-    spread = np.maximum(distances[np.arange(n_columns), ((distances == 0).sum(axis=1) + n_rows) // 2], 1e-250)
-    tamed = np.arcsinh((ordered - median[:, None]) / spread[:, None])
-    return np.array([median, spread, tamed.mean(axis=1), np.maximum(tamed.std(axis=1), 1e-6) / _DEVIATION])
+    distances = xp.sort(abs(ordered - median[:, None]))
+    spread = xp.maximum(distances[xp.arange(n_columns), ((distances == 0).sum(axis=1) + n_rows) // 2], 1e-250)
+    tamed = _tamed(xp, ordered, median[:, None], spread[:, None])
+    return xp.stack([median, spread, tamed.mean(axis=1), xp.maximum(tamed.std(axis=1), 1e-6) / _DEVIATION])
 
 
-def _tamed(values: Floats, median: Floats, spread: Floats, shift: Floats, unit: Floats) -> Floats:
-    return (np.arcsinh((values - median) / spread) - shift) / unit
+def _tamed(xp: Any, values: Floats, median: Floats, spread: Floats, shift: Any = 0.0, unit: Any = 1.0) -> Any:
+    """Through a logarithm, which takes a third of the time of NumPy's arcsinh."""
+    sizes = abs(values := (values - median) / spread)
+    roots = xp.maximum(xp.sqrt(xp.minimum(sizes, _SURELY_SQUARED) ** 2 + 1), sizes)
+    return (xp.copysign(xp.log(sizes + roots), values) - shift) / unit

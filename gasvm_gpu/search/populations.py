@@ -20,6 +20,7 @@ _USUAL_C, _USUAL_RELATIVE_GAMMA = (1, 32), (0.18, 2.8)
 # How many columns matter is unknown, so the first masks take turns at favouring this many.
 _FAVOURED = (2, 4, 8, 16, 32)
 _FAVOURED_CHANCE = 0.75  # past the favoured genes it falls with the square of the rank
+_LEAST_CHANCE = 1e-3  # the genes beyond would make a fiftieth of a mask, and take most of the draws
 _GUIDED_ONE_IN = 20
 _TRIMMING_DEAL = 1 << 30  # past any generation's
 _QUORUM = 0.15  # fewer votes are mutation's, and say less than the filters do
@@ -34,7 +35,7 @@ class Populations:
         self.stage, self._folds, self.n_scored = stage, folds, 0
         self._density = _first_density(stage, filters) if guided else None
         in_turn = (filters * len(filters) + np.arange(len(filters))[:, None, None]).min(axis=0)
-        self._filtered = in_turn.argsort(axis=1).argsort(axis=1)
+        self._filtered = in_turn.argsort(axis=1)
         breeding = stage.plan.breeding
         self.explores = guided and breeding.population_size > 3 * breeding.n_guided
         self._latest: Evolved | Snapshot | None = None
@@ -67,7 +68,10 @@ class Populations:
         votes = np.array([layout.masks(own).mean(axis=0) for own in voters])
         if self.explores:  # on folds of its own, on which a lead's luck is gone
             votes += 2 * (yield from trimmed_leads(self.stage, last, self._folds(_TRIMMING_DEAL)))
-        return np.lexsort((self._filtered, -votes * (votes > _QUORUM))).argsort(axis=1).astype(np.int32)
+        each, ranks = np.arange(len(votes))[:, None], np.empty(votes.shape, np.int32)
+        order = self._filtered[each, ranking((votes * (votes > _QUORUM))[each, self._filtered])]
+        ranks[each, order] = np.arange(votes.shape[1])
+        return ranks
 
 
 def for_islands(plan: Plan, guided: bool) -> Plan:
@@ -89,5 +93,8 @@ def _first_density(stage: Stage, filters: Ranks) -> Floats:
     suits the table. A mask past the cap is trimmed blindly, so none favours many more genes than fit."""
     genes = stage.genes
     favoured = np.minimum(_FAVOURED, genes.max_size if genes.max_size < genes.sizes.sum() else np.inf)
-    chances = np.square(favoured[:, None, None] / (1 + filters.swapaxes(0, 1)[:, None]))
-    return np.minimum(_FAVOURED_CHANCE, chances).reshape(filters.shape[1], -1, len(genes))
+    chances = np.minimum(_FAVOURED_CHANCE, np.square(favoured[:, None] / np.arange(1, len(genes) + 1)))
+    chances[chances < _LEAST_CHANCE] = 0
+    return np.array([chances.take(own, axis=1) for own in filters.swapaxes(0, 1)]).reshape(
+        filters.shape[1], -1, len(genes)
+    )

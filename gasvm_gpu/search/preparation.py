@@ -1,8 +1,8 @@
 """From labelled rows and the settings to what a search works on. Bad input is refused here, before any fit."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +26,9 @@ from gasvm_gpu.features.suspects import outlier_notices, suspect_columns
 from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import require_room
 from gasvm_gpu.model.fitted import Findings
-from gasvm_gpu.search.filters import rank_genes
 from gasvm_gpu.search.genes import NO_GENE, GeneMap, map_genes
 from gasvm_gpu.search.planning import MANY_DECISIONS, collinearity_of, make_plan, settled
+from gasvm_gpu.search.ranking import Ranking, library_for, rank_genes
 from gasvm_gpu.search.stage import Stage
 from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.targets.target import WEIGHTS, Target
@@ -121,14 +121,17 @@ class Prepared:
     used: NDArray[np.bool_]  # (columns,): those that have a gene
     whole: Stage  # its problem has no matrix
     samples: list[Sample]  # that of the generations, then those of the finals; none if the table is small
+    _known_ranks: dict[Any, NDArray[np.int32]] = field(default_factory=dict)
 
-    def stage(self, scaling: str | None = None, level: int = 0) -> Stage:
+    def stage(self, scaling: str | None = None, level: int = 0, xp: Any = np) -> Stage:
         """By default that of the generations, with the settings' scaling or else min-max."""
         scaling = scaling or ("minmax" if self.settings.scaling == "auto" else self.settings.scaling)
         sample, n_searched = self.samples[level] if self.samples else None, len(self.training)
         stage = sample.stage(self.whole) if sample else self.whole
         rows = self.encoded[stage.rows]  # a copy, since a scaling works in place
-        matrix = Scaling.fit(scaling, self.encoded[:n_searched]).apply(rows).compress(self.used, axis=1)
+        xp = library_for(rows.size, xp)
+        rows = Scaling.fit(scaling, self.encoded[:n_searched], xp).apply(xp.asarray(rows), xp)
+        matrix = (rows if xp is np else rows.get()).compress(self.used, axis=1)
         column_gene = stage.problem.column_gene
         variances = np.bincount(column_gene, matrix[:n_searched].var(axis=0).clip(_LEAST_VARIANCE))
         stage = stage.with_matrix(matrix, column_gene, variances.astype(np.float64))
@@ -137,8 +140,11 @@ class Prepared:
 
     def ranks(self, stage: Stage, filters: Sequence[Any], islands: NDArray[np.bool_]) -> Steps[NDArray[np.int32]]:
         """Each filter's order on each island's rows, conditional on the covariates."""
-        given = None if self.settings.covariates is None else self.gene_map.covariates
-        return (yield Compute(partial(rank_genes, stage, filters, islands, given=given), on_device=True))
+        keys = {each: (each, stage.scaling, islands.tobytes()) for each in filters}
+        if unknown := tuple(each for each in filters if keys[each] not in self._known_ranks):
+            found = yield Compute(rank_genes, item=Ranking(stage, unknown, islands, self.gene_map.covariates))
+            self._known_ranks.update(zip(map(keys.get, unknown), found, strict=True))
+        return np.array([self._known_ranks[key] for key in keys.values()])
 
     def finals(self, first: Stage) -> Iterator[Stage]:
         """Each is made when it is needed, since it has its own copy of the rows."""

@@ -6,6 +6,7 @@ learns its own, so its fold can say whether they help.
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,7 @@ def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[
 
     orders, size = [], possible_sizes(first.genes, [NARROW])
     for scaling in SCALINGS:
-        stage = first if scaling == first.scaling else (yield Compute(partial(_scaled, prepared, scaling)))
+        stage = first if scaling == first.scaling else (yield Compute(_scaled, item=(prepared, scaling)))
         ranks = np.tile(np.arange(len(stage.genes), dtype=np.int32), (len(islands), 1))
         if size[0] < stage.genes.sizes.sum():
             (ranks,) = yield from prepared.ranks(stage, [alone], islands.rows)
@@ -48,9 +49,9 @@ def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[
     return curves[Rule(islands, by_doubling=True).choose(curves).curve].stage
 
 
-def _scaled(prepared: Prepared, scaling: str, clock: Clock) -> Stage:
+def _scaled(items: list[tuple[Prepared, str]], clock: Clock, xp: Any) -> list[Stage]:
     clock.poll()
-    return prepared.stage(scaling)
+    return [prepared.stage(scaling, xp=xp) for prepared, scaling in items]
 
 
 def other_kernels(chosen: Curve, size: int, kernels: list[Kernel]) -> list[Order]:

@@ -71,8 +71,8 @@ def test_masks_after_the_guided_ones_have_a_few_genes_of_which_any_pair_is_as_li
 
 
 def test_a_large_population_of_small_masks_takes_memory_by_its_words_and_few_draws(monkeypatch):
-    n_blocks, words = [], Key._words
-    monkeypatch.setattr(Key, "_words", lambda *given: (n_blocks.append((own := words(*given))[0].size), own)[1])
+    n_blocks, blocks = [], Key.blocks
+    monkeypatch.setattr(Key, "blocks", lambda *given: (n_blocks.append((own := blocks(*given)).size // 4), own)[1])
     rules = {"tournament": True, "uniform_crossover": True, "mask_mutation_rate": None}
     layout, breeding = make_layout(10_000), make_breeding(population_size=20_000, n_guided=0, **rules)
     tracemalloc.start()

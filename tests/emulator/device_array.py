@@ -133,11 +133,11 @@ def _method(name):
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift")
 _OPERATORS = (
     *(prefix + name for name in _ARITHMETIC for prefix in ("", "r", "i")),
-    *("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "abs", "matmul"),
+    *("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "abs", "matmul", "pow"),
 )
 _METHODS = (
     *("all", "any", "argmax", "astype", "clip", "copy", "fill", "max", "mean", "min"),
-    *("ravel", "reshape", "sort", "sum", "take", "transpose", "view"),
+    *("ravel", "repeat", "reshape", "sort", "std", "sum", "take", "transpose", "view"),
 )
 
 for _name in ("shape", "dtype", "size", "ndim", "nbytes", "itemsize", "strides", "flags"):

@@ -16,7 +16,7 @@ from tests.emulator.raw import RawModule
 _LIKE_NUMPY = (
     *("arange", "argsort", "ascontiguousarray", "asfortranarray", "concatenate", "copyto", "cumsum"),
     *("flatnonzero", "full", "ones", "stack", "take", "where", "zeros", "zeros_like"),
-    *("abs", "exp", "maximum", "minimum", "rint", "sort", "sqrt"),
+    *("abs", "copysign", "exp", "log", "maximum", "minimum", "rint", "sort", "sqrt"),
 )
 
 

@@ -8,17 +8,27 @@ from sklearn.feature_selection import f_classif
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.engines.cuda.device import cupy
-from gasvm_gpu.search import filters
+from gasvm_gpu.search import filters, ranking
 from tests.search.conftest import stage_of
 from tests.tables import planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+BOTH = filters.alone, filters.together
 
 
-def ranks(X, y, which=(filters.alone, filters.together), rows=None, given=None, **settings):
+def request(X, y, islands, which=BOTH, given=None, **settings):
+    stage = stage_of(X, y, **settings)
+    return ranking.Ranking(stage, tuple(which), islands, np.zeros(len(stage.genes), bool) if given is None else given)
+
+
+def ranked(*requests, xp=np):
+    return ranking.rank_genes(requests, Clock(), xp)
+
+
+def ranks(X, y, which=BOTH, rows=None, given=None, **settings):
     """Each gene's best among the filters."""
     rows = np.ones(len(y), bool) if rows is None else rows
-    return filters.rank_genes(stage_of(X, y, **settings), which, rows[None], Clock(), given=given).min(axis=(0, 1))
+    return ranked(request(X, y, rows[None], which, given, **settings))[0].min(axis=(0, 1))
 
 
 def test_columns_that_shift_and_columns_that_matter_only_together_come_first():
@@ -29,7 +39,7 @@ def test_columns_that_shift_and_columns_that_matter_only_together_come_first():
 
 
 def test_relief_sets_the_ten_nearest_misses_against_the_ten_nearest_hits(monkeypatch):
-    monkeypatch.setattr(filters, "_blocks", partial(filters._blocks, width=4))
+    monkeypatch.setattr(filters, "blocks", partial(filters.blocks, width=4))
     X, y = planted(45, 9, n_classes=3)
     levels, expected = np.rint(12 * X).clip(-56, 56), np.zeros(9)
     for row, distances in enumerate(cdist(levels, levels, "sqeuclidean")):
@@ -37,8 +47,8 @@ def test_relief_sets_the_ten_nearest_misses_against_the_ten_nearest_hits(monkeyp
         for sign, same in ((-1, True), (1, False)):
             nearest = [other for other in others if (y[other] == y[row]) == same][:10]
             expected += sign * np.abs(levels[nearest] - levels[row]).sum(axis=0)
-    table = filters.Table(np, Clock(), levels.astype(np.int8), None, y[None], None)
-    assert filters._relief(table, table.levels[None])[0].tolist() == expected.tolist()
+    table = filters.Table(np, Clock(), levels.astype(np.int8)[None], None, y[None], None)
+    assert filters._relief(table, table.levels)[0].tolist() == expected.tolist()
 
 
 def test_rows_that_are_only_held_out_have_no_say():
@@ -55,7 +65,7 @@ def test_a_gene_is_as_promising_as_its_best_column():
 
 def test_a_rare_class_keeps_all_its_rows_in_the_sample():
     labels = (np.arange(5000) % 100 == 0).astype(np.int32)
-    rows = filters._balanced_sample(np.arange(5000), labels, Key(0, 0))
+    rows = ranking._balanced_sample(np.arange(5000), labels, Key(0, 0))
     assert np.bincount(labels[np.unique(rows)]).tolist() == [950, 50]
 
 
@@ -83,12 +93,12 @@ def test_the_first_column_is_the_one_with_the_highest_f_statistic():
 
 def test_an_order_depends_on_no_held_out_label_and_not_on_which_islands_are_ranked_together(monkeypatch):
     X, y = planted(60, 70, n_classes=3)
-    islands, both = np.arange(60) % 4 != np.arange(4)[:, None], (filters.alone, filters.together)
-    expected = filters.rank_genes(stage_of(X, y), both, islands, Clock())
-    changed = filters.rank_genes(stage_of(X, np.where(islands[0], y, (y + 1) % 3)), both, islands, Clock())
+    islands = np.arange(60) % 4 != np.arange(4)[:, None]
+    (expected,) = ranked(request(X, y, islands))
+    (changed,) = ranked(request(X, np.where(islands[0], y, (y + 1) % 3), islands))
     assert (changed[:, 0] == expected[:, 0]).all() and (changed[:, 1] != expected[:, 1]).any()
-    monkeypatch.setattr(filters, "_DISTANCES_AT_ONCE", 1)
-    assert (filters.rank_genes(stage_of(X, y), both, islands, Clock()) == expected).all()
+    monkeypatch.setattr(ranking, "_ROOM_ON_HOST", 1)
+    assert (ranked(request(X, y, islands))[0] == expected).all()
 
 
 def test_given_genes_come_first_and_what_they_explain_counts_for_nothing():
@@ -100,8 +110,25 @@ def test_given_genes_come_first_and_what_they_explain_counts_for_nothing():
         assert ranks(X, y, [which], given=given).argsort()[:2].tolist() == [5, 30]
 
 
-def test_a_device_gives_the_same_ranks(monkeypatch, emulator):
-    monkeypatch.setattr(filters, "_CELLS_FOR_DEVICE", 0)
-    stage, islands = stage_of(*planted(60, 70, n_classes=3)), np.arange(60) % 4 != np.arange(4)[:, None]
-    rank = partial(filters.rank_genes, stage, (filters.alone, filters.together), islands, given=np.arange(70) < 2)
-    assert (rank(Clock(), cupy()) == rank(Clock())).all() and emulator.counters.uploaded_bytes
+def unequal_requests():
+    """In their rows and islands, and then in their classes, given genes and columns."""
+    shapes = [(60, 70, 3, 2), (9, 70, 3, 2), (45, 70, 3, 2), (60, 70, 2, 2), (60, 70, 2, 0), (50, 20, 2, 0)]
+    return [
+        request(
+            *planted(n_rows, n_columns, n_classes=n_classes),
+            np.arange(n_rows) % 4 != np.arange(2 + number % 3)[:, None],
+            given=np.arange(n_columns) < n_given,
+            cv=2,
+        )
+        for number, (n_rows, n_columns, n_classes, n_given) in enumerate(shapes)
+    ]
+
+
+@pytest.mark.parametrize("cells_for_device", [0, 5000])
+def test_searches_that_share_a_device_get_the_ranks_that_each_gets_alone(monkeypatch, emulator, cells_for_device):
+    monkeypatch.setattr(ranking, "_CELLS_FOR_DEVICE", cells_for_device)
+    requests = unequal_requests()
+    assert [len(tables) for _, tables in ranking._stacks(requests, Clock(), np)] == [3, 1, 1, 1]
+    for together, each in zip(ranked(*requests, xp=cupy()), requests, strict=True):
+        assert (together == ranked(each)[0]).all()
+    assert emulator.counters.uploaded_bytes
