@@ -21,10 +21,9 @@ from gasvm_gpu.core.validation import CONSTRAINTS, checked
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Callback
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.rows import Rows, labelled_rows
+from gasvm_gpu.features.rows import Rows, labelled_rows, retraining_rows, training_rows
 from gasvm_gpu.features.suspects import other_half_of_survival
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import retraining_rows, training_rows
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.file import from_plain, to_plain

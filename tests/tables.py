@@ -11,8 +11,7 @@ from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
 from gasvm_gpu.evaluation.holdout import search_with_holdout
-from gasvm_gpu.features.rows import labelled_rows, users_test_rows
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.features.rows import labelled_rows, training_rows, users_test_rows
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.search.flow import search
 

@@ -11,8 +11,7 @@ from gasvm_gpu.engines.agreement import trial
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.errors import EngineUnavailableError, InputError
 from gasvm_gpu.evaluation.speed import JOBS, Workload, run_loop, time_fits, time_job
-from gasvm_gpu.features.rows import labelled_rows
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.features.rows import labelled_rows, training_rows
 from gasvm_gpu.report.content import Column, Paragraph, RecordTable, facts
 from gasvm_gpu.report.terminal import print_blocks
 

@@ -20,9 +20,8 @@ from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_dataset
-from gasvm_gpu.features.rows import Rows, labelled_rows, users_test_rows
+from gasvm_gpu.features.rows import Rows, labelled_rows, training_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import find_column, find_columns
 from gasvm_gpu.files.label_files import is_cls

@@ -13,11 +13,11 @@ from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.evaluation.results import front_points, model_figures, model_verdicts
+from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.kinds import LEFT_OUT
 from gasvm_gpu.features.reading import describe
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import encoding_for
 from gasvm_gpu.model.file import read_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Block, Column, Paragraph, Record, RecordTable, facts
@@ -36,7 +36,7 @@ def inspect(flags: Inspect) -> None:
         return print_json(model_summary(model)) if flags.json else print_result(model)
     dataset = read_data(flags)
     categorical = feature_names(dataset, flags.categorical_features or [], "--categorical-features")
-    encoding = encoding_for(as_table(dataset.X), Settings(categorical_features=categorical))
+    encoding = fit_encoding(as_table(dataset.X), Settings(categorical_features=categorical))
     summary = describe(dataset, encoding)
     summary["groups"] = None if dataset.groups is None else len(set(dataset.groups))
     numbers = {column: number for number, column in enumerate(dataset.columns, 1)}

@@ -24,9 +24,8 @@ from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.features.matching import LABEL_COLUMN, Matcher
 from gasvm_gpu.features.reading import Dataset, example_dataset
 from gasvm_gpu.features.roles import GROUPS, ID, ORDER_BY, match_labels
-from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.rows import labelled_rows, retraining_rows
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import retraining_rows
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.columns import TARGET, find_columns
 from gasvm_gpu.files.csv_output import write_rows

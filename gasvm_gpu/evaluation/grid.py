@@ -10,8 +10,7 @@ from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.driver.steps import Batch, Steps, with_notices
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.training import Training
+from gasvm_gpu.features.rows import Rows, Training
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.search.islands import Islands

@@ -14,10 +14,9 @@ from gasvm_gpu.driver.steps import Compute, Deadline, Steps, Stop, resumed
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.evaluation.measuring import Fold
 from gasvm_gpu.evaluation.results import Gain, HeldOut, Importance, Provenance, SearchResult, front_points
-from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.rows import Rows, training_rows
 from gasvm_gpu.features.splits import holdout_split, note_dependence
 from gasvm_gpu.features.suspects import outlier_notices
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.refit import refit_model
 from gasvm_gpu.search.evolution import KEY

@@ -19,10 +19,9 @@ from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evaluation.fold_results import BaselineFit
 from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, front_points
-from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.rows import Rows, Training, training_rows
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.splits import check_inner_cv
-from gasvm_gpu.features.training import Training, training_rows
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel, support_of
 from gasvm_gpu.search.flow import search

@@ -16,11 +16,11 @@ from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, finite, picked
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.preprocessing import Preprocessing, parse_steps
+from gasvm_gpu.features.encoding import fit_encoding
+from gasvm_gpu.features.kinds import numbers_at
+from gasvm_gpu.features.preprocessing import numbered_in_order, parse_steps
 from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.spectra import numbered_in_order, preprocessed
 from gasvm_gpu.features.table import Table
-from gasvm_gpu.features.training import encoding_for
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.svm.vote import class_pairs
 from gasvm_gpu.targets.scoring import Scoring, validated_verdicts
@@ -245,12 +245,12 @@ def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:
     """None unless the settings say that the columns are ordered. log2 alone does not."""
     if not settings.bands and settings.spectrum is None and set(parse_steps(settings.preprocess)[0]) <= {"log2"}:
         return None
-    preprocessing = encoding_for(table, settings).preprocessing
+    preprocessing = fit_encoding(table, settings).preprocessing
     columns, every = np.array(preprocessing.columns, np.intp), np.arange(len(preprocessing.columns))
     names = tuple(map(table.name, preprocessing.columns))
     if not names:
         return None
-    raw = preprocessed(table, columns, Preprocessing((), preprocessing.columns), every, Notices.silent())
+    raw = numbers_at(table, columns, Notices.silent())
     means = [pd.DataFrame(values).mean().to_numpy() for values in (raw, preprocessing.apply(raw, every))]
     places, numbers = numbered_in_order(names)
     return MeanSpectrum(names, numbers if len(places) == len(names) else None, means[0], preprocessing.steps, means[1])

@@ -20,9 +20,8 @@ from gasvm_gpu.evaluation.results import PermutationTest, SearchResult
 from gasvm_gpu.evidence.repeats import in_processes, repeated
 from gasvm_gpu.evidence.shuffles import Shuffles
 from gasvm_gpu.evidence.stability import FEWEST_FOR_Q, find_q_values
-from gasvm_gpu.features.rows import Rows, labelled_rows
+from gasvm_gpu.features.rows import Rows, Training, labelled_rows, training_rows
 from gasvm_gpu.features.splits import note_dependence
-from gasvm_gpu.features.training import Training, training_rows
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.search.evolution import KEY
 from gasvm_gpu.search.flow import chosen_score

@@ -24,9 +24,8 @@ from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.evaluation.fold import Design
 from gasvm_gpu.evaluation.protocols import evaluation_steps
-from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.rows import Rows, training_rows
 from gasvm_gpu.features.splits import outer_splits
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.search.flow import fit
 from gasvm_gpu.svm.kernels import Floats
 from gasvm_gpu.svm.vote import count_votes

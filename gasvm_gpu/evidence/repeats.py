@@ -18,7 +18,7 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Compute, Keep, Recall, Steps, Together
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.training import Training
+from gasvm_gpu.features.rows import Training
 
 Work = Callable[[int], Steps[Any]]  # from the number of a shuffle
 

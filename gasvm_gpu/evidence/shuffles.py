@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.features.training import Training, column_positions
+from gasvm_gpu.features.rows import Training
+from gasvm_gpu.features.table import column_positions
 from gasvm_gpu.targets.target import Target
 
 Codes = NDArray[np.intp]

@@ -20,7 +20,8 @@ from gasvm_gpu.driver.steps import Compute, Steps
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evidence.repeats import repeated
 from gasvm_gpu.evidence.shuffles import Codes, Shuffles, column_owners, means_by, standardised
-from gasvm_gpu.features.training import Training, column_positions
+from gasvm_gpu.features.rows import Training
+from gasvm_gpu.features.table import column_positions
 
 FEWEST_FOR_Q = 20  # units, so that a half has ten
 _DECOY_SETS, _HALVES = 100, 50

@@ -13,11 +13,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.kinds import KINDS, Feature, Profile, fit_features, left_out_notices, numbers_at
-from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing
-from gasvm_gpu.features.spectra import preprocessed, spectrum_columns, with_values
-from gasvm_gpu.features.table import Table, as_slice
+from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing, fit_preprocessing
+from gasvm_gpu.features.table import Table, as_slice, column_positions
 from gasvm_gpu.files.cells import loose, read_numerals, words_of
 from gasvm_gpu.files.columns import NAMESAKES, refuse_reordered
 from gasvm_gpu.files.limits import check_shape
@@ -27,6 +27,7 @@ Mask = NDArray[np.bool_]  # (input columns,)
 
 # Every RBF kernel value is 0 long before this, and its square still fits in a float32.
 FARTHEST = 1e15
+_DEFAULTS = Settings()
 _DAMAGED = "the stored description of the columns is damaged"
 _STORED_TYPES = {name: type(value) for name, value in vars(Feature("", "")).items()} | {"categories": list}
 
@@ -97,7 +98,7 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         features = [vars(feature) | {"categories": list(feature.categories)} for feature in self.features]
-        stored = {"features": features, "notices": list(self.notices), "named": self.named}
+        stored = {"features": features, "notices": list(map(str, self.notices)), "named": self.named}
         stored |= {"profiles": {name: list(each) for name, each in self.profiles.items()}} if self.profiles else {}
         return stored | ({"preprocessing": self.preprocessing.to_dict()} if self.preprocessing.columns else {})
 
@@ -120,11 +121,10 @@ class Encoding:
         inputs, columns = self.inputs(selected), np.array(self.preprocessing.columns, np.intp)
         positions, wanted = np.zeros(len(self.features), np.intp), np.flatnonzero(selected[columns])
         positions[inputs] = self.positions(table, inputs)
-        given = positions[columns[self.preprocessing.needs(wanted)[0]]]
-        values = preprocessed(table, given, self.preprocessing, wanted, notices)
+        raw = self.preprocessing.read(table, positions[columns[self.preprocessing.needs(wanted)[0]]], notices)
         places = np.searchsorted(np.flatnonzero(selected), columns[wanted])
-        part = with_values(table.select(positions[selected], self._names(selected)), places, values)
-        return part, np.arange(part.n_columns)
+        part = table.select(positions[selected], self._names(selected))
+        return part.with_numbers(places, self.preprocessing.apply(raw, wanted)), np.arange(part.n_columns)
 
     def _mask(self, selected: Mask | None) -> Mask:
         return np.ones(len(self.features), bool) if selected is None else np.array(selected, bool)
@@ -133,30 +133,18 @@ class Encoding:
         return [feature.name for feature in compress(self.features, self._mask(selected))]
 
 
-def fit_encoding(table: Table, categorical: Sequence[int] = ()) -> Encoding:
-    """`categorical` holds the positions of columns that are categories, whatever they look like."""
+def fit_encoding(table: Table, settings: Settings = _DEFAULTS) -> Encoding:
     check_shape(table.n_rows, table.n_columns, "X")
-    features = fit_features(table, categorical, notices := Notices.silent())
-    return Encoding(tuple(features), (*left_out_notices(features), *map(str, notices)), table.names is not None)
-
-
-def with_spectrum(encoding: Encoding, table: Table, steps: Any, given: list[int]) -> Encoding:
-    """`encoding` was fitted on `table` as it came. `steps` is the setting, and `given` the user's spectrum, if any."""
-    notices, features = Notices.silent(), list(encoding.features)
-    outdated = set(left_out_notices(features))
-    notices.extend(notice for notice in encoding.notices if notice not in outdated)
-    columns = spectrum_columns(table, features, given, notices)
-    preprocessing = Preprocessing.of(steps, columns)
-    if "msc" in preprocessing.steps:
-        before = replace(preprocessing, steps=preprocessing.steps[: preprocessing.steps.index("msc")])
-        values = preprocessed(table, np.array(columns), before, np.arange(len(columns)), notices)
-        preprocessing = replace(preprocessing, reference=tuple(np.ma.masked_invalid(values).mean(0).filled(0).tolist()))
+    notices = Notices.silent()
+    categorical = column_positions(table, settings.categorical_features, "categorical_features")
+    features = fit_features(table, categorical, notices)
+    preprocessing = fit_preprocessing(table, features, settings, notices)
     if preprocessing.steps:
-        values = preprocessed(table, np.array(columns), preprocessing, np.arange(len(columns)), notices)
-        renewed = Table.of_numbers(values, tuple(features[place].name for place in columns))
-        for place, feature in zip(columns, fit_features(renewed, (), notices), strict=True):
+        values = preprocessing.apply(preprocessing.read(table, preprocessing.columns, notices))
+        spectrum = Table.of_numbers(values, tuple(map(table.name, preprocessing.columns)))
+        for place, feature in zip(preprocessing.columns, fit_features(spectrum, (), notices), strict=True):
             features[place] = feature
-    return Encoding(tuple(features), (*left_out_notices(features), *notices), encoding.named, preprocessing)
+    return Encoding(tuple(features), (*left_out_notices(features), *notices), table.names is not None, preprocessing)
 
 
 def missing_columns_error(what: str, absent: Sequence[str], spare: Sequence[str]) -> InputError:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
-from gasvm_gpu.features.reading import Dataset, checked_features, dataset_of, labelled_part, role_cells
+from gasvm_gpu.features.reading import Dataset, checked_features, dataset_of, role_cells
 from gasvm_gpu.features.roles import EVENT, GROUPS, ID, Origin, find_role, match_labels, read_targets
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, Contents, joined
@@ -67,8 +67,7 @@ class Matcher:
             source.notices.add(f"there is no column {quoted(origin.weights)}, so these rows count alike")
         text = cells[TARGET]
         y = read_targets(text, source.name) if self.measured else _known_labels(text, classes, source.name)
-        X = labelled_part(X.reindex(columns=source.features) if self.selected is None else X, y, source)
-        return dataset_of(X, y, cells, origin, len(text), source)
+        return dataset_of(X.reindex(columns=source.features) if self.selected is None else X, y, cells, origin, source)
 
     def _read(self, source: Source, origin: Origin) -> Iterator[tuple[pd.DataFrame, dict[Setting, pd.Series]]]:
         """The needed features under their training names, and `role_cells`. `origin`'s roles hold unless given anew."""

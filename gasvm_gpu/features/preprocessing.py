@@ -1,4 +1,4 @@
-"""Steps that work on each row by itself, before any scaling.
+"""A table's spectrum: its ordered columns, their bands, and the steps that work on each row before any scaling.
 
 log2        log2(x + 1), so that a count of 0 stays 0
 snv         (x - mean) / deviation, over the row's values that are not gaps, with n - 1 degrees of freedom
@@ -9,7 +9,9 @@ A gap stays a gap, and makes one of every derivative whose window holds it. So d
 """
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -18,16 +20,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.wording import quoted, suggestion
+from gasvm_gpu.core.settings import Settings
+from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.features.kinds import Feature, numbers_at
+from gasvm_gpu.features.table import Table, column_positions
+from gasvm_gpu.files.cells import are_in_order
+from gasvm_gpu.files.limits import check_shape
+from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
 Places = NDArray[np.intp]  # among `Preprocessing.columns`, ascending
 
-PREPROCESS = Setting("preprocess")
+PREPROCESS, SPECTRUM = Setting("preprocess"), Setting("spectrum")
 STEPS = ("log2", "snv", "msc", "derivative")
 _OF_WHOLE_ROWS = {"snv", "msc"}
 FLAT = 1e-12  # a deviation up to this share of the mean is rounding
 _WINDOW, _WINDOWS, _MOST_STEPS = 11, range(3, 200, 2), 5
+_NUMBERED = re.compile(r"(\D*?)((?<!\w)-?\d+(?:[.,]\d+)?|\d+(?:[.,]\d+)?)(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,15 +44,6 @@ class Preprocessing:
     columns: tuple[int, ...] = ()  # the spectrum: the input columns that the steps and the bands apply to, ascending
     window: int = _WINDOW  # columns, an odd number
     reference: tuple[float, ...] = ()  # msc's r, for each of `columns`
-
-    @classmethod
-    def of(cls, setting: Any, columns: list[int]) -> "Preprocessing":
-        steps, window = parse_steps(setting)
-        fewest = (window or 3) if "derivative" in steps else 3 if _OF_WHOLE_ROWS & set(steps) else len(steps)
-        if len(columns) < fewest:
-            cause = f" needs {fewest} or more columns of numbers, and has {len(columns)}; check "
-            raise InputError(PREPROCESS, cause, Setting("spectrum"), " or leave it out")
-        return cls(steps, tuple(columns), window or default_window(len(columns)))
 
     def needs(self, wanted: Places) -> list[Places]:
         """The columns that go into each step, and last those that come out, which are `wanted`."""
@@ -61,8 +60,23 @@ class Preprocessing:
         starts = np.clip(places - self.window // 2, 0, len(self.columns) - self.window)
         return starts[:, None] + np.arange(self.window), _slope_weights(self.window)[places - starts]
 
-    def apply(self, values: Floats, wanted: Places) -> Floats:
-        """From (rows, the first of `needs`) to (rows, wanted)."""
+    def read(self, table: Table, positions: Sequence[int] | Places, notices: Notices) -> Floats:
+        """(rows, positions), as they come, for `apply`."""
+        check_shape(table.n_rows, len(positions), "X")
+        values = numbers_at(table, np.asarray(positions), notices)
+        if "log2" in self.steps and (negative := values < 0).any():
+            row, place = divmod(int(negative.argmax()), len(positions))
+            raise InputError(
+                PREPROCESS,
+                f": log2 cannot take {counted(int(negative.sum()), 'value')} below zero, such as "
+                f"{values[row, place]:g} in column {quoted(table.name(positions[place]))} at {table.row_name(row)}; "
+                "raise them to a floor first, or leave log2 out if they are logarithms already",
+            )
+        return values
+
+    def apply(self, values: Floats, wanted: Places | None = None) -> Floats:
+        """From (rows, the first of `needs`) to (rows, wanted). By default the whole spectrum is wanted."""
+        wanted = np.arange(len(self.columns)) if wanted is None else wanted
         if not len(wanted):
             return values
         places = self.needs(wanted)
@@ -100,6 +114,63 @@ class Preprocessing:
 
 
 NO_PREPROCESSING = Preprocessing()
+
+
+def fit_preprocessing(table: Table, features: Sequence[Feature], settings: Settings, notices: Notices) -> Preprocessing:
+    """`features` describe the table as it came."""
+    steps, window = parse_steps(settings.preprocess)
+    given = column_positions(table, settings.spectrum, "spectrum")
+    if not (steps or given or settings.bands):
+        return NO_PREPROCESSING
+    if worded := [features[place].name for place in given if features[place].categories]:
+        raise InputError(SPECTRUM, f" holds categories, {listed(worded)}; give it only columns of numbers")
+    kinds = np.array([feature.kind for feature in features])
+    numeric = np.flatnonzero((kinds == "numeric") | ((kinds == "constant") & table.is_numeric))
+    if given:
+        columns = np.intersect1d(numeric, given)
+    else:
+        columns = _likely_spectrum(table, numeric, column_positions(table, settings.covariates, "covariates"), notices)
+    fewest = (window or 3) if "derivative" in steps else 3 if _OF_WHOLE_ROWS & set(steps) else len(steps)
+    if len(columns) < fewest:
+        cause = f" needs {fewest} or more columns of numbers, and has {len(columns)}; check "
+        raise InputError(PREPROCESS, cause, SPECTRUM, " or leave it out")
+    fitted = Preprocessing(steps, tuple(columns.tolist()), window or default_window(len(columns)))
+    if "msc" not in steps:
+        return fitted
+    before_msc = replace(fitted, steps=steps[: steps.index("msc")]).apply(fitted.read(table, columns, notices))
+    return replace(fitted, reference=tuple(np.ma.masked_invalid(before_msc).mean(0).filled(0).tolist()))
+
+
+def _likely_spectrum(table: Table, numeric: Places, covariates: list[int], notices: Notices) -> Places:
+    """All the columns of numbers but covariates, or only those that are named in order, if they are most."""
+    numeric = numeric[~np.isin(numeric, covariates)]
+    ordered = numeric[numbered_in_order(list(map(table.name, numeric)))[0]]
+    if not 0.75 * len(numeric) <= len(ordered) < len(numeric):
+        return numeric
+    span = f"{quoted(table.name(ordered[0]))} to {quoted(table.name(ordered[-1]))}"
+    others = listed(list(map(table.name, np.setdiff1d(numeric, ordered))))
+    notices.add(f"the spectrum is taken to run from {span}, without {others}; ", SPECTRUM, " sets its columns")
+    return ordered
+
+
+def numbered_in_order(names: Sequence[str]) -> tuple[list[int], Floats]:
+    """The places of the names of the commonest form, such as 850 nm, and their numbers, if those only rise or fall."""
+    parts = [_NUMBERED.fullmatch(name) for name in names]
+    forms = [found and (found[1], found[3]) for found in parts]
+    usual = next((form for form, _ in Counter(filter(None, forms)).most_common(1)), None)
+    numbered = {place: found[2] for place, found in enumerate(parts) if found and forms[place] == usual}
+    numbers = np.array([float(number.replace(",", ".")) for number in numbered.values()])
+    return (list(numbered), numbers) if are_in_order(numbers) else ([], numbers[:0])
+
+
+def bands_of(columns: Sequence[int], n_bands: int | None) -> list[list[int]]:
+    """Runs of neighbours whose widths differ by one at most."""
+    if n_bands is None:
+        return []
+    if n_bands > len(columns):
+        cause = f" is more than the spectrum's {counted(len(columns), 'column')}; give fewer"
+        raise InputError(Setting("bands", n_bands), cause)
+    return [band.tolist() for band in np.array_split(np.array(columns), n_bands)]
 
 
 def default_window(n_columns: int) -> int:

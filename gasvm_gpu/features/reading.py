@@ -1,7 +1,7 @@
 """A labelled table, ready for a search: from a file, or one of the examples."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -163,53 +163,42 @@ def _read(
     source.target, source.measured = target, timed or task == "regression"  # a time is read as any measurement is
     contents, notices = read_with_labels(source), source.notices
     block, names = joined(contents.blocks), contents.names
-    places = find_places(contents, block, source, ignore, given)
-    label, X = names[places.label], block.typed(places.features, contents.nominal, source)
-    X = X.astype(dict.fromkeys(contents.nominal.intersection(places.features), "category")) if contents.nominal else X
-    X, totals = X.set_axis([names[place] for place in places.features], axis=1), _total_rows(X)
+    features, places, last = find_places(contents, block, source, ignore, given)
+    X = block.typed(features, contents.nominal, source)
+    X = X.astype(dict.fromkeys(contents.nominal.intersection(features), "category")) if contents.nominal else X
+    X, totals = X.set_axis([names[place] for place in features], axis=1), _total_rows(X)
     for line in X.index[totals]:
         notices.add(f"skipped {X.index.name} {line}, whose numbers are the sums of the other rows")
     if contents.transposed:
         X.attrs[NAMESAKES] = "\n".join(contents.namesakes)  # one string, which pandas copies at no cost
 
-    text, is_open = block.text(places.label)[~totals], not (task or timed)
-    if grounds := is_open and roles.why_measured(text):
+    label, is_open = names[places[TARGET]], not (task or timed)
+    if grounds := is_open and roles.why_measured(block.text(places[TARGET])[~totals]):
         source.measured, way_out = True, ("; ", _CHOOSES_ANOTHER) if target is None else ()
         notices.add(f"column {quoted(label)} is the target of a regression, since {grounds}", *way_out)
-    if source.measured:
-        y = roles.read_targets(block.numbers(places.label, source)[~totals].rename(label), source.name)
-    else:
-        y = roles.read_labels(text.rename(label), notices)
-        if hint := is_open and roles.hint_of_measurement(y):
-            notices.add(hint)
-    X = labelled_part(X[~totals], y, source)
+    cells = role_cells(places, names, contents, block, source)
+    outcomes = cells[TARGET][~totals]
+    y = roles.read_targets(outcomes, source.name) if source.measured else roles.read_labels(outcomes, notices)
+    if hint := is_open and roles.hint_of_measurement(y):
+        notices.add(hint)
+    named = {flag: names[place] for flag, place in places.items()}
+    groups, order, weights, event = map(named.get, (GROUPS, ORDER_BY, WEIGHTS, EVENT))
+    origin = Origin(label, tuple(names[: last + 1]), groups, order, weights, contents.non_samples, event)
+    dataset = dataset_of(X[~totals], y, cells, origin, source)
 
-    if places.is_guessed and contents.transposed and y.dtype.kind in "if" and y.nunique() > min(10, len(y) / 2):
+    is_guessed = target is None and contents.target is None and contents.targets is None
+    if is_guessed and contents.transposed and y.dtype.kind in "if" and y.nunique() > min(10, len(y) / 2):
         notices.add(f"the last row, {quoted(label)}, is taken as the target; give another file's with ", LABELS)
-    elif places.is_guessed and (doubt := doubt_of_target(X, y, len(text), source.measured)):
+    elif is_guessed and (doubt := doubt_of_target(dataset.X, y, len(outcomes), source.measured)):
         taken = f"the last column, {quoted(label)}, is taken as the target, although "
         notices.add(taken, doubt, "; ", _CHOOSES_ANOTHER)
-    notices.extend(other_half_of_survival(X, y))
+    notices.extend(other_half_of_survival(dataset.X, y))
     if source.decimal.columns_with_commas and not source.decimal.given:
         with_commas = listed([names[place] for place in sorted(source.decimal.columns_with_commas)], 3)
         notices.add(f"commas are read as decimal marks in {with_commas}; ", DECIMAL, " overrides that")
-
-    named = {flag: names[place] for flag, place in places.roles.items()}
-    groups, order, weights, event = map(named.get, (GROUPS, ORDER_BY, WEIGHTS, EVENT))
     if event and "cens" in event.casefold():
         notices.add(f"column {quoted(event)} is read as 1 for an event, and 0 for a censored row")
-    origin = Origin(label, tuple(names[: places.n_columns]), groups, order, weights, contents.non_samples, event)
-    return dataset_of(X, y, role_cells(places.roles, names, contents, block, source), origin, len(text), source)
-
-
-def labelled_part(X: pd.DataFrame, y: pd.Series, source: Source) -> pd.DataFrame:
-    if y.empty:
-        raise InputError(f"{source.name}: column {quoted(y.name)} has no labels; fill them in, or check ", TARGET)
-    if len(y) < len(X):
-        dropped = f"dropped {counted(len(X) - len(y), 'row')} with no label in column {quoted(y.name)}"
-        source.notices.add(f"{dropped}, the first at {X.index.name} {X.index.difference(y.index)[0]}")
-        X = X.loc[y.index]
-    return checked_features(X, source)
+    return replace(dataset, notices=tuple(notices))
 
 
 def role_cells(
@@ -223,10 +212,14 @@ def role_cells(
     return cells
 
 
-def dataset_of(
-    X: pd.DataFrame, y: Any, cells: Mapping[Setting, pd.Series], origin: Origin, n_rows: int, source: Source
-) -> Dataset:
-    """`cells` are from `role_cells`, and `n_rows` counts the rows without a label too."""
+def dataset_of(X: pd.DataFrame, y: Any, cells: Mapping[Setting, pd.Series], origin: Origin, source: Source) -> Dataset:
+    """The rows of `X` that `y` has a label for. `cells` are from `role_cells`."""
+    if y.empty:
+        raise InputError(f"{source.name}: column {quoted(y.name)} has no labels; fill them in, or check ", TARGET)
+    if unlabelled := len(X) - len(y):
+        dropped = f"dropped {counted(unlabelled, 'row')} with no label in column {quoted(y.name)}"
+        source.notices.add(f"{dropped}, the first at {X.index.name} {X.index.difference(y.index)[0]}")
+    X = checked_features(X.loc[y.index] if unlabelled else X, source)
 
     def read(flag: Setting, reader: Callable[[pd.Series, str], NDArray[Any]]) -> NDArray[Any] | None:
         if (column := cells.get(flag)) is None:
@@ -238,7 +231,7 @@ def dataset_of(
     if EVENT in cells:
         y, task = roles.read_survival(y, cells[EVENT].loc[X.index], source.name), "survival"
     found = read(GROUPS, roles.read_groups), read(ORDER_BY, roles.read_order), read(WEIGHTS, roles.read_weights)
-    return Dataset(source.name, X, y, origin, *found, task, n_rows - len(X), tuple(source.notices), source.sha256())
+    return Dataset(source.name, X, y, origin, *found, task, unlabelled, tuple(source.notices), source.sha256())
 
 
 def _total_rows(X: pd.DataFrame) -> NDArray[np.bool_]:

@@ -75,9 +75,7 @@ def _in_one_case(words: Words, usual: list[str]) -> list[str]:
     """Of a class's spellings, one in the case that most classes have: "True" would sort before "false"."""
     cases = [(not word.endswith("."), word.islower(), word.istitle()) for word in words.distinct]
     n_classes = Counter(case for case, _ in set(zip(cases, usual, strict=True)))
-    n_rows = dict.fromkeys(cases, 0)
-    for case, count in zip(cases, words.counts.tolist(), strict=True):
-        n_rows[case] += count
+    n_rows = {case: words.counts[[case == each for each in cases]].sum() for case in set(cases)}
     ranks = [(n_classes[case], n_rows[case], case, count) for case, count in zip(cases, words.counts, strict=True)]
     best = {each: word for _, each, word in sorted(zip(ranks, usual, words.distinct, strict=True))}
     return [best[each] for each in usual]
@@ -158,11 +156,11 @@ def hint_of_measurement(labels: pd.Series) -> Message | None:
 def numbers_in(cells: pd.Series) -> tuple[Floats, NDArray[np.bool_]]:
     """Of a column as `Block.typed` gives it: the numbers, with NaN for a gap or a word, and which rows hold a word."""
     if cells.dtype.kind in "biuf":
-        numbers = cells.to_numpy(np.float64, na_value=np.nan)
-        return np.where(np.isinf(numbers), np.nan, numbers), np.isinf(numbers)
-    words = words_of(cells)
-    numbers = words.per_row(words.numbers(), np.nan)
-    return np.where(np.isinf(numbers), np.nan, numbers), ~np.isfinite(numbers) & (words.codes >= 0)
+        numbers, is_filled = cells.to_numpy(np.float64, na_value=np.nan), cells.notna().to_numpy()
+    else:
+        words = words_of(cells)
+        numbers, is_filled = words.per_row(words.numbers(), np.nan), words.codes >= 0
+    return np.where(np.isinf(numbers), np.nan, numbers), is_filled & ~np.isfinite(numbers)
 
 
 def read_targets(cells: pd.Series, file: str) -> pd.Series:
@@ -227,18 +225,10 @@ class Origin:
         ]
 
 
-@dataclass(frozen=True)
-class Places:
-    features: list[int]
-    label: int
-    roles: dict[Setting, int]  # groups and the like, where they are given
-    is_guessed: bool  # the label is merely the last column
-    n_columns: int  # without the empty ones at the end
-
-
 def find_places(
     contents: Contents, block: Block, source: Source, ignore: Sequence[Column], roles: Mapping[Setting, Column | None]
-) -> Places:
+) -> tuple[list[int], dict[Setting, int], int]:
+    """Those of the features, those of the target and the `roles` that are given, and the last column's."""
     file, header, names = source.name, contents.header, contents.names
     # Spare separators leave columns with neither a name nor values.
     present = [place for place, name in enumerate(header) if name or block.n_filled(place)]
@@ -261,7 +251,7 @@ def find_places(
             left_out = f"{counted(len(places), 'column')}, {listed([names[place] for place in places])}"
             source.notices.add(f"left out {left_out}: {reason}")
             others -= set(places)
-    is_guessed, label = label is None, max(others or present) if label is None else label
+    label = max(others or present) if label is None else label
     if label in taken and label in present:
         raise InputError(f"{file}: column {quoted(names[label])} is the target; do not also give it to ", taken[label])
     if not others - {label}:
@@ -271,7 +261,7 @@ def find_places(
         for repeated in samples[samples.duplicated()].iloc[:1]:
             cause = f"several rows are of the sample {quoted(repeated)}; give "
             source.notices.add(cause, Setting("groups", "", flag), ", or the score will be too good for new samples")
-    return Places(sorted(others - {label}), label, found, is_guessed, present[-1] + 1)
+    return sorted(others - {label}), found | {TARGET: label}, present[-1]
 
 
 def find_role(column: Column, names: Sequence[str], contents: Contents, source: Source, flag: Setting) -> int:

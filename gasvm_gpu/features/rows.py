@@ -1,6 +1,6 @@
 """Labelled rows: the one form that they have from the user's input to the fitted model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -17,7 +17,9 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Message, Setting
 from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.dependence import OVERRULE, Dependence, column_of_groups, find_dependence
-from gasvm_gpu.features.table import Table, as_table, consolidated
+from gasvm_gpu.features.encoding import Encoding, fit_encoding
+from gasvm_gpu.features.kinds import Feature
+from gasvm_gpu.features.table import Table, as_table, column_positions, consolidated
 from gasvm_gpu.targets import Target, target_of
 from gasvm_gpu.wording import counted, listed, quoted
 
@@ -89,6 +91,17 @@ class Rows:
         return digest(*cells, *words, *[self.target.weights] * self.target.weighted)
 
 
+@dataclass(frozen=True, eq=False)
+class Training(Rows):
+    """Labelled rows, and the scaling, imputation and encoding fitted on them."""
+
+    encoding: Encoding
+
+    def row_name(self, row: int) -> str:
+        """As in the user's table, of which these rows may be a part."""
+        return self.table.row_name(row if isinstance(self.table.values, pd.DataFrame) else int(self.positions[row]))
+
+
 def labelled_rows(
     X: Any,
     y: Any,
@@ -141,6 +154,44 @@ def _blends_notice(rows: Rows) -> Message | None:
         "do. No split keeps them from their sources, so any score on them is too good; give the real rows alone, with ",
         Setting("class_weight", '"balanced"'),
     )
+
+
+def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
+    rows.target.require_variety()
+    encoding = fit_encoding(rows.table, settings)
+    if name := rows.dependence and rows.dependence.id_column:
+        required = column_positions(rows.table, settings.keep_features, "keep_features")
+        required += column_positions(rows.table, settings.covariates, "covariates")
+        if name not in map(rows.table.name, required):
+            features = (Feature(name, "id", each.missing) if each.name == name else each for each in encoding.features)
+            notices = (each for each in encoding.notices if not each.startswith(f"column {quoted(name)}"))
+            encoding = replace(encoding, features=tuple(features), notices=tuple(notices))
+    return _encoded(rows, encoding)
+
+
+def _encoded(rows: Rows, encoding: Encoding) -> Training:
+    return Training(**{each.name: getattr(rows, each.name) for each in fields(Rows)}, encoding=encoding)
+
+
+def retraining_rows(
+    rows: Rows, encoding: Encoding, classes: NDArray[Any], support: NDArray[np.bool_], name: str = "X"
+) -> Training:
+    """The selected columns are encoded anew. The others keep their description, and the rows may lack them."""
+    rows = replace(rows, target=rows.target.of_model(classes, name))
+    features, places = list(encoding.features), np.flatnonzero(support).tolist()
+    selected = encoding.selection(rows.table, support)
+    declared = [number for number, place in enumerate(places) if features[place].kind == "categorical"]
+    renewed = fit_encoding(selected, Settings(categorical_features=declared))
+    for place, new in zip(places, renewed.features, strict=True):
+        old, features[place] = features[place], new
+        if old.width and new.kind in ("categorical", "id", "date", "text") and new.kind != old.kind:
+            raise InputError(
+                f"{name}: column {quoted(new.name)} was {old.kind} in training and now holds words; "
+                "correct it, or run a new search"
+            )
+    if not any(feature.width for feature in renewed.features):
+        raise InputError(f"{name}: every selected column is constant or empty; run a new search")
+    return _encoded(rows, replace(encoding, features=tuple(features), notices=renewed.notices))
 
 
 def users_test_rows(

@@ -15,9 +15,8 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.copies import copies_among
 from gasvm_gpu.features.dependence import OVERRULE
-from gasvm_gpu.features.rows import Rows, require_groups_apart
+from gasvm_gpu.features.rows import Rows, Training, require_groups_apart
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import Training
 from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.wording import counted, quoted
 

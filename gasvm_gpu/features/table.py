@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.files.columns import refuse_duplicates
+from gasvm_gpu.files.columns import find_range, refuse_duplicates
 from gasvm_gpu.wording import quoted, suggestion
 
 _BLOCK_CELLS, _BLOCK_COLUMNS, _COPIED_CELLS = 2**22, 2048, 10**7
@@ -88,6 +88,16 @@ class Table:
         values = self.values.iloc[:, positions] if isinstance(self.values, pd.DataFrame) else self.values[:, positions]
         return Table(values, tuple(names or map(self.name, positions.tolist())), self.dtype_kinds[positions])
 
+    def with_numbers(self, positions: NDArray[np.intp], numbers: NDArray[np.float64]) -> "Table":
+        """With `numbers` in place of these columns."""
+        if isinstance(self.values, pd.DataFrame):
+            values = self.values.copy()
+            values.isetitem(positions, numbers)
+        else:
+            values = self.numbers(np.arange(self.n_columns))
+            values[:, positions] = numbers
+        return Table(values, self.names, np.where(np.isin(np.arange(self.n_columns), positions), "f", self.dtype_kinds))
+
     def column(self, position: int) -> pd.Series:
         if isinstance(self.values, pd.DataFrame):
             return self.values.iloc[:, position]
@@ -124,6 +134,24 @@ def as_table(X: Any) -> Table:
     table = _from_frame(X) if isinstance(X, pd.DataFrame) else _from_array(X)
     _refuse_infinity(table)
     return table
+
+
+def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
+    """Columns given by name, by position, as a range "FIRST:LAST" of either, or as a mask of truth values."""
+    if columns is None:
+        return []
+    columns = [columns] if np.isscalar(columns) else list(columns)
+    if len(columns) == table.n_columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        return np.flatnonzero(columns).tolist()
+    names = table.column_names
+
+    def end(text: str) -> int:
+        return table.position(int(text) if text.isdecimal() and text not in names else text, setting)
+
+    positions = []
+    for column in columns:
+        positions += find_range(column, names, end, Setting(setting)) or [table.position(column, setting)]
+    return positions
 
 
 def infinity_error(table: Table, row: int, position: int) -> InputError:

@@ -16,8 +16,8 @@ from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import profiled
+from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.scaling import Scaling
-from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.exact import Fit
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel

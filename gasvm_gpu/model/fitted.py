@@ -17,8 +17,7 @@ from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.roles import Origin
 from gasvm_gpu.features.scaling import Scaling
-from gasvm_gpu.features.table import Table, as_table
-from gasvm_gpu.features.training import column_positions
+from gasvm_gpu.features.table import Table, as_table, column_positions
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.targets import KINDS, Target
 

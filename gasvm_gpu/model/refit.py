@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.features.suspects import outlier_notices, outliers
-from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.model.unseen import LackingColumnsError, UnseenSplit, rows_to_outweigh_choice

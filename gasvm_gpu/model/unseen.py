@@ -15,8 +15,8 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.encoding import Encoding
+from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.splits import inner_splits
-from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.fitted import Findings, support_of
 
 # A choice among m subsets can fit noise by about log(m) / rows of the variance. Past this many rows for each unit of

@@ -14,8 +14,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.driver.steps import ChooseEngine, Compute, Deadline, Recall, State, Steps, Stop, Stopped, resumed
 from gasvm_gpu.errors import Notices, Setting
-from gasvm_gpu.features.rows import Rows
-from gasvm_gpu.features.training import Training
+from gasvm_gpu.features.rows import Rows, Training
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.search.curves import Curve, Order, Ranks, Rule, extended, validate

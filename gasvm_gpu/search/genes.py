@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.chromosome import Genes
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.features.table import Table
-from gasvm_gpu.features.training import column_positions
+from gasvm_gpu.features.table import Table, column_positions
 from gasvm_gpu.wording import listed
 
 NO_GENE = -1

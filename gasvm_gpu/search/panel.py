@@ -13,7 +13,7 @@ from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.driver.steps import Compute, Steps, Together
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evidence.stability import Screen, find_q_values
-from gasvm_gpu.features.training import Training
+from gasvm_gpu.features.rows import Training
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.curves import Order, Ranks, Rule, leading, validate
 from gasvm_gpu.search.evolution import KEY

@@ -18,12 +18,11 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.driver.steps import Compute, Steps
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.features.rows import Rows
+from gasvm_gpu.features.preprocessing import bands_of
+from gasvm_gpu.features.rows import Rows, Training
 from gasvm_gpu.features.scaling import Scaling
-from gasvm_gpu.features.spectra import bands_of
 from gasvm_gpu.features.splits import schedule_folds
 from gasvm_gpu.features.suspects import outlier_notices, suspect_columns
-from gasvm_gpu.features.training import Training
 from gasvm_gpu.model.final_fit import require_room
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.genes import NO_GENE, GeneMap, map_genes

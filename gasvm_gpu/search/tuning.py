@@ -17,7 +17,7 @@ from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.training import Training
+from gasvm_gpu.features.rows import Training
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.preparation import prepare

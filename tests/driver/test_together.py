@@ -22,8 +22,7 @@ from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.features.rows import labelled_rows
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.features.rows import labelled_rows, training_rows
 from gasvm_gpu.search.flow import fit
 from tests.evaluation.fixtures import generations, small_grid, timeless  # noqa: F401
 from tests.tables import measured, named, planted, quick, quick_regressor, result

@@ -14,9 +14,8 @@ from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.features.copies import blended_classes, copied_rows
-from gasvm_gpu.features.rows import labelled_rows, whole_units
+from gasvm_gpu.features.rows import labelled_rows, training_rows, whole_units
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.search.preparation import prepare
 from tests.tables import quick
 

@@ -4,8 +4,7 @@ import pytest
 
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.evidence.shuffles import Shuffles
-from gasvm_gpu.features.rows import labelled_rows
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.features.rows import labelled_rows, training_rows
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"a": RANDOM.normal(size=60), "age": RANDOM.normal(size=60), "site": RANDOM.choice([*"uvw"], 60)})

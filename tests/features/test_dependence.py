@@ -12,9 +12,8 @@ from gasvm_gpu import evaluate
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, Settings
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.reading import read_dataset
-from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.features.rows import labelled_rows, training_rows
 from gasvm_gpu.features.splits import inner_splits
-from gasvm_gpu.features.training import training_rows
 from gasvm_gpu.files.source import ReadOptions
 from tests.tables import quick, with_holdout
 

@@ -11,13 +11,14 @@ from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler
 
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.encoding import Encoding, fit_encoding
 from gasvm_gpu.features.table import as_table
 
 
 def fitted(X, categorical=()):
-    return fit_encoding(as_table(X), categorical)
+    return fit_encoding(as_table(X), Settings(categorical_features=categorical))
 
 
 def encoded(encoding, X, selected=None):

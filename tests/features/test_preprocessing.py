@@ -8,8 +8,9 @@ from scipy.signal import savgol_filter
 from scipy.stats import zscore
 from sklearn.preprocessing import minmax_scale
 
+from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError, SearchWarning
-from gasvm_gpu.features.encoding import Encoding, fit_encoding, with_spectrum
+from gasvm_gpu.features.encoding import Encoding, fit_encoding
 from gasvm_gpu.features.table import as_table
 
 RAW = np.random.default_rng(0).uniform(0, 9, (15, 30)).round(1)
@@ -24,8 +25,7 @@ EXPECTED = {
 
 
 def encoded(X, steps, given=()):
-    table = as_table(X)
-    return with_spectrum(fit_encoding(table), table, steps, list(given))
+    return fit_encoding(as_table(X), Settings(preprocess=steps, spectrum=given))
 
 
 @pytest.mark.parametrize("steps", EXPECTED)
@@ -70,6 +70,7 @@ def test_other_columns_are_no_part_of_the_spectrum():
     expected.iloc[:, 2:] = EXPECTED["snv"]
     pd.testing.assert_frame_equal(prepared, expected)
     assert "from '850 nm' to '908 nm', without 'temperature'" in encoding.notices[0]
+    assert [type(notice) for notice in encoding.to_dict()["notices"]] == [str]  # a pickle holds no class of ours
     assert encoded(X, "snv", range(1, 5)).preprocessing.columns == (1, 2, 3, 4)
     with pytest.raises(InputError, match="spectrum holds categories, 'site'"):
         encoded(X, "snv", range(5))

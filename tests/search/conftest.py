@@ -4,8 +4,7 @@ from gasvm_gpu import GASVMClassifier
 from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.engines import sklearn
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.features.rows import labelled_rows
-from gasvm_gpu.features.training import training_rows
+from gasvm_gpu.features.rows import labelled_rows, training_rows
 from gasvm_gpu.search.preparation import prepare
 from tests.tables import FormulaScorer
 
