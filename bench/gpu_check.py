@@ -50,17 +50,20 @@ def search_command(folder: Path, engine: str) -> tuple[str, ...]:
 
 
 def stages(folder: Path) -> list[Stage]:
-    """The sweep comes last but one, and takes a fixed time; racecheck is the slowest tool, and takes what is left."""
+    """The sweep comes last but one, and takes a fixed time; racecheck is the slowest tool, and takes what is left.
+
+    Together they leave 40 s of the ten minutes for what comes before them: pip, and imports from a cold disk.
+    """
     workers = ("--numprocesses", "auto", "--maxprocesses", "6") if find_spec("xdist") else ()
     tests = (*_PYTEST, *_TESTS, "--ignore", "tests/engines/cuda/test_compile.py", *workers)
     memcheck, synccheck, racecheck = map(_sanitizer_stage, _SANITIZER_TOOLS)
     return [
-        Stage("search", search_command(folder, "cuda"), 40),
-        Stage("tests", tests, 160),
-        Stage("benchmark", (*_BENCH, "gpu_speed"), 220),
+        Stage("search", search_command(folder, "cuda"), 60),
+        Stage("tests", tests, 140),
+        Stage("benchmark", (*_BENCH, "gpu_speed"), 200),
         memcheck,
         synccheck,
-        Stage("sweep", (*_BENCH, "gpu_sweep", "--seconds", "60"), 80),
+        Stage("sweep", (*_BENCH, "gpu_sweep", "--seconds", "50"), 70),
         racecheck,
     ]
 
