@@ -3,10 +3,10 @@
 import argparse
 from dataclasses import asdict, replace
 from typing import Any
+from unittest.mock import patch
 
 from bench.datasets import PAPER_SETS, read_set, scaled_problem
 from bench.record import Record, figure, print_table
-from gasvm_gpu.engines.cuda.device import Limits
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, Block
 from gasvm_gpu.evaluation.speed import Workload, check, run_loop
@@ -34,8 +34,9 @@ def count_work(workload: Workload) -> Entry:
 
 def compiled_size(n_rows: int, architecture: int) -> Entry:
     threads, block_kib, all_kib = _MULTIPROCESSORS[architecture]
-    limits = Limits(architecture, 1, block_kib << 10, all_kib << 10, 2)
-    block = Block(TUNING, limits, 20, n_rows, n_rows)
+    card = {"MaxSharedMemoryPerBlockOptin": block_kib << 10, "MaxSharedMemoryPerMultiprocessor": all_kib << 10}
+    with patch("gasvm_gpu.engines.cuda.workspace.attributes", return_value=card | {"MultiProcessorCount": 1}):
+        block = Block(TUNING, 20, n_rows, n_rows)
     usage = compile_for(block.tier.program.source(), architecture).kernels["solve"]
     return asdict(usage) | {
         "threads": block.tier.threads,

@@ -17,6 +17,7 @@ from gasvm_gpu.engines.agreement import LEAST_OVERALL, Agreement
 from gasvm_gpu.engines.cuda.device import cupy, require_gpu
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import TUNING, Tier, Tuning
+from gasvm_gpu.engines.protocols import Poll, ignore
 from gasvm_gpu.evaluation.speed import Workload
 
 Entry = dict[str, Any]
@@ -42,7 +43,7 @@ def variants(tier: Tier) -> Iterator[tuple[str, Tuning]]:
         if name == "threads":
             varied = replace(varied, threads_per_multiprocessor=max(value, tier.threads_per_multiprocessor))
         if 32 <= varied.threads <= varied.threads_per_multiprocessor:
-            yield f"{name} = {value}", TUNING.with_tier(varied)
+            yield f"{name} = {value}", replace(TUNING, tiers=(varied,))
     for name, value in _scaled(TUNING, _TUNING_FACTORS):
         yield f"{name} = {value}", replace(TUNING, **{name: value})
 
@@ -54,34 +55,38 @@ def _scaled(sizes: Tier | Tuning, factors: dict[str, int]) -> Iterator[tuple[str
 
 
 def sweep(workload: Workload, seconds: float) -> Entry:
-    """Each variant's times, or why it has none. No variant is begun after `seconds`."""
+    """Each variant's times, or why it has none. All but the default stop after `seconds`, even within a fit."""
     deadline, problem = time.monotonic() + seconds, workload.problem
     tunings = {DEFAULT: TUNING} | dict(variants(CudaScorer().prepare(problem).block.tier))
     with ThreadPoolExecutor() as pool:  # compiling takes longer than timing; an error comes again below
         wait([pool.submit(CudaScorer(tuning).prepare, problem) for tuning in tunings.values()])
-    expected, results = _predict(CudaScorer(), workload), Entry()
+
+    def in_time(n_fits: int) -> None:
+        if time.monotonic() > deadline:
+            raise TimeoutError
+
+    expected, results = _predict(CudaScorer(), workload, ignore), Entry()
     for label, tuning in tunings.items():
-        if label != DEFAULT and time.monotonic() > deadline:
-            results[label] = {"fault": "not reached in the time given"}
-            continue
         try:
-            results[label] = _measure(CudaScorer(tuning), workload, expected)
+            results[label] = _measure(CudaScorer(tuning), workload, expected, ignore if label == DEFAULT else in_time)
+        except TimeoutError:
+            results[label] = {"fault": "not reached in the time given"}
         except RuntimeError as error:  # such as more shared memory than the card has
             cupy().cuda.Device().synchronize()  # raises again if a kernel crashed, after which nothing can run
             results[label] = {"fault": f"does not run: {error}"}
     return results
 
 
-def _predict(scorer: CudaScorer, workload: Workload) -> Scores:
-    return scorer.score([workload.answered()])[0]
+def _predict(scorer: CudaScorer, workload: Workload, poll: Poll) -> Scores:
+    return scorer.score([workload.answered()], poll)[0]
 
 
-def _measure(scorer: CudaScorer, workload: Workload, expected: Scores) -> Entry:
-    agreement = Agreement.between(_predict(scorer, workload), expected).overall
+def _measure(scorer: CudaScorer, workload: Workload, expected: Scores, poll: Poll) -> Entry:
+    agreement = Agreement.between(_predict(scorer, workload, poll), expected).overall
     if agreement < LEAST_OVERALL:
         return {"fault": f"WRONG: only {agreement:.2%} of its predictions are the same"}
     jobs = {"seconds": workload, "few_seconds": workload.first(FEW)}
-    return {key: median_seconds(partial(scorer.score, [job]), _REPEATS) for key, job in jobs.items()}
+    return {key: median_seconds(partial(scorer.score, [job], poll), _REPEATS) for key, job in jobs.items()}
 
 
 def print_sweep(title: str, results: Entry) -> None:

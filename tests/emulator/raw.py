@@ -26,6 +26,8 @@ class RawModule:
 
 
 class RawKernel:
+    shared_size_bytes = 0  # static memory is only counted as a launch touches it
+
     def __init__(self, card, library, name):
         self._card, self._library, self.name = card, library, name
         self._description = library.kernels[name]

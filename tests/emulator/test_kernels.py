@@ -34,7 +34,7 @@ FAULTS = {
 
 def run(name, faulty):
     out = cupy().zeros(64, np.int32)
-    PLANTED.kernel(name).launch(1, 64, out, faulty, shared_bytes=256)
+    PLANTED.launch(name, 1, 64, out, faulty, shared_bytes=256)
     return out.get()
 
 
@@ -66,7 +66,7 @@ def test_every_order_runs_each_thread_of_each_block_once(emulator):
     seen = []
     for emulator.order in Order:
         out = cupy().empty(5 * 37, np.int32)
-        PLANTED.kernel("arrivals").launch(5, 37, cupy().zeros(1, np.int32), out)
+        PLANTED.launch("arrivals", 5, 37, cupy().zeros(1, np.int32), out)
         seen.append(out.get().tolist())
     forward, reverse, shuffled = seen
     assert forward == reverse[::-1] == sorted(shuffled) == list(range(5 * 37))
@@ -75,7 +75,7 @@ def test_every_order_runs_each_thread_of_each_block_once(emulator):
 
 def test_new_memory_is_poisoned_for_each_block(emulator):
     out = cupy().zeros(6, np.float32)
-    PLANTED.kernel("stale").launch(3, 1, out, shared_bytes=4)
+    PLANTED.launch("stale", 3, 1, out, shared_bytes=4)
     assert np.isnan(out.get()).all()
     assert np.isnan(cupy().empty(3, np.float64).get()).all()
 
@@ -83,7 +83,7 @@ def test_new_memory_is_poisoned_for_each_block(emulator):
 def check_collectives():
     values = np.random.default_rng(0).integers(-5, 5, 64).astype(np.int32)
     out = cupy().empty((12, 2, 32), np.int64)
-    PLANTED.kernel("collectives").launch(1, 64, cupy().asarray(values), out)
+    PLANTED.launch("collectives", 1, 64, cupy().asarray(values), out)
     x, lane = values.reshape(2, 32), np.arange(32)
     expected = [
         x[:, [5]],

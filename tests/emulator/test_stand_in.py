@@ -32,7 +32,7 @@ def floats(dtype=np.float32):
 
 def scale(blocks=1, threads=8, shared_bytes=0, **changes):
     arguments = {"span": span(floats()), "factors": floats(), "offset": np.float32(0.5)} | changes
-    PLANTED.kernel("scale").launch(blocks, threads, *arguments.values(), shared_bytes=shared_bytes)
+    PLANTED.launch("scale", blocks, threads, *arguments.values(), shared_bytes=shared_bytes)
     return arguments["span"].values.get()
 
 
@@ -66,7 +66,7 @@ def test_a_wrong_argument_is_refused(emulator, changes, message):
 
 def test_none_is_refused_since_cupy_may_not_pass_it_as_a_null_pointer(emulator):
     with pytest.raises(TypeError, match="must be a device array, not NoneType"):
-        PLANTED.kernel("mirror").raw((1,), (64,), (None, np.False_))
+        PLANTED.kernel("mirror")((1,), (64,), (None, np.False_))
 
 
 def test_a_kernel_without_c_linkage_is_not_found(emulator):
@@ -88,12 +88,13 @@ def test_a_launch_past_the_limits_is_refused(emulator, launch):
 
 
 def test_shared_memory_past_48_kb_needs_the_opt_in_and_static_memory_counts(emulator):
-    kernel, out = PLANTED.kernel("hoard"), cupy().empty(1, np.int32)  # it has 32 KB of its own
+    out = cupy().empty(1, np.int32)
+    plain = cupy().RawModule(code=PLANTED.source()).get_function("hoard")  # it has 32 KB of its own
     with pytest.raises(KernelError, match="past the limit"):
-        kernel.raw((1,), (1,), (out,), shared_mem=17 << 10)
-    kernel.launch(1, 1, out, shared_bytes=195 << 10)
+        plain((1,), (1,), (out,), shared_mem=17 << 10)
+    PLANTED.launch("hoard", 1, 1, out, shared_bytes=195 << 10)
     with pytest.raises(KernelError, match="past the limit"):
-        kernel.launch(1, 1, out, shared_bytes=196 << 10)
+        PLANTED.launch("hoard", 1, 1, out, shared_bytes=196 << 10)
 
 
 MIXTURES = {

@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -59,7 +58,7 @@ def require_gpu() -> str:
         raise EngineUnavailableError(f"the GPU engines need CuPy, which {cause}; {_INSTALL}") from error
     try:
         name = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
-        capability = limits().compute_capability
+        capability = int(cupy().cuda.Device().compute_capability)  # 90 for 9.0
     except RuntimeError as error:
         raise EngineUnavailableError(
             f"CuPy finds no usable NVIDIA GPU ({error}); check that `nvidia-smi` lists one, then {_INSTALL}"
@@ -76,25 +75,9 @@ def require_gpu() -> str:
     return name
 
 
-@dataclass(frozen=True)
-class Limits:
-    compute_capability: int  # 90 for 9.0
-    multiprocessors: int
-    shared_bytes_per_block: int  # static and dynamic together, with the opt-in that `Kernel` makes
-    shared_bytes_per_multiprocessor: int
-    float64_slowdown: int  # the rate of float32 over that of float64
-
-
-def limits() -> Limits:
-    device = cupy().cuda.Device()
-    attributes = device.attributes
-    return Limits(
-        compute_capability=int(device.compute_capability),
-        multiprocessors=attributes["MultiProcessorCount"],
-        shared_bytes_per_block=attributes["MaxSharedMemoryPerBlockOptin"],
-        shared_bytes_per_multiprocessor=attributes["MaxSharedMemoryPerMultiprocessor"],
-        float64_slowdown=attributes["SingleToDoublePrecisionPerfRatio"],
-    )
+def attributes() -> dict[str, int]:
+    """The card's, by their names in CUDA's `cudaDeviceAttr`."""
+    return cupy().cuda.Device().attributes
 
 
 def free_bytes() -> int:

@@ -64,9 +64,9 @@ class DeviceEvaluator(Evaluator):
         self._table = table(searches)
         arguments = self._table, len(searches)
         if any(search.number and not search.breeding.tournament for search in searches):
-            PROGRAM.kernel("build_wheels").launch(n_islands, BLOCK_THREADS, *arguments)
-        PROGRAM.kernel("breed").launch(blocks_for(_WARP_LANES * count, THREADS), THREADS, *arguments)
-        PROGRAM.kernel("decode").launch(blocks_for(count, THREADS), THREADS, *arguments)
+            PROGRAM.launch("build_wheels", n_islands, BLOCK_THREADS, *arguments)
+        PROGRAM.launch("breed", blocks_for(_WARP_LANES * count, THREADS), THREADS, *arguments)
+        PROGRAM.launch("decode", blocks_for(count, THREADS), THREADS, *arguments)
 
     def n_to_score(self, request: Evolve, island: int) -> int:
         """Repeats count too, since only the device knows them."""
@@ -89,7 +89,7 @@ class DeviceEvaluator(Evaluator):
             self.scores[part.request].append(own)
 
     def evolved(self, requests: Sequence[Evolve]) -> list[Evolved]:
-        PROGRAM.kernel("summarise").launch(len(self._searches), BLOCK_THREADS, self._table)
+        PROGRAM.launch("summarise", len(self._searches), BLOCK_THREADS, self._table)
         searches, evolved = [self._searches[self._numbers[request]] for request in requests], []
         for request, search, data in zip(requests, searches, to_host([s.summary for s in searches]), strict=True):
             figures, best = np.split(data, [record("Summary").itemsize])
@@ -152,7 +152,7 @@ class DeviceEvaluator(Evaluator):
             count += len(part)
         if runs:
             to_device(runs)
-            PROGRAM.kernel("assess").launch(blocks_for(count, THREADS), THREADS, self._table, table(runs), len(runs))
+            PROGRAM.launch("assess", blocks_for(count, THREADS), THREADS, self._table, table(runs), len(runs))
 
 
 def _wanted(results: Struct, task: Task, candidates: Struct) -> list[DeviceArray]:

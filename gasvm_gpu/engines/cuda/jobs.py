@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
-from gasvm_gpu.engines.cuda.device import Limits
 from gasvm_gpu.engines.cuda.transfer import Struct
 from gasvm_gpu.engines.cuda.workspace import Block, Tuning
 from gasvm_gpu.engines.fast_solver import LOOSE_STEPS, LOOSE_TOL, STEP_OVERHEAD
@@ -19,14 +18,14 @@ _MOST_STEPS = 2**30  # the kernel counts a fit's steps in an int
 class DeviceProblem:
     """A row's place on the device is in a run for each class, or for up to two classes in one run."""
 
-    def __init__(self, problem: Problem, tuning: Tuning, limits: Limits) -> None:
+    def __init__(self, problem: Problem, tuning: Tuning) -> None:
         dual, regression, n_runs = problem.dual, problem.targets is not None, max(2, problem.n_classes)
         runs = problem.labels if problem.n_classes > 2 else np.zeros_like(problem.labels)
         sizes = np.bincount(runs, minlength=n_runs)
         padding, ranks = -sizes % 4, np.argsort(np.argsort(runs, kind="stable"))
         self.places, self.n_places = ranks + (np.cumsum(padding) - padding)[runs], int((sizes + padding).sum())
         self.largest_pair = int(np.sort(sizes + padding)[-2:].sum())
-        self.block = Block(tuning, limits, problem.matrix.shape[1], self.n_places, self.largest_pair)
+        self.block = Block(tuning, problem.matrix.shape[1], self.n_places, self.largest_pair)
         self.rows = Struct(
             "Rows",
             problem,

@@ -1,6 +1,5 @@
 """From the files in kernels/ to a launch."""
 
-import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.engines.cuda.device import KERNELS, cupy
+from gasvm_gpu.engines.cuda.device import KERNELS, attributes, cupy
 from gasvm_gpu.engines.cuda.transfer import Struct, records
 
 # Only an explicit `fma` is fused, or two variants of a kernel could round differently.
@@ -29,28 +28,17 @@ class Program:
         files = [f'#line 1 "{Path(name).name}"\n{(KERNELS / name).read_text("utf-8")}' for name in self.files]
         return "\n".join(macros + files)
 
-    def kernel(self, name: str) -> "Kernel":
-        """One of its `extern "C"` kernels. The program is compiled when first needed."""
+    def kernel(self, name: str) -> Any:
+        """One of its `extern "C"` kernels, as a `cupy.RawKernel`. The program is compiled when first needed."""
         return _kernel(cupy(), cupy().cuda.runtime.getDevice(), self, name)
 
-
-class Kernel:
-    def __init__(self, raw: Any) -> None:
-        self.raw = raw  # a cupy.RawKernel
-        self._granted_bytes = 0
-        self._granting = threading.Lock()  # or one thread could lower the limit that another has just raised
-
-    def launch(self, blocks: int, threads: int, *arguments: object, shared_bytes: int = 0) -> None:
-        """Queue the kernel, and return without waiting for it. With no blocks, nothing happens.
+    def launch(self, name: str, blocks: int, threads: int, *arguments: object, shared_bytes: int = 0) -> None:
+        """Queue a kernel, and return without waiting for it. With no blocks, nothing happens.
 
         An argument is a contiguous CuPy array, a `Struct`, a NumPy scalar, or Python's bool, int or float (a double).
         """
-        if not blocks:
-            return
-        with self._granting:
-            if shared_bytes > self._granted_bytes:  # past 48 KB, static memory included, a kernel must opt in
-                self.raw.max_dynamic_shared_size_bytes = self._granted_bytes = shared_bytes
-        self.raw((blocks,), (threads,), tuple(map(_argument, arguments)), shared_mem=shared_bytes)
+        if blocks:
+            self.kernel(name)((blocks,), (threads,), tuple(map(_argument, arguments)), shared_mem=shared_bytes)
 
 
 def blocks_for(count: int, per_block: int) -> int:
@@ -58,14 +46,11 @@ def blocks_for(count: int, per_block: int) -> int:
 
 
 @cache
-def _module(cp: Any, program: Program) -> Any:
-    return cp.RawModule(code=program.source(), options=NVRTC_OPTIONS)
-
-
-@cache
-def _kernel(cp: Any, device: int, program: Program, name: str) -> Kernel:
-    """The opt-in to shared memory holds for one device, so each has its own."""
-    return Kernel(_module(cp, program).get_function(name))
+def _kernel(cp: Any, device: int, program: Program, name: str) -> Any:
+    """Past 48 KB of shared memory a kernel must opt in, on each device. A launch takes only what it asks for."""
+    kernel = cp.RawModule(code=program.source(), options=NVRTC_OPTIONS).get_function(name)
+    kernel.max_dynamic_shared_size_bytes = attributes()["MaxSharedMemoryPerBlockOptin"] - kernel.shared_size_bytes
+    return kernel
 
 
 def _argument(value: Any) -> Any:

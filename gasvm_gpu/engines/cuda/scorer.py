@@ -1,7 +1,8 @@
 """The `cuda` engine's scorer: it plans the card's memory, and launches kernels/solver.cu until a batch is done."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gasvm_gpu.core.concordance import MARGIN
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.cuda import islands
-from gasvm_gpu.engines.cuda.device import HoldsDeviceMemory, cupy, free_bytes, limits, n_that_fit, too_large
+from gasvm_gpu.engines.cuda.device import DeviceArray, HoldsDeviceMemory, cupy, free_bytes, n_that_fit, too_large
 from gasvm_gpu.engines.cuda.jobs import DeviceProblem
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, record, table, to_device, to_host
@@ -32,9 +33,9 @@ class CudaScorer(HoldsDeviceMemory):
         n_threads: int = 1,  # of the host, for the candidates that need float64
     ) -> None:
         super().__init__()
-        self._tuning, self._check, self._limits = tuning.with_tier(variant) if variant else tuning, check, limits()
+        self._tuning, self._check = replace(tuning, tiers=(variant,)) if variant else tuning, check
         self._prepared, self.n_threads = WeakKeyDictionary[Problem, DeviceProblem](), n_threads
-        self._memory: Any = None  # the workspaces, kept between batches: handed back, CuPy's pool would cut it up
+        self._memory: DeviceArray = None  # the workspaces, kept between batches so that CuPy's pool cannot cut it up
         PROGRAM.kernel("judge")
         islands.PROGRAM.kernel("breed")
 
@@ -44,7 +45,7 @@ class CudaScorer(HoldsDeviceMemory):
     def prepare(self, problem: Problem) -> DeviceProblem:
         """Upload the problem and compile its solver, unless that is done."""
         if problem not in self._prepared:
-            own = DeviceProblem(problem, self._tuning, self._limits)
+            own = DeviceProblem(problem, self._tuning)
             if not n_that_fit(needed := bytes_of([own.rows]) + own.block.least_bytes, 1):
                 self._release()
                 if not n_that_fit(needed, 1):
@@ -69,7 +70,7 @@ class CudaScorer(HoldsDeviceMemory):
         queued = {}
         for group in members.values():  # one block has room for all of a queue's problems
             sizes = np.max([block.sizes for block, _ in group], axis=0).tolist()
-            queued[Block(self._tuning, self._limits, *sizes)] = [job for _, job in group]
+            queued[Block(self._tuning, *sizes)] = [job for _, job in group]
         needed = bytes_of(jobs) + sum(block.least_bytes for block in queued)
         try:
             to_device(jobs)
@@ -116,23 +117,23 @@ class CudaScorer(HoldsDeviceMemory):
         for job in jobs:
             job.first_candidate, count = count, count + job.candidates.count
         to_device(queues)
-        job_table, pace = table(jobs), self._tuning.pace(self._limits)
-        PROGRAM.kernel("line_up").launch(len(queues), BLOCK_THREADS, job_table, table(queues))
+        job_table, pace = table(jobs), self._tuning.pace()
+        PROGRAM.launch("line_up", len(queues), BLOCK_THREADS, job_table, table(queues))
 
         # For each queue, whether each of its next launches fills kernel matrices or fits.
         n_fits, stages = 0, [[True, False] if each.whole_matrices else [False] for each in workspaces]
         while any(stages):
             for block, queue, workspace, own_stages in zip(queued, queues, workspaces, stages, strict=True):
-                kernel, shape = block.tier.program.kernel("solve"), (len(workspace.progress), block.tier.threads)
+                solve = partial(block.tier.program.launch, "solve", len(workspace.progress), block.tier.threads)
                 for filling in own_stages:
-                    kernel.launch(*shape, job_table, queue, filling, pace, workspace, shared_bytes=block.shared_bytes)
+                    solve(job_table, queue, filling, pace, workspace, shared_bytes=block.shared_bytes)
             counts = np.array(to_host([queue.tally for queue in queues]))
             stages = [_stages_left(own) for own in counts.view(record("Tally")).ravel()]
             (self.tally,) = counts.sum(axis=0).view(record("Tally"))  # of the batch so far
             poll(int(self.tally["fits"]) - n_fits)
             n_fits = int(self.tally["fits"])
         threads = THREADS if all(job.rows.censored is None for job in jobs) else BLOCK_THREADS
-        PROGRAM.kernel("judge").launch(count, threads, job_table, len(jobs))
+        PROGRAM.launch("judge", count, threads, job_table, len(jobs))
 
     def _release(self) -> None:
         """Whatever is needed again will be made again."""

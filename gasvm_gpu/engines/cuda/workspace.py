@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Self
 
-from gasvm_gpu.engines.cuda.device import Limits
+from gasvm_gpu.engines.cuda.device import attributes
 from gasvm_gpu.engines.cuda.program import Program
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of
 from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SLOW_FLOAT64, CUDA_SQUARE, DEFINES, ENTRANTS, NEWTON_COST
@@ -15,6 +14,7 @@ _SCRATCH_VECTORS = 4
 
 FEWEST_CACHE_LINES = ENTRANTS  # a Newton round needs the rows of all its entrants at once
 _RESERVED_SHARED_BYTES = 1024  # what the driver keeps for each block
+_SLOW_FLOAT64_RATIO = 16  # of float32's rate to float64's, from which CUDA_SLOW_FLOAT64 applies
 
 _FILES = (
     *("team.cuh", "jobs.cuh", "state.cuh", "kernel_rows.cuh"),
@@ -61,7 +61,6 @@ class Tuning:
     )
     newton_square_cost: float = NEWTON_COST * CUDA_SQUARE
     newton_cube_cost: float = NEWTON_COST
-    slow_float64_ratio: int = 16  # of float32's rate to float64's, from which CUDA_SLOW_FLOAT64 applies
 
     # These change no score.
     slice_cycles: int = 80_000_000  # the length of a launch: about 50 ms
@@ -70,16 +69,13 @@ class Tuning:
     ample_cache_lines: int = 1024  # where memory is short, blocks are given up before their caches fall below this
 
     def tier(self, n_rows: int) -> Tier:
-        return next(tier for tier in self.tiers if n_rows <= tier.max_rows)
+        """The first that is meant for so many, or else the last."""
+        return next((tier for tier in self.tiers if n_rows <= tier.max_rows), self.tiers[-1])
 
-    def pace(self, limits: Limits) -> Struct:
-        factor = CUDA_SLOW_FLOAT64 if limits.float64_slowdown >= self.slow_float64_ratio else 1.0
+    def pace(self) -> Struct:
+        factor = CUDA_SLOW_FLOAT64 if attributes()["SingleToDoublePrecisionPerfRatio"] >= _SLOW_FLOAT64_RATIO else 1.0
         square, cube = factor * self.newton_square_cost, factor * self.newton_cube_cost
         return Struct("Pace", self, newton_square_cost=square, newton_cube_cost=cube)
-
-    def with_tier(self, tier: Tier) -> Self:
-        """The same, but with that block for problems of every size."""
-        return replace(self, tiers=(replace(tier, max_rows=inf),))
 
 
 TUNING = Tuning()
@@ -90,8 +86,8 @@ VARIANTS = (*TUNING.tiers, replace(TUNING.tiers[-1], in_shared=False))
 class Block:
     """Its tier follows from the problem and the card, never from the batch or from free memory."""
 
-    def __init__(self, tuning: Tuning, limits: Limits, n_columns: int, n_places: int, largest_pair: int) -> None:
-        self.sizes, tier = (n_columns, n_places, largest_pair), tuning.tier(largest_pair)
+    def __init__(self, tuning: Tuning, n_columns: int, n_places: int, largest_pair: int) -> None:
+        self.sizes, tier, card = (n_columns, n_places, largest_pair), tuning.tier(largest_pair), attributes()
         self.n_columns, self.n_places, self.max_rows = n_columns, n_places, largest_pair + -largest_pair % 16
         self.basis_capacity = min(tier.basis_capacity, self.max_rows + CUDA_HEADROOM)
         self.scratch_length = max(tier.threads, self.basis_capacity + ENTRANTS)
@@ -99,13 +95,13 @@ class Block:
         self.resident_bytes = (8 + 8 + 4 + 4 + 1 + 1 + 1) * self.max_rows + (4 + 4) * (self.basis_capacity + ENTRANTS)
 
         static_bytes, scratch_bytes = tier.static_shared_bytes, 8 * _SCRATCH_VECTORS * self.scratch_length
-        fits = static_bytes + scratch_bytes + self.resident_bytes <= limits.shared_bytes_per_block
+        fits = static_bytes + scratch_bytes + self.resident_bytes <= card["MaxSharedMemoryPerBlockOptin"]
         self.tier = replace(tier, in_shared=tier.in_shared and fits)
         self.shared_bytes = scratch_bytes + self.tier.in_shared * self.resident_bytes  # dynamic
         all_shared_bytes = self.shared_bytes + static_bytes + _RESERVED_SHARED_BYTES
-        by_memory = limits.shared_bytes_per_multiprocessor // all_shared_bytes
+        by_memory = card["MaxSharedMemoryPerMultiprocessor"] // all_shared_bytes
         self.per_multiprocessor = max(1, min(tier.threads_per_multiprocessor // tier.threads, by_memory))
-        self.per_card = self.per_multiprocessor * limits.multiprocessors
+        self.per_card = self.per_multiprocessor * card["MultiProcessorCount"]
         self.least_bytes = bytes_of([self.workspace(1, FEWEST_CACHE_LINES)])
 
     def with_caches(self, budget: int, n_pieces: int, ample_cache_lines: int) -> Struct:

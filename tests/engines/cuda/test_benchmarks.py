@@ -53,8 +53,8 @@ def test_the_sweep_times_only_what_is_right_and_keeps_to_its_time(emulator, monk
     wrong = replace(TUNING, pieces_per_block=2)
 
     class Spoilt(CudaScorer):
-        def score(self, jobs):
-            (scores,) = super().score(jobs)
+        def score(self, jobs, poll):
+            (scores,) = super().score(jobs, poll)
             return [replace(scores, predictions=1 - scores.predictions) if self._tuning is wrong else scores]
 
     tunings = {"right": replace(TUNING, newton_cube_cost=0.0), "wrong": wrong}
@@ -125,7 +125,7 @@ def test_the_check_goes_on_after_a_failure_and_tells_it_from_a_tool_that_cannot_
 
 
 def test_the_check_fits_in_ten_minutes_and_names_tests_that_exist(tmp_path):
-    assert sum(stage.seconds for stage in gpu_check.stages(tmp_path)) < 600
+    assert sum(stage.seconds for stage in gpu_check.stages(tmp_path)) <= 560  # the rest is for starting
     for path, name in (test.split("::") for test in gpu_check.SANITIZED_TESTS):
         assert f"def {name.split('[')[0]}(" in (gpu_check.ROOT / path).read_text()
 

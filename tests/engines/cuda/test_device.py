@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gasvm_gpu
-from gasvm_gpu.engines.cuda.device import KERNELS, cupy, free_bytes, limits, require_gpu
+from gasvm_gpu.engines.cuda.device import KERNELS, attributes, cupy, free_bytes, require_gpu
 from gasvm_gpu.engines.cuda.program import Program
 from gasvm_gpu.engines.cuda.transfer import Struct, to_device
 from gasvm_gpu.errors import EngineUnavailableError
@@ -100,12 +100,12 @@ struct Outer {
             outer.out[threadIdx.x] = values[threadIdx.x];
         }
     """)
-    kernel = Program((str(tmp_path / "echo.cu"),), (("VALUE", 42),)).kernel("echo")
+    program = Program((str(tmp_path / "echo.cu"),), (("VALUE", 42),))
     inner = SimpleNamespace(flag=1, real=0.1)
     outer = Struct("Outer", small=np.int64(3), inner=inner, count=2**31 - 1, given=np.arange(5, 7), out=(8,))
     to_device([outer])
-    shared_bytes = limits().shared_bytes_per_block
-    kernel.launch(1, 8, outer, shared_bytes - 1, shared_bytes=shared_bytes)
+    shared_bytes = attributes()["MaxSharedMemoryPerBlockOptin"]
+    program.launch("echo", 1, 8, outer, shared_bytes - 1, shared_bytes=shared_bytes)
     assert outer.out.get().tolist() == [3, 1, 0.1, 2**31 - 1, 1, 42, 6, 0]
 
 

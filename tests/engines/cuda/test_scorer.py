@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gasvm_gpu.core.problem import Folds
-from gasvm_gpu.engines.cuda.device import cupy, limits
-from gasvm_gpu.engines.cuda.program import Kernel
+from gasvm_gpu.engines.cuda.device import cupy
+from gasvm_gpu.engines.cuda.program import Program
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.cuda.workspace import FEWEST_CACHE_LINES, TUNING, VARIANTS, Block
 from gasvm_gpu.engines.protocols import Job, Task
@@ -44,13 +44,13 @@ def scorer_of(case, tier=SMALL, in_shared=True, **changes):
 @pytest.fixture
 def launches(monkeypatch):
     """The name, blocks and arguments of each."""
-    seen, launch = [], Kernel.launch
+    seen, launch = [], Program.launch
 
-    def recorded(kernel, blocks, threads, *arguments, **settings):
-        launch(kernel, blocks, threads, *arguments, **settings)
-        seen.append((kernel.raw.name, blocks, arguments))
+    def recorded(program, name, blocks, threads, *arguments, **settings):
+        launch(program, name, blocks, threads, *arguments, **settings)
+        seen.append((name, blocks, arguments))
 
-    monkeypatch.setattr(Kernel, "launch", recorded)
+    monkeypatch.setattr(Program, "launch", recorded)
     return seen
 
 
@@ -93,7 +93,7 @@ def test_rows_that_do_not_fit_in_shared_memory_give_the_same_bits(gpu):
 @pytest.mark.parametrize("shared_kib", [64, 99, 163, 227])  # Turing, consumer cards since, A100, H100
 def test_every_size_of_problem_gets_a_checked_program_that_fits_the_card(emulator, shared_kib):
     emulator.shared_bytes_per_block = shared_kib << 10
-    blocks = [Block(TUNING, limits(), 10, n, n) for n in [*range(8, 12_000, 4), 10**7]]
+    blocks = [Block(TUNING, 10, n, n) for n in [*range(8, 12_000, 4), 10**7]]
     assert {block.tier for block in blocks} <= set(VARIANTS)
     assert max(block.shared_bytes for block in blocks) < emulator.shared_bytes_per_block
 
