@@ -44,5 +44,4 @@ def choose_engine(name: str, n_jobs: int | None = None, scheduler: Any = None, *
     (engine_name,) = worker_with
     kinds = Counter(detail for _, detail in engines.values())
     detail = " and ".join(f"{counted(count, 'Dask worker')} with {kind}" for kind, count in kinds.items())
-    scorer = partial(DaskScorer, cluster=cluster, request=request, engine_name=engine_name)
-    return Engine(engine_name, detail, scorer)
+    return Engine(engine_name, detail, partial(DaskScorer, cluster, replace(request, chosen=engine_name)))

@@ -5,13 +5,16 @@ import math
 import pkgutil
 import threading
 import time
+import warnings
 import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
+import distributed
 from distributed import Client, KilledWorker, Security, rpc
 
 from gasvm_gpu import __version__
@@ -44,7 +47,7 @@ class Cluster:
         else:
             self.client, self.address = _connect(scheduler), scheduler
             # On a thread, since the collector may run on the client's event loop, for which closing waits.
-            weakref.finalize(self, _close_soon, self.client).atexit = False
+            weakref.finalize(self, threading.Thread(target=self.client.close).start).atexit = False
         with self.answering():
             version = self.client.sync(_scheduler_version, self.client, callback_timeout=FIRST_ANSWER_SECONDS)
             _require_our_version(f"scheduler at {self.address}", version)
@@ -57,6 +60,15 @@ class Cluster:
             )
         self._next_roll_call, self._unstaffed_since = time.monotonic() + _ROLL_CALL_SECONDS, math.inf
         self._roll_call: Future[Roll] | None = None
+
+    def submit(self, kind: str, worker: str, *call: Any) -> distributed.Future:
+        """A task that prefers this worker. `kind` is a part of its key."""
+        if self.client.status != "running":
+            raise self.lost("the connection is closed")
+        key = f"gasvm-{kind}-{uuid4().hex}"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(*call, key=key, workers=[worker], allow_other_workers=True)
 
     def in_background(self, ask: Callable[[], Awaitable[Any]]) -> Future[Any]:
         """Run it on the client's event loop, so that the caller stays free to poll."""
@@ -117,10 +129,6 @@ async def _kind_of_server(address: str) -> str:
     """Asked first, since `Client` waits for ever on a port that accepts the connection and then says nothing."""
     async with rpc(address, connection_args=Security().get_connection_args("client")) as server:
         return (await asyncio.wait_for(server.identity(), FIRST_ANSWER_SECONDS))["type"]
-
-
-def _close_soon(client: Client) -> None:
-    threading.Thread(target=client.close, name="gasvm-dask-close").start()
 
 
 async def _scheduler_version(client: Client) -> object:

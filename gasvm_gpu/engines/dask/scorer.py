@@ -5,11 +5,11 @@ preference, since Dask would otherwise queue them all where the table happens to
 """
 
 import time
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
@@ -38,15 +38,15 @@ class _Flight:
 
     part: int
     worker: str  # the one preferred
-    keys: tuple[Any, ...]  # of its task, and of those that it waits for
+    keys: set[Any]  # of its task, and of those that it waits for
     started: float
     remote: distributed.Future  # releasing it ends `scores` too; cancelling that would leave Dask a task to log about
     scores: Future[list[Scores]]
 
 
 class DaskScorer:
-    def __init__(self, cluster: Cluster, request: EngineRequest, engine_name: str) -> None:
-        self._cluster, self._request, self._engine_name, self._token = cluster, request, engine_name, uuid4().hex
+    def __init__(self, cluster: Cluster, request: EngineRequest) -> None:
+        self._cluster, self._request, self._token = cluster, request, uuid4().hex
         # By worker, each under its own key: Dask deletes the spare copies of a result that several workers hold.
         self._residents: dict[str, distributed.Future] = {}
         self._problems = WeakKeyDictionary[Problem, dict[str | None, distributed.Future]]()  # None has the original
@@ -68,7 +68,7 @@ class DaskScorer:
 
     def _least_in_a_part(self) -> int:
         threads = self._request.n_threads(max(self._cluster.roll.threads.values(), default=1))
-        least = _LEAST_FOR_A_CARD if self._engine_name == "cuda" else _LEAST_PER_THREAD * threads
+        least = _LEAST_FOR_A_CARD if self._request.chosen == "cuda" else _LEAST_PER_THREAD * threads
         return max(least, int(_PART_SECONDS * self._rate))
 
     def _score_parts(self, parts: Sequence[Sequence[Job]], poll: Poll) -> list[list[Scores]]:
@@ -94,15 +94,11 @@ class DaskScorer:
         """Those that no paused worker holds up. The others' parts are sent again, and the first answer counts."""
         roll = self._cluster.roll
         for problem, copies in list(self._problems.items()):
-            if any(copy.key in roll.stalled for copy in copies.values()):
+            if any(each.key in roll.stalled for each in copies.values()):
                 del self._problems[problem]
         # Dropping a paused worker's scorer frees its kernel cache, which may let it go on.
         self._residents = {worker: resident for worker, resident in self._residents.items() if worker in roll.threads}
-        return [
-            flight
-            for flight in flights
-            if flight.worker not in roll.paused and not roll.stalled.intersection(flight.keys)
-        ]
+        return [each for each in flights if each.worker not in roll.paused and not each.keys & roll.stalled]
 
     def _vacancies(self, flights: list[_Flight]) -> list[str]:
         """A worker for each part that may be sent now, the idle ones first."""
@@ -110,16 +106,15 @@ class DaskScorer:
         return [worker for depth in range(self._parts_at_once) for worker in workers if load[worker] <= depth]
 
     def _launch(self, part: int, jobs: Sequence[Job], worker: str) -> _Flight:
-        client, key = self._cluster.client, _key("score")
+        cluster = self._cluster
         if worker not in self._residents:
-            arguments = self._request, self._engine_name, self._token
-            self._residents[worker] = self._submit(Resident, *arguments, key=_key("scorer"), workers=[worker])
+            self._residents[worker] = cluster.submit("scorer", worker, Resident, self._request, self._token)
         resident, problems = self._residents[worker], [self._sent(job.problem, worker) for job in jobs]
         rest = [(job.candidates, job.task) for job in jobs]
-        remote = self._submit(Resident.score, resident, problems, rest, key, key=key, workers=[worker])
-        awaited = resident, *problems, *(self._problems[job.problem][None] for job in jobs)
-        scores = self._cluster.in_background(lambda: client.gather(remote))
-        return _Flight(part, worker, (key, *(each.key for each in awaited)), time.monotonic(), remote, scores)
+        remote = cluster.submit("score", worker, Resident.score, resident, problems, rest)
+        tasks = remote, resident, *problems, *(self._problems[job.problem][None] for job in jobs)
+        scores = cluster.in_background(lambda: cluster.client.gather(remote))
+        return _Flight(part, worker, {task.key for task in tasks}, time.monotonic(), remote, scores)
 
     def _land(self, flights: list[_Flight]) -> dict[int, list[Scores]]:
         """Wait a moment for parts to end."""
@@ -139,18 +134,10 @@ class DaskScorer:
         """As a task, which the scheduler can run again. Scattered data would be lost with the worker that holds it."""
         copies = self._problems.setdefault(problem, {})
         if not copies:  # a copy, since Dask must not keep the key of `_problems` alive
-            copies[None] = self._submit(_same, replace(problem), key=_key("data"), workers=[worker])
+            copies[None] = self._cluster.submit("data", worker, copy, copy(problem))
         if worker not in copies:
-            copies[worker] = self._submit(_same, copies[None], key=_key("copy"), workers=[worker])
+            copies[worker] = self._cluster.submit("copy", worker, copy, copies[None])
         return copies[worker]
-
-    def _submit(self, *call: Any, key: str, workers: list[str]) -> distributed.Future:
-        client = self._cluster.client
-        if client.status != "running":
-            raise self._cluster.lost("the connection is closed")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return client.submit(*call, key=key, workers=workers, allow_other_workers=True)
 
 
 def deal(jobs: Sequence[Job], n_workers: int, least: int) -> list[dict[int, NDArray[np.int64]]]:
@@ -167,11 +154,3 @@ def deal(jobs: Sequence[Job], n_workers: int, least: int) -> list[dict[int, NDAr
     rounds = np.array_split(order, np.clip(len(order) // (n_workers * least), 1, _MOST_ROUNDS))
     parts = (chosen[worker::n_workers].T for chosen in rounds for worker in range(min(n_workers, len(chosen))))
     return [{at: candidates[owners == at] for at in np.unique(owners).tolist()} for owners, candidates in parts]
-
-
-def _key(kind: str) -> str:
-    return f"gasvm-{kind}-{uuid4().hex}"
-
-
-def _same(problem: Problem) -> Problem:
-    return problem

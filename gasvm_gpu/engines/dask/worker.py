@@ -23,10 +23,9 @@ _USABLE_SHARE = 0.7  # of a worker's memory limit: there Dask moves results to d
 
 @dataclass(frozen=True)
 class EngineRequest:
-    """The engine as the user asked for it."""
-
-    name: str
+    name: str  # as the user gave it
     n_jobs: int | None
+    chosen: str | None = None  # the engine that the first workers took for that name
 
     def n_threads(self, worker_threads: int) -> int:
         return thread_count(self.n_jobs, worker_threads)
@@ -35,9 +34,12 @@ class EngineRequest:
         # cuML's threads only wait for the card. With a dask-cuda worker's one thread, no fits would overlap.
         n_jobs = self.n_jobs if self.name == "cuml" else self.n_threads(worker.state.nthreads)
         try:
-            return local_engine(self.name, n_jobs, kernel_bytes=_kernel_bytes(worker))
+            engine = local_engine(self.name, n_jobs, kernel_bytes=_kernel_bytes(worker))
         except EngineUnavailableError as error:
             raise EngineUnavailableError(f"on the Dask worker at {worker.address}, {error}") from error
+        if self.chosen and engine.name != self.chosen:
+            raise mixed_engines(f"{engine.name} at {worker.address}, {self.chosen} elsewhere")
+        return engine
 
 
 def _kernel_bytes(worker: Any) -> int | None:
@@ -77,27 +79,21 @@ class Resident:
     """It keeps a worker's scorer. It is a task's result, so Dask frees it when the client drops that task, or dies."""
 
     request: EngineRequest
-    engine_name: str
     token: str  # of the client's scorer
     _scorer: Scorer | None = None
     _busy: threading.Lock = field(default_factory=threading.Lock)  # a batch takes all the worker's threads
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Dask may move it to disk or to another worker. The scorer is made anew after that, if there is none."""
-        return Resident, (self.request, self.engine_name, self.token)
+        return Resident, (self.request, self.token)
 
-    def score(self, problems: Sequence[Problem], rest: Sequence[tuple[Candidates, Task]], key: str) -> list[Scores]:
+    def score(self, problems: Sequence[Problem], rest: Sequence[tuple[Candidates, Task]]) -> list[Scores]:
         worker = get_worker()
+        key = worker.get_current_task()
         with _ARRIVING:
             first = _RESIDENTS.setdefault((self.token, worker.address), self)
         with first._busy:
             stop_if_abandoned(worker, key)
-            first._scorer = first._scorer or self._new_scorer(worker)
+            first._scorer = first._scorer or self.request.engine(worker).scorer()
             jobs = [Job(problem, *others) for problem, others in zip(problems, rest, strict=True)]
             return first._scorer.score(jobs, lambda n_fits: stop_if_abandoned(worker, key)) if jobs else []
-
-    def _new_scorer(self, worker: Any) -> Scorer:
-        engine = self.request.engine(worker)
-        if engine.name != self.engine_name:
-            raise mixed_engines(f"{engine.name} at {worker.address}, {self.engine_name} elsewhere")
-        return engine.scorer()
