@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -80,7 +81,7 @@ def require_same(stored: Mapping[str, Any], current: Mapping[str, Any], path: ob
         return
     changes: list[Part] = []
     for name in (name for name in differing if name not in _DIGESTS):
-        change = f" was {_short(stored[name])} and is now {_short(current[name])}"
+        change = f" was {reprlib.repr(stored[name])} and is now {reprlib.repr(current[name])}"
         changes += ["; ", Setting(name) if name in DECLARED else name, change]
     cause = Message(*changes[1:]) or _DIGESTS[differing[0]]
     raise InputError(f"the checkpoint {path} belongs to another run: ", cause, ". Restore that, or choose another path")
@@ -90,8 +91,3 @@ def choose_seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**32, dtype=np.int64))
-
-
-def _short(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."

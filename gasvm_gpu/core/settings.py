@@ -8,9 +8,9 @@ It imports nothing heavy, since `gasvm --help` reads it.
 import os
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from enum import Enum, auto
+from enum import Enum
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 GPU_ENGINES = ("cuda", "cuml")
 ENGINE_NAMES = (*GPU_ENGINES, "cpu", "sklearn")
@@ -23,8 +23,7 @@ UNCONSTRAINED: dict[str, Any] = dict.fromkeys(
 _SAME = object()
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """The numbers between two ends, of which None is no end."""
 
     low: float | None
@@ -33,24 +32,12 @@ class Span:
     open: bool = False  # without the ends themselves
 
 
-@dataclass(frozen=True)
-class WithMethod:
+class WithMethod(NamedTuple):
     name: str
 
 
-class Syntax(Enum):
-    """How a value is typed on the command line."""
-
-    PLAIN = auto()  # a number, a word, or "none"
-    TEXT = auto()
-    SWITCH = auto()
-    FILE = auto()
-    RANGE = auto()
-    WORDS = auto()
-    COLUMNS = auto()
-    COLUMN_GROUPS = auto()
-    LABEL = auto()
-    LABEL_WEIGHTS = auto()
+# How a value is typed on the command line. PLAIN is a number, a word, or "none".
+Syntax = Enum("Syntax", "PLAIN TEXT SWITCH FILE RANGE WORDS COLUMNS COLUMN_GROUPS LABEL LABEL_WEIGHTS")
 
 
 @dataclass(frozen=True)

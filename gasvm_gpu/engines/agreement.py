@@ -1,6 +1,6 @@
 """Holding an engine against scikit-learn and the NumPy operators, and scikit-learn against the NumPy solver."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -9,31 +9,19 @@ import numpy as np
 
 from gasvm_gpu.core import operators
 from gasvm_gpu.core.chromosome import Field, Genes, Layout
-from gasvm_gpu.core.fitness import CountMetric, Floats, Measure, Objective
+from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
 from gasvm_gpu.core.folds import dealt_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.generation import bred
 from gasvm_gpu.engines.large_c import dense_scores
-from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Poll, Request, Scorer, Task, ignore, or_raise
+from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Request, Task, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
-from gasvm_gpu.svm.reference import solve
 
 # Solvers stop within a tolerance of the optimum, so they may differ on rows that lie on the boundary.
 LEAST_OVERALL, LEAST_FOR_ONE = 0.998, 0.97
-
-
-class NumpyScorer:
-    """The plain solver as a `Scorer`, for small problems. It takes no budget of steps."""
-
-    def score(self, jobs: Sequence[Job], poll: Poll = ignore) -> list[Scores]:
-        def plain(K: Floats, p: Floats, lower: Floats, upper: Floats, epsilon: float, tol: float, _: object) -> Any:
-            return *solve(K, p, lower, upper, tol, epsilon), 0, True
-
-        each_alone = ([job.part([index]) for index in range(len(job.candidates))] for job in jobs)
-        return [Scores.joined(dense_scores(one, lambda: False, plain) for one in own) for own in each_alone]
 
 
 @dataclass(frozen=True)
@@ -90,12 +78,11 @@ def _trial(engine: Engine, prefix: str = "") -> Trial:
 
     job = Job(problem, plan.layout.decode(ours[first].population[0]), Task(folds, keep_predictions=True))
     is_svc = engine.name == "sklearn"  # which cannot be its own check
-    reference = NumpyScorer() if is_svc else SklearnScorer(1)
-    (expected,) = reference.score([job])
+    name, reference = ("the NumPy solver", _numpy_scores) if is_svc else ("scikit-learn", _sklearn_scores)
+    expected = reference(job)
     agreement = Agreement.between(_answer(engine, job), expected)
     score = plan.objective.metric.of(expected, problem, folds)
     fitness = plan.objective.fitness(score, job.candidates.masks.sum(axis=1))
-    name = "the NumPy solver" if is_svc else "scikit-learn"
     kernels = [each for each in (Kernel("poly", 2, 1.0), Kernel("laplace")) if each.in_libsvm or engine.name != "cuml"]
     if not agreement.holds:  # first, since an engine that is wrong already may take minutes over a regression
         fault = f"its predictions equal {name}'s on only {agreement.overall:.1%} of rows"
@@ -108,13 +95,21 @@ def _trial(engine: Engine, prefix: str = "") -> Trial:
     return Trial(agreement, name, prefix + fault if fault else None)
 
 
-def _same_regression(engine: Engine, reference: Scorer, job: Job, kernel: Kernel) -> bool:
+def _same_regression(engine: Engine, reference: Callable[[Job], Scores], job: Job, kernel: Kernel) -> bool:
     problem, targets = job.problem, np.sin(4.0 * job.problem.matrix.sum(axis=1, dtype=np.float64))
     problem = Problem(problem.matrix, np.zeros_like(problem.labels), 1, problem.column_gene, kernel, targets)
     masks = np.ones((2, len(problem.column_gene)), np.bool_)
     job = Job(problem, Candidates(np.array([1.0, 8.0]), np.ones(2), masks, np.array([0.2, 0.05])), Task(job.task.folds))
-    ours, theirs = _answer(engine, job).errors, reference.score([job])[0].errors
+    ours, theirs = _answer(engine, job).errors, reference(job).errors
     return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0.01)
+
+
+def _sklearn_scores(job: Job) -> Scores:
+    return SklearnScorer(1).score([job])[0]
+
+
+def _numpy_scores(job: Job) -> Scores:
+    return Scores.joined(dense_scores(job.part([index]), lambda: False) for index in range(len(job.candidates)))
 
 
 def _answer(engine: Engine, request: Request) -> Any:

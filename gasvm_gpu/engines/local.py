@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
+from filelock import FileLock
 
 from gasvm_gpu import __version__
-from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits
+from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
-from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.core.problem import Candidates, Problem
 from gasvm_gpu.core.settings import ENGINE_NAMES
+from gasvm_gpu.engines import cuml, sklearn
 from gasvm_gpu.engines.agreement import trial
-from gasvm_gpu.engines.cuda import device
+from gasvm_gpu.engines.cuda import device, islands, scorer, workspace
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job, Task, has_few_fits, or_raise
 from gasvm_gpu.engines.threads import thread_count
@@ -53,24 +53,16 @@ def local_engine(
             engine, reason = _fastest(named, problem, batch_size, notices or Notices())
             return replace(engine, detail=f"{engine.detail}; chosen because {reason}")
         case "cuda":
-            from gasvm_gpu.engines.cuda.islands import DeviceEvaluator
-            from gasvm_gpu.engines.cuda.scorer import CudaScorer
-            from gasvm_gpu.engines.cuda.workspace import VARIANTS
-
-            scorer = partial(CudaScorer, n_threads=n_threads)
-            return Engine(name, device.require_gpu(), scorer, DeviceEvaluator, VARIANTS)
+            on_card = partial(scorer.CudaScorer, n_threads=n_threads)
+            return Engine(name, device.require_gpu(), on_card, islands.DeviceEvaluator, workspace.VARIANTS)
         case "cuml":
-            from gasvm_gpu.engines.cuml import CumlScorer, require_cuml
-
-            return Engine(name, require_cuml(), partial(CumlScorer, n_threads))
+            return Engine(name, cuml.require_cuml(), partial(cuml.CumlScorer, n_threads))
         case "cpu":
-            from gasvm_gpu.engines.cpu.scorer import CpuScorer
+            from gasvm_gpu.engines.cpu.scorer import CpuScorer  # which loads Numba
 
-            return Engine(name, threads, lambda: CpuScorer(n_threads, kernel_bytes))
+            return Engine(name, threads, partial(CpuScorer, n_threads, kernel_bytes))
         case "sklearn":
-            from gasvm_gpu.engines.sklearn import SklearnScorer
-
-            return Engine(name, threads, lambda: SklearnScorer(n_threads, kernel_bytes))
+            return Engine(name, threads, partial(sklearn.SklearnScorer, n_threads, kernel_bytes))
     raise InputError(f"there is no engine {name!r}; choose from auto, {', '.join(ENGINE_NAMES)}")
 
 
@@ -132,17 +124,12 @@ def _faster_rival(problem: Problem, batch_size: int, cuda: Engine, rival: Engine
     case = __version__, cuda.detail, rival.name, rival.detail, sizes, problem.n_classes, problem.kernel.name
     path = cache_folder() / f"fastest-{hashlib.sha256(repr(case).encode()).hexdigest()[:24]}.txt"
     try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=path.parent) as drafts:
-                wins = _wins_race(problem, count, cuda, rival)
-                Path(drafts, path.name).write_text(rival.name if wins else cuda.name)
-                os.link(Path(drafts, path.name), path)  # unlike a rename, it leaves another process's verdict alone
-    except FileExistsError:
-        pass
+        with FileLock(path.with_suffix(".lock")):  # two races at once would slow each other
+            if not path.exists():
+                path.write_text(rival.name if _wins_race(problem, count, cuda, rival) else cuda.name)
+            return path.read_text() == rival.name
     except OSError:
         return False
-    return path.is_file() and path.read_text() == rival.name
 
 
 def _wins_race(problem: Problem, count: int, cuda: Engine, rival: Engine) -> bool:
@@ -157,13 +144,13 @@ def _wins_race(problem: Problem, count: int, cuda: Engine, rival: Engine) -> boo
 
 def _work(problem: Problem, count: int, n_splits: int) -> Job:
     """Candidates such as a search ends with: a moderate C and gamma, and half of the genes."""
-    random, rows = np.random.default_rng(0), np.arange(problem.n_rows)
+    random = np.random.default_rng(0)
     masks = random.random((count, problem.column_gene.max() + 1)) < 0.5
     masks[:, problem.column_gene[0]] = True
     gamma = np.exp2(random.uniform(-2, 2, count)) / (float(problem.matrix.var(axis=0).sum()) or 1.0)
     epsilon = np.full(count, 0.0 if problem.targets is None else 0.1 * problem.targets.std())
-    trains, tests = zip(*dealt_splits(problem.labels, None, DEFAULT_FOLDS, Key(0, 0))[:n_splits], strict=True)
-    folds = Folds.of(np.array([np.isin(rows, train) for train in trains]), tests)
+    splits = dealt_splits(problem.labels, None, DEFAULT_FOLDS, Key(0, 0))[:n_splits]
+    folds = weighted_folds(splits, np.ones(problem.n_rows))
     candidates = Candidates(np.exp2(random.uniform(-1, 5, count)), gamma, masks, epsilon)
     return Job(problem, candidates, Task(folds, few_fits=has_few_fits(problem, count, [folds])))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.identity import Description, described
+from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.core.validation import checked
 from gasvm_gpu.errors import InputError
@@ -27,7 +28,8 @@ from gasvm_gpu.targets import KINDS
 FORMAT = Format("model", 3)
 
 _ROLES = ("target", "groups", "order", "weights", "event")  # the columns that `Origin` names
-_BY_COLUMN = ("frequency", "column_weights")
+_BY_COLUMN = ("frequency", "column_weights", "q_values")  # a missing q-value is stored as -1
+_OF_THE_RUN = {"engine": str, "stop": str, "seed": int, "evaluations": int, "scaling": str}
 
 Header = dict[str, Any]
 
@@ -58,12 +60,11 @@ def read_model(path: PathLike) -> FittedModel:
 def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
     """All but the settings. An entry that is added later needs a default in migrations.py."""
     found, machine, figures = model.found, model.machine, model.found.front.drop(columns="features")
-    scores = {"search_score": found.score, "fitness": found.fitness}
     header: Header = {
         "format": FORMAT.version,
         "task": model.settings.task,
         "auto": model.settings.meanings,
-        "lowest": machine.lowest if math.isfinite(machine.lowest) else None,
+        "lowest": finite(machine.lowest),
         "non_samples": list(model.origin.non_samples),
         "kernel": vars(machine.kernel),
         "epsilon": found.epsilon,
@@ -73,9 +74,10 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         "threshold": model.threshold,
         "C": found.C,
         "gamma": machine.gamma,
-        **{name: None if math.isnan(score) else score for name, score in scores.items()},
-        **{name: getattr(found, name) for name in ("engine", "stop", "seed", "evaluations", "scaling")},
-        "validated": [None if math.isnan(figure) else figure for figure in found.validated],
+        "search_score": finite(found.score),
+        "fitness": finite(found.fitness),
+        **{name: getattr(found, name) for name in _OF_THE_RUN},
+        "validated": list(map(finite, found.validated)),
         "history": list(found.history),
         "front": list(figures),
     }
@@ -91,9 +93,8 @@ def to_plain(model: FittedModel) -> tuple[Header, Arrays]:
         header["classes"] = model.classes.tolist()
     else:
         arrays["classes"] = model.classes
-    if found.q_values is not None:
-        arrays["q_values"] = np.nan_to_num(found.q_values, nan=-1)
-    arrays |= {name: getattr(found, name) for name in _BY_COLUMN if getattr(found, name) is not None}
+    by_column = {name: getattr(found, name) for name in _BY_COLUMN}
+    arrays |= {name: np.nan_to_num(values, nan=-1) for name, values in by_column.items() if values is not None}
     if found.scaling != "minmax":
         arrays |= {"scaling/columns": model.scaling.columns, "scaling/parameters": model.scaling.parameters}
     for name, *rows in model.calibration.STORED if model.calibration else ():
@@ -110,17 +111,11 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     plain = classes.dtype.kind in "biufSUMm" or (classes.dtype == object and _are_texts(classes))
     _require(plain and classes.ndim == 1 and (classes[:-1] < classes[1:]).all(), "classes")
     _require(len(classes) <= MAX_CLASSES and (len(classes) > 1) == kind.has_classes, "task or classes")
-    found = _findings(header, arrays, [feature.name for feature in encoding.features])
-    if "q_values" in arrays:
-        q = _array(arrays, "q_values", np.float64, found.support.shape)
-        found = replace(found, q_values=np.where(q < 0, np.nan, q))
+    found = _findings(header, arrays, [feature.name for feature in encoding.features], kind.parameter_names)
     width = sum(feature.width for feature in compress(encoding.features, found.support))
     machine = _machine(header, arrays, len(classes), width)
     found, calibration = replace(found, kernel=machine.kernel.name), _calibration(kind.calibration, arrays)
     _require(not calibration or calibration.is_sound(len(machine.intercepts)), kind.calibration.STORED[0][0])
-    for name in kind.parameter_names:
-        found = replace(found, **dict[str, Any]({name: (value := float(header[name]))}))
-        _require(all(0 <= each < math.inf for each in (value, *found.front[name])), name)
     roles, columns, threshold = {name: header[name] for name in _ROLES}, header["file_columns"], header["threshold"]
     _require(all(isinstance(name, str | None) for name in roles.values()), "a column's name")
     _require(columns is None or (isinstance(columns, list) and _are_texts(columns)), "file_columns")
@@ -143,27 +138,25 @@ def _calibration(kind: Any, arrays: Arrays) -> Any:
     return kind(*chain.from_iterable(tables))
 
 
-def _findings(header: Header, arrays: Arrays, names: list[str]) -> Findings:
-    C, gamma = float(header["C"]), float(header["gamma"])
-    _require(0 < C < math.inf and 0 < gamma < math.inf, "C or gamma")
-    score, fitness = (math.nan if header[name] is None else float(header[name]) for name in ("search_score", "fitness"))
-    _require(_are_texts([header["engine"], header["stop"]]), "engine or stop")
+def _findings(header: Header, arrays: Arrays, names: list[str], more_parameters: tuple[str, ...]) -> Findings:
     history, front = (_frame(header, arrays, name) for name in ("history", "front"))
     supports = _array(arrays, "front/support", np.bool_, (len(front), len(names)))
     _require({"optimistic_score", "fitness"} < {*front} and front["winner"].sum() == 1, "front")
-    positive = front[["C", "gamma"]]
-    _require(((positive > 0) & (positive < math.inf)).all(axis=None), "front")
     _require(front["n_features"].tolist() == supports.sum(axis=1).tolist(), "front")
     front.insert(front.columns.get_loc("winner") + 1, "features", [tuple(compress(names, own)) for own in supports])
+    own: dict[str, Any] = {name: float(header[name]) for name in ("C", "gamma", *more_parameters)}
+    for name, value in own.items():
+        _require(all(0 < each < math.inf or (name, each) == ("epsilon", 0) for each in (value, *front[name])), name)
+    for name in arrays.keys() & _BY_COLUMN:
+        values = _array(arrays, name, np.float64, (len(names),))
+        _require(values.min() >= 0 or name == "q_values", name)
+        own[name] = np.where(values < 0, np.nan, values)
+    _require(_are_texts([header["engine"], header["stop"]]), "engine or stop")
+    own |= {name: kind(header[name]) for name, kind in _OF_THE_RUN.items()}
+    figures = header["search_score"], header["fitness"], *header["validated"]
+    own["score"], own["fitness"], validated, error = (math.nan if each is None else float(each) for each in figures)
     support = _array(arrays, "support", np.bool_, (len(names),))
-    run = header["engine"], header["stop"], int(header["seed"]), int(header["evaluations"])
-    own: dict[str, Any] = {
-        name: _array(arrays, name, np.float64, (len(names),)) for name in _BY_COLUMN if name in arrays
-    }
-    _require(all(values.min() >= 0 for values in own.values()), " or ".join(own))
-    validated, error = (math.nan if figure is None else float(figure) for figure in header["validated"])
-    own["validated"] = validated, error
-    return Findings(C, gamma, support, score, fitness, history, front, *run, str(header["scaling"]), **own)
+    return Findings(support=support, history=history, front=front, validated=(validated, error), **own)
 
 
 def _machine(header: Header, arrays: Arrays, n_classes: int, width: int) -> SupportVectorMachine:

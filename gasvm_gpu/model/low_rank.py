@@ -94,12 +94,12 @@ def low_rank_stages(examples: Examples, parameters: Parameters, n_threads: int, 
                 side = (examples.labels[rows] == pair[-1]).astype(np.intp)
                 costs = parameters.C * examples.weights[rows] * factors[examples.labels[rows]]
                 lower, upper = dual.boxes(side, rows)
-                loss = _Loss(-dual.linear[side, rows], parameters.epsilon, lower, upper, costs, rounding)
-                newton = _Newton(examples.matrix, parameters, rows, own, loss, solutions[index], blocks)
+                loss = _Loss(rows, -dual.linear[side, rows], parameters.epsilon, lower, upper, costs, rounding)
+                newton = _Newton(examples.matrix, parameters, own, loss, solutions[index], blocks)
                 if stage > 1 and loss.is_hinge:
                     newton.shrink()
                 solutions[index] = newton.solve(_MOST_STEPS[min(stage, 2)])
-                pulling[newton.rows] |= newton.pulls != 0
+                pulling[newton.loss.rows] |= newton.pulls != 0
             if not loss.is_hinge:
                 mean_error = np.average(np.abs(loss.aims - newton.f), weights=loss.costs)
                 rounding = max(_ROUNDING * mean_error, _LEAST_ROUNDING)
@@ -120,6 +120,7 @@ def _landmarks(matrix: Floats, rows: Rows, pulling: NDArray[np.bool_], count: in
 class _Loss:
     """Each array has an entry for each of a pair's rows."""
 
+    rows: Rows  # of the table
     aims: Floats  # the target, or -1 and +1
     epsilon: float
     lower: Floats
@@ -155,16 +156,9 @@ class _Newton:
     """
 
     def __init__(
-        self,
-        matrix: Floats,
-        parameters: Parameters,
-        rows: Rows,
-        landmarks: Rows,
-        loss: _Loss,
-        start: Solution,
-        blocks: Blocks,
+        self, matrix: Floats, parameters: Parameters, landmarks: Rows, loss: _Loss, start: Solution, blocks: Blocks
     ) -> None:
-        self._matrix, self.rows, self._loss, self._blocks = matrix, rows, loss, blocks
+        self._matrix, self.loss, self._blocks = matrix, loss, blocks
         self._kernel = partial(parameters.kernel.matrix, gamma=parameters.gamma)
         gram = self._kernel(matrix[landmarks], matrix[landmarks])
         factor, order, rank, _ = dpstrf(gram, _DEPENDENT * gram.diagonal().max())
@@ -173,18 +167,17 @@ class _Newton:
         self._gram = np.pad(gram[np.ix_(kept, kept)], (0, 1))
         values = self._kernel(self._vectors, matrix[start.rows]) @ start.coefficients
         self._unknowns = np.append(cho_solve((factor[:rank, :rank], False), values), start.intercept)
-        self.pulls, self.f = np.zeros(len(rows)), self._decisions(self._unknowns)  # of each row: b, and f
+        self.pulls, self.f = np.zeros(len(loss.rows)), self._decisions(self._unknowns)  # of each row: b, and f
 
     def shrink(self) -> None:
         """Drop most of the rows that the start already has well beyond the margin."""
-        loss = self._loss
-        kept = (loss.shares(self.f - _SLACK * loss.aims) != 0) | (np.arange(len(self.f)) % _SENTINELS == 0)
-        self._loss = replace(loss, **{name: getattr(loss, name)[kept] for name in ("aims", "lower", "upper", "costs")})
-        self.rows, self.f, self.pulls = self.rows[kept], self.f[kept], self.pulls[kept]
+        kept = (self.loss.shares(self.f - _SLACK * self.loss.aims) != 0) | (np.arange(len(self.f)) % _SENTINELS == 0)
+        by_row = {name: getattr(self.loss, name)[kept] for name in ("rows", "aims", "lower", "upper", "costs")}
+        self.loss, self.f, self.pulls = replace(self.loss, **by_row), self.f[kept], self.pulls[kept]
 
     def solve(self, most_steps: int) -> Solution:
-        loss, gram, unknowns = self._loss, self._gram, self._unknowns
-        f, curvatures = self.f, np.zeros(len(self.rows))
+        loss, gram, unknowns = self.loss, self._gram, self._unknowns
+        f, curvatures = self.f, np.zeros(len(self.f))
         pull, hessian = np.zeros(len(gram)), gram.copy()
         n_curved = np.count_nonzero(loss.curvatures(loss.shares(f)))
         stride = max(1, round(n_curved / (_ROWS_PER_LANDMARK * PAIR_LANDMARKS)))
@@ -207,7 +200,7 @@ class _Newton:
         return Solution(self._landmarks, unknowns[:-1], float(unknowns[-1]))
 
     def _values(self, places: Rows) -> Floats:
-        return self._kernel(self._matrix[self.rows[places]], self._vectors)
+        return self._kernel(self._matrix[self.loss.rows[places]], self._vectors)
 
     def _in_cache(self, places: Rows) -> list[Rows]:
         return np.array_split(places, 1 + len(places) * len(self._vectors) // _VALUES_IN_CACHE)
@@ -216,7 +209,7 @@ class _Newton:
         def work(places: Rows) -> Floats:
             return np.concatenate([self._values(part) @ unknowns[:-1] for part in self._in_cache(places)])
 
-        return np.concatenate([*self._blocks(work, np.arange(len(self.rows)))]) + unknowns[-1]
+        return np.concatenate([*self._blocks(work, np.arange(len(self.loss.rows)))]) + unknowns[-1]
 
     def _first_moment(self, factors: Floats) -> Floats:
         def work(places: Rows) -> Floats:

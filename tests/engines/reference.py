@@ -8,13 +8,26 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.folds import class_weights, weighted_folds
-from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.engines.large_c import dense_scores
 from gasvm_gpu.engines.protocols import Job, Task, ignore
 from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.svm.reference import solve
 from gasvm_gpu.svm.vote import class_pairs
 
 TOL = 1e-5  # well below the default, so that decision values can be held to CLOSE
 CLOSE = 2e-3
+
+
+class NumpyScorer:
+    """The plain SMO solver as a `Scorer`, for small problems. It takes no budget of steps."""
+
+    def score(self, jobs, poll=ignore):
+        def plain(K, p, lower, upper, epsilon, tol, stopped):
+            return *solve(K, p, lower, upper, tol, epsilon), 0, True
+
+        each_alone = ([job.part([index]) for index in range(len(job.candidates))] for job in jobs)
+        return [Scores.joined(dense_scores(one, lambda: False, plain) for one in own) for own in each_alone]
 
 
 def candidates_of(*rows):

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from bench.datasets import PAPER_SETS, read_set, scaled_problem
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.core.settings import ENGINE_NAMES
-from gasvm_gpu.engines.agreement import NumpyScorer, trial
+from gasvm_gpu.engines.agreement import trial
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Task
 from gasvm_gpu.evaluation import speed as benchmark
@@ -22,7 +22,7 @@ from gasvm_gpu.evaluation.speed import Workload
 from gasvm_gpu.svm.dual import Dual
 from gasvm_gpu.svm.vote import count_votes
 from tests.emulator.fixtures import has_real_gpu
-from tests.engines.reference import CANDIDATES, CLOSE, Bound, Case, assert_same, candidates_of
+from tests.engines.reference import CANDIDATES, CLOSE, Bound, Case, NumpyScorer, assert_same, candidates_of
 from tests.tables import planted, quick, result
 
 ALL = [1, 1, 1]

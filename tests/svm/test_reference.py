@@ -3,10 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.svm import SVC
 
-from gasvm_gpu.engines.agreement import NumpyScorer
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.reference import solve
-from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, Regression, with_epsilon
+from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, NumpyScorer, Regression, with_epsilon
 from tests.tables import planted
 
 

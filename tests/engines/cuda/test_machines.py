@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 from gasvm_gpu.core.concordance import counted_pairs
 from gasvm_gpu.core.problem import Folds
-from gasvm_gpu.engines.agreement import NumpyScorer
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.cuda.scorer import CudaScorer
 from gasvm_gpu.engines.protocols import Job, Task, or_raise
@@ -21,6 +20,7 @@ from tests.engines.reference import (
     KERNELS,
     MILD,
     Case,
+    NumpyScorer,
     Regression,
     assert_same,
     candidates_of,
