@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 
 from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric
 from gasvm_gpu.core.folds import DEFAULT_FOLDS, ClassWeight, given_splits
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.core.problem import Candidates, Problem, weighted_confusion
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, Settings
 from gasvm_gpu.core.validation import CONSTRAINTS
 from gasvm_gpu.engines.choice import choose_engine
@@ -94,21 +94,25 @@ def cross_validate_batch(
     if measured and (class_weight is not None or return_decision):
         raise InputError("class_weight and return_decision are for classes, and epsilon asks for a regression")
     target = target_of(y, table.n_rows, sample_weight, REGRESSION if measured else CLASSIFICATION)
-    classes = target.classes
-    candidates = _candidates(C, 1.0 if gamma is None and kernel == "linear" else gamma, masks, epsilon, table.n_columns)
-    path = () if C_path is None else _path(C_path, candidates)
+    gamma = 1.0 if gamma is None and kernel == "linear" else gamma
+    candidates = _candidates(C, gamma, masks, epsilon if measured else 0, table.n_columns)
+    path = np.unique(_numbers("C_path", [] if C_path is None else C_path))
+    if C_path is not None and len(lacking := np.setdiff1d(candidates.C, path)):
+        raise InputError(f"C_path lacks the value {lacking[0]:g} of C; give every value of the grid, or no path")
     cv = DEFAULT_FOLDS if cv is None else cv
     groups = None if groups is None else checked_groups(groups, table.n_rows)
     if isinstance(cv, Integral) and (measured or groups is not None):
         cv = (KFold if groups is None else GroupKFold if measured else StratifiedGroupKFold)(int(cv))
     folds = target.folds(given_splits(cv, table.values, target.y, groups), Settings(class_weight=class_weight))
-    row_slot = _row_slots(folds, table.n_rows) if return_predictions or return_decision else None
+    row_slot = np.argsort(folds.slot_row)
+    if (return_predictions or return_decision) and not np.array_equal(folds.slot_row[row_slot], range(table.n_rows)):
+        raise InputError("predictions and decision values need a cv that holds each row out exactly once")
 
     problem = table_problem(table, target, scale, kernel=Kernel(cast(Any, kernel), degree, coef0))
     chosen = choose_engine(engine, n_jobs, problem=problem, batch_size=len(candidates))
     keep_classes = not measured and (bool(return_predictions) or target.weighted)
     task = Task(folds, tol, max_iter, keep_classes, bool(return_predictions if measured else return_decision))
-    task = replace(task, few_fits=has_few_fits(problem, len(candidates), [folds]), C_path=path)
+    task = replace(task, few_fits=has_few_fits(problem, len(candidates), [folds]), C_path=tuple(path.tolist()))
     (scores,) = or_raise(chosen.answer([Job(problem, candidates, task)]))
     if scores.errors is not None:
         predicted = None if scores.decisions is None else scores.decisions[:, row_slot, 0] + target.scale.centre
@@ -116,22 +120,13 @@ def cross_validate_batch(
             mse, mae = scores.errors.transpose(2, 0, 1) / np.add.reduceat(folds.score_weights, folds.first_slot[:-1])
         r2 = ErrorMetric(ErrorMeasure.R2).of(scores, problem, folds)
         return BatchScores(None, scores.converged, scores.n_iter, predicted, None, mse, mae, r2)
-    return BatchScores(
-        _weighted_confusion(scores, problem, folds) if target.weighted else scores.confusion,
-        scores.converged,
-        scores.n_iter,
-        classes[scores.predictions[:, row_slot]] if return_predictions and scores.predictions is not None else None,
-        None if scores.decisions is None else class_decisions(scores.decisions, len(classes))[:, row_slot],
-    )
-
-
-def _weighted_confusion(scores: Scores, problem: Problem, folds: Folds) -> NDArray[np.float64]:
-    assert scores.predictions is not None
-    confusion = np.zeros(scores.confusion.shape)
-    slot_split = np.repeat(range(folds.n_splits), np.diff(folds.first_slot))
-    for own, predicted in zip(confusion, scores.predictions, strict=True):
-        np.add.at(own, (slot_split, problem.labels[folds.slot_row], predicted), folds.score_weights)
-    return confusion
+    confusion, labels = scores.confusion, cast(Any, scores.predictions)
+    if target.weighted:
+        splits = ((labels[:, folds.slots(split)], folds.some_splits([split])) for split in range(folds.n_splits))
+        confusion = np.stack([weighted_confusion(own, problem, one) for own, one in splits], axis=1)
+    predicted = target.classes[labels[:, row_slot]] if return_predictions else None
+    decision = None if scores.decisions is None else class_decisions(scores.decisions, problem.n_classes)[:, row_slot]
+    return BatchScores(confusion, scores.converged, scores.n_iter, predicted, decision)
 
 
 def table_problem(
@@ -170,31 +165,21 @@ def _candidates(C: ArrayLike, gamma: Any, masks: ArrayLike | None, epsilon: Any,
         raise InputError(f"masks has the shape {bits.shape}; give a truth value for each of X's {n_columns} columns")
     for index in np.flatnonzero(~bits.any(axis=1)):
         raise InputError(f"mask {index} is empty; select at least one column")
-    Cs, gammas = _positive("C", C), _positive("gamma", gamma)
-    if len({len(Cs), len(gammas), len(bits)} - {1}) > 1:
-        raise InputError(f"C, gamma and masks have the lengths {len(Cs)}, {len(gammas)} and {len(bits)}; match them")
-    epsilons, count = np.atleast_1d(_array(0 if epsilon is None else epsilon)), max(map(len, (Cs, gammas, bits)))
-    if epsilons.ndim > 1 or epsilons.dtype.kind not in "iuf" or not ((epsilons >= 0) & (epsilons <= 1e30)).all():
-        raise InputError("epsilon must be a number from 0 to 1e30, or a list of them with one for each candidate")
-    if len({len(epsilons), count} - {1}) > 1:
-        raise InputError(f"epsilon has the length {len(epsilons)}, and there are {count} candidates; match them")
-    Cs, gammas, which, epsilons = np.broadcast_arrays(Cs, gammas, np.arange(len(bits)), epsilons)
-    return Candidates(Cs.copy(), gammas.copy(), bits[which].astype(np.bool_), epsilons.astype(np.float64))
+    values = _numbers("C", C), _numbers("gamma", gamma), np.arange(len(bits)), _numbers("epsilon", epsilon, least=0)
+    if len({len(each) for each in values[:3]} - {1}) > 1:
+        raise InputError("C, gamma and masks have the lengths {}, {} and {}; match them".format(*map(len, values)))
+    if len({len(each) for each in values} - {1}) > 1:
+        raise InputError(f"epsilon has the length {len(values[3])}; give one value, or one for each candidate")
+    Cs, gammas, which, epsilons = map(np.array, np.broadcast_arrays(*values))
+    return Candidates(Cs, gammas, bits[which].astype(np.bool_), epsilons)
 
 
-def _path(given: ArrayLike, candidates: Candidates) -> tuple[float, ...]:
-    path = np.unique(_positive("C_path", given))
-    for C in np.setdiff1d(candidates.C, path):
-        raise InputError(f"C_path lacks the value {C:g} of C; give every value of the grid, or no path")
-    return tuple(path.tolist())
-
-
-def _positive(name: str, given: ArrayLike) -> NDArray[np.float64]:
-    values = np.atleast_1d(_array(given))
+def _numbers(name: str, given: ArrayLike, least: float = 1e-30) -> NDArray[np.float64]:
+    values, wanted = np.atleast_1d(_array(given)), f"{name} must be a {'positive ' * (least > 0)}number"
     if values.ndim > 1 or values.dtype.kind not in "iuf":
-        raise InputError(f"{name} must be a positive number up to 1e30, or a list of them with one for each candidate")
-    for value in values[~((values >= 1e-30) & (values <= 1e30))]:
-        raise InputError(f"{name} must be a positive number from 1e-30 to 1e30, not {value:g}")
+        raise InputError(f"{wanted} up to 1e30, or a list of them with one for each candidate")
+    for value in values[~((values >= least) & (values <= 1e30))]:
+        raise InputError(f"{wanted} from {least:g} to 1e30, not {value:g}")
     return values.astype(np.float64)
 
 
@@ -204,9 +189,3 @@ def _array(given: ArrayLike) -> NDArray[Any]:
         return np.asarray(given)
     except ValueError:
         return np.asarray(given, dtype=object)
-
-
-def _row_slots(folds: Folds, n_rows: int) -> NDArray[np.intp]:
-    if not (np.bincount(folds.slot_row, minlength=n_rows) == 1).all():
-        raise InputError("predictions and decision values need a cv that holds each row out exactly once")
-    return np.argsort(folds.slot_row)

@@ -46,7 +46,10 @@ def test_probabilities_and_thresholds_go_by_the_weights():
     assert_allclose(model.predict_proba(X), theirs.predict_proba(matrix), atol=2e-3)
     values, labels, point = np.arange(18.0)[::-1], np.resize([1, 0], 18), OperatingPoint("sensitivity", 0.7, 1)
     heavy_low = np.where(values == 1, 2, 1)  # three mean weights, which may be missed, then hold only two positives
-    assert [point.threshold(values, labels, Notices(), each) for each in (None, heavy_low)] == [4.5, 2.5]
+    assert [point.threshold(values, labels, Notices(), each) for each in (np.ones(len(labels)), heavy_low)] == [
+        4.5,
+        2.5,
+    ]
 
 
 @pytest.mark.parametrize("strategy", ["genetic", "auto"])

@@ -12,8 +12,8 @@ from gasvm_gpu.cli.status import INTERRUPTED, tell, told
 from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.driver.steps import Stop
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.evaluation.fold import Design
 from gasvm_gpu.evaluation.holdout import search_with_holdout
+from gasvm_gpu.evaluation.results import Design
 from gasvm_gpu.evaluation.significance import require_enough, with_significance
 from gasvm_gpu.model.file import write_model
 

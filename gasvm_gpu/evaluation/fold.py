@@ -1,7 +1,6 @@
 """One outer fold: a search, a grid and any baselines on its training rows, and their answers for its test rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,30 +15,14 @@ from gasvm_gpu.evaluation.baselines import fit_baselines
 from gasvm_gpu.evaluation.fold_results import FoldResult, FoldWinner
 from gasvm_gpu.evaluation.grid import grid_winner
 from gasvm_gpu.evaluation.measuring import Fold
-from gasvm_gpu.evaluation.pipelines import PipelineSteps, transformed
-from gasvm_gpu.evaluation.results import FrontPoint, Importance
+from gasvm_gpu.evaluation.pipelines import transformed
+from gasvm_gpu.evaluation.results import Design, FrontPoint, Importance
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.targets.scoring import Scoring
 
 _CHOSEN = "C", "gamma", "search_score", "threshold", "kernel", "epsilon"
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """What is evaluated, on which folds, and how."""
-
-    rows: Rows
-    cv: Any
-    repeats: int
-    protocol: str
-    random_state: Any
-    test: Rows | None = None  # the user's own: one fold, in place of `cv`
-    source: str | None = None
-    with_fronts: bool = True  # the paper protocol never has them, since no rows are left to measure them on
-    baselines: Mapping[str, Any] = field(default_factory=dict)  # from `named_baselines`
-    steps: PipelineSteps = ()
 
 
 def outer_fold(

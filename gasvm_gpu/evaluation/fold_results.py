@@ -16,8 +16,9 @@ from scipy.stats import t as student
 from scipy.stats import wilcoxon
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
-from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, Provenance
+from gasvm_gpu.evaluation.results import Design, FrontPoint, HeldOut, Importance, Provenance
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import within_cost
 from gasvm_gpu.notebook import notebook_view
@@ -146,24 +147,24 @@ class FeatureUse:
     importance: float | None  # the mean over the folds that chose it
 
 
-@dataclass(frozen=True, eq=False)
 class Evaluation:
-    protocol: str  # "nested" or "paper"
-    scoring: str
-    split: str  # in words, what the outer folds are
-    folds: tuple[FoldResult, ...]
-    ga: MethodSummary
-    grid: MethodSummary
-    wilcoxon_p: float  # two-sided, GA against grid by `scoring`; 1 when no fold tells them apart
-    wilcoxon_note: str | None  # what to know when reading it
-    features: tuple[FeatureUse, ...]  # every input column, the most often chosen first
-    stability: float | None  # Nogueira's index: 1 for equal subsets, about 0 for random ones; None for one fold
-    front: tuple[FrontLevel, ...]  # empty where the folds have no fronts
-    notices: tuple[str, ...]  # already given as warnings
-    provenance: Provenance
-    baselines: Mapping[str, MethodSummary]
-    baseline_models: Mapping[str, str]  # the name of a usual one, or the user's repr
-    steps: tuple[str, ...]  # of a Pipeline, before the search
+    def __init__(
+        self, design: Design, folds: Sequence[FoldResult], scoring: Scoring, split: str, provenance: Provenance
+    ) -> None:
+        self.protocol, self.scoring, self.provenance = design.protocol, scoring.name, provenance
+        self.folds, self.split = tuple(folds), split  # `split` says in words what they are
+        fits = {name: [fold.methods[name] for fold in folds] for name in folds[0].methods}
+        methods = {name: MethodSummary.of(each, design.test or design.rows, scoring) for name, each in fits.items()}
+        self.ga, self.grid = methods.pop("ga"), methods.pop("grid")
+        self.baselines = methods
+        self.baseline_models: dict[str, str] = described(design.baselines)  # a usual one's name, or the user's repr
+        self.steps = tuple(described(step) for _, step in design.steps)  # of a Pipeline, before the search
+        self.wilcoxon_p, self.wilcoxon_note = compare(folds)
+        self.features, self.front = feature_use(folds), front_levels([fold.front for fold in folds])
+        # A column that no search could choose, such as a constant one, would count as steadily left out.
+        usable = pd.Index([name for fold in folds for name in fold.grid.selected]).unique()
+        self.stability = stability(np.array([usable.isin(fold.ga.selected) for fold in folds]))
+        self.notices: tuple[str, ...] = ()  # already given as warnings
 
     @property
     def methods(self) -> dict[str, MethodSummary]:
@@ -257,7 +258,7 @@ def difference(
 
 
 def compare(folds: Sequence[FoldResult]) -> tuple[float, str | None]:
-    """Wilcoxon's p for the GA's scores against the grid's, and what to know when reading it.
+    """Wilcoxon's two-sided p for the GA's scores against the grid's, and what to know when reading it.
 
     Repeats use the same rows again, so pooling them would make any gap significant in the end.
     """
@@ -278,6 +279,7 @@ def compare(folds: Sequence[FoldResult]) -> tuple[float, str | None]:
 
 
 def feature_use(folds: Sequence[FoldResult]) -> tuple[FeatureUse, ...]:
+    """Every input column, the most often chosen first."""
     falls: dict[str, list[float | None]] = {name: [] for fold in folds for name in fold.columns}
     for fold in folds:
         for feature in fold.importance:

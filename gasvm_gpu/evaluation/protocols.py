@@ -26,18 +26,10 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.baselines import named_baselines
-from gasvm_gpu.evaluation.fold import Design, outer_fold
-from gasvm_gpu.evaluation.fold_results import (
-    Evaluation,
-    FoldResult,
-    MethodSummary,
-    compare,
-    feature_use,
-    front_levels,
-    stability,
-)
+from gasvm_gpu.evaluation.fold import outer_fold
+from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
 from gasvm_gpu.evaluation.pipelines import split_pipeline
-from gasvm_gpu.evaluation.results import Provenance
+from gasvm_gpu.evaluation.results import Design, Provenance
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.features.suspects import other_half_of_survival
@@ -155,31 +147,13 @@ def evaluation_steps(
         searches[f"fold {index + 1}/{len(places)}"] = partial(outer_fold, own, design, scoring, heard, place)
     folds: list[FoldResult] = yield Together(searches, len(rows) * rows.table.n_columns, report)
 
-    notices.extend(notice for fold in folds for notice in fold.notices)
-    fits = {name: [fold.methods[name] for fold in folds] for name in folds[0].methods}
-    methods = {name: MethodSummary.of(each, tested, scoring) for name, each in fits.items()}
-    ga, grid = methods.pop("ga"), methods.pop("grid")
-    notices.extend([title + ga.pooled.warning] if ga.pooled.warning else [])
     engine = ", ".join(dict.fromkeys(fold.engine for fold in folds))
-    # A column that no search could choose, such as a constant one, would count as steadily left out.
-    usable = pd.Index([name for fold in folds for name in fold.grid.selected]).unique()
-    return Evaluation(
-        design.protocol,
-        scoring.name,
-        split,
-        tuple(folds),
-        ga,
-        grid,
-        *compare(folds),
-        feature_use(folds),
-        stability(np.array([usable.isin(fold.ga.selected) for fold in folds])),
-        front_levels([fold.front for fold in folds]),
-        tuple(notices),
-        Provenance(settings.with_strategy(design.protocol == "paper"), rows, design.source, seed, engine, started),
-        methods,
-        described(design.baselines),
-        tuple(described(step) for _, step in design.steps),
-    )
+    origin = Provenance(settings.with_strategy(design.protocol == "paper"), rows, design.source, seed, engine, started)
+    result = Evaluation(design, folds, scoring, split, origin)
+    notices.extend(notice for fold in folds for notice in fold.notices)
+    notices.extend([title + result.ga.pooled.warning] if result.ga.pooled.warning else [])
+    result.notices = tuple(notices)
+    return result
 
 
 def _fold_seed(random_state: Any, saved: State | None) -> int:
@@ -226,7 +200,7 @@ def _identity(settings: Settings, design: Design, scoring: Scoring, rounds: list
         "data": rows.content_hash() + (design.test.content_hash() if design.test else ""),
         "folds": digest(*sides),
         "costs": _file_digest(Path(costs)) if isinstance(costs, str | OsPathLike) else described(costs),
-        "scorer": f"{scoring.trial(rows.target.labels).score:.9g}",
+        "scorer": f"{scoring.trial(rows.target.labels):.9g}",
     }
 
 

@@ -1,8 +1,9 @@
-"""What one search hands to its views. `to_dict` gives strict JSON, with no NaN."""
+"""What a run is given, and what one search hands to its views. `to_dict` gives strict JSON, with no NaN."""
 
 import platform
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -37,6 +38,22 @@ class MeanSpectrum:
     raw: Floats
     steps: tuple[str, ...]
     preprocessed: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What is evaluated, on which folds, and how."""
+
+    rows: Rows
+    cv: Any
+    repeats: int
+    protocol: str
+    random_state: Any
+    test: Rows | None = None  # the user's own: one fold, in place of `cv`
+    source: str | None = None
+    with_fronts: bool = True  # the paper protocol never has them, since no rows are left to measure them on
+    baselines: Mapping[str, Any] = field(default_factory=dict)  # from `named_baselines`
+    steps: Sequence[tuple[str, Any]] = ()  # of a Pipeline, before the search
 
 
 class Provenance:

@@ -85,11 +85,11 @@ def require_enough(rows: Rows, settings: Settings, count: int | None, with_q: bo
     if count is None and not with_q:
         return
     training = training_rows(rows, settings)
-    shuffles = Shuffles.of(training, settings, training.encoding.transform(rows.table, notices=Notices.silent()))
+    shuffles = Shuffles(training, settings, training.encoding.transform(rows.table, notices=Notices.silent()))
     if count is not None:
-        _require_permutations(count, shuffles, training)
+        _require_permutations(count, shuffles)
     if with_q:
-        shuffles.require(FEWEST_FOR_Q, "q-values need", training.target)
+        shuffles.require(FEWEST_FOR_Q, "q-values need")
 
 
 def with_significance(
@@ -111,11 +111,11 @@ def _q_values(training: Training, settings: Settings) -> Steps[Floats]:
     return (yield from find_q_values(training, (yield from resumed(settings, "q-values")), "q-values"))[0]
 
 
-def _require_permutations(count: Any, shuffles: Shuffles, training: Training) -> None:
+def _require_permutations(count: Any, shuffles: Shuffles) -> None:
     if not isinstance(count, Integral) or int(count) < _FEWEST_PERMUTATIONS:
         cause = f" is {count!r}, and p can reach 0.05 only with {_FEWEST_PERMUTATIONS} or more; give 200, say"
         raise InputError(_PERMUTATIONS, cause)
-    shuffles.require(_FEWEST_UNITS, "a permutation test needs", training.target)
+    shuffles.require(_FEWEST_UNITS, "a permutation test needs")
     if int(count) > shuffles.limit:
         cause = f" is {count}, which in time order needs {count + 1} {shuffles.noun}; these allow {shuffles.limit}"
         raise InputError(_PERMUTATIONS, cause)
@@ -131,7 +131,7 @@ def _permutations(
 ) -> Steps[PermutationTest]:
     settings = training.target.settled((yield from resumed(replace(settings, max_fdr=None), "permutations")))
     prepared = prepare(training, settings, notices)
-    _require_permutations(count, shuffles := Shuffles.of(training, settings, prepared.encoded), training)
+    _require_permutations(count, shuffles := Shuffles(training, settings, prepared.encoded))
     engine = yield ChooseEngine(prepared.stage().problem, count * int(prepared.settings.population_size))
     here = partial(_score, training, replace(settings, verbose=0, scheduler=None), prepared.encoded, shuffles)
     work = stack.enter_context(in_processes(here, count, prepared.encoded.size, replace(settings, engine=engine)))

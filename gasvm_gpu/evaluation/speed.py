@@ -22,8 +22,8 @@ from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Task
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.errors import Notices
-from gasvm_gpu.evaluation.fold import Design
 from gasvm_gpu.evaluation.protocols import evaluation_steps
+from gasvm_gpu.evaluation.results import Design
 from gasvm_gpu.features.rows import Rows, training_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.search.flow import fit

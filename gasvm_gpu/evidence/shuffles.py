@@ -1,8 +1,7 @@
 """Shuffles that part the outcomes from the columns, and keep what groups, time order and covariates say of them."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.table import column_positions
-from gasvm_gpu.targets.target import Target
 
 Codes = NDArray[np.intp]
 
@@ -22,41 +20,32 @@ _STRATUM = 10  # units at least, of those whose covariates are alike but not equ
 _CELL = 4  # units on average with equal covariates, from which only equal ones exchange outcomes
 
 
-@dataclass(frozen=True, eq=False)
 class Shuffles:
     """Units exchange their outcomes within a stratum. They are groups if the outcome is the group's, or else rows."""
 
-    rows: Codes  # those whose weight is above 0, in time order if there is one
-    unit: Codes  # (rows,), numbered as they first occur
-    stratum: Codes  # (units,)
-    contrasts: Floats  # (units, contrasts): `Target.contrasts`
-    covariates: NDArray[np.bool_]  # (encoded columns,)
-    noun: str  # for the units
-    within_groups: bool
-    in_time: bool
-    seed: int
-
-    @classmethod
-    def of(cls, training: Training, settings: Settings, encoded: Floats) -> Self:
+    def __init__(self, training: Training, settings: Settings, encoded: Floats) -> None:
         target, times = training.target, training.times
+        self.seed, self.in_time, self.n_informative = settings.random_state, times is not None, target.n_informative
         rows = np.flatnonzero(target.weights > 0)
-        rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
-        contrasts, noun = target.contrasts[rows], training.unit
-        unit = pd.factorize(rows if training.units is None else training.units[rows])[0]
-        group = np.zeros(unit.max() + 1, np.intp)
+        self.rows = rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
+        unit = pd.factorize(rows if training.units is None else training.units[rows])[0]  # (rows,), numbered in order
+        contrasts = target.contrasts[rows]
         inside = contrasts - means_by(unit, contrasts)[unit]
-        if within_groups := bool(inside.var() > _WITHIN * contrasts.var(axis=0).mean()):
-            group, unit, noun = unit, np.arange(len(rows)), "rows"
+        self.within_groups = bool(inside.var() > _WITHIN * contrasts.var(axis=0).mean())
+        self.unit: Codes = np.arange(len(rows)) if self.within_groups else unit
+        self.noun = "rows" if self.within_groups else training.unit
+        group = unit if self.within_groups else np.zeros(unit.max() + 1, np.intp)  # (units,)
+        self.contrasts = means_by(self.unit, contrasts)  # (units, contrasts)
         given = column_positions(training.table, settings.covariates, "covariates")
-        contrasts, covariates = means_by(unit, contrasts), np.isin(column_owners(training), given)
-        stratum = _strata(group, means_by(unit, encoded[:, covariates][rows]), contrasts, in_time := times is not None)
-        return cls(rows, unit, stratum, contrasts, covariates, noun, within_groups, in_time, settings.random_state)
+        self.covariates = np.isin(column_owners(training), given)  # (encoded columns,)
+        covariates = means_by(self.unit, encoded[:, self.covariates][rows])
+        self.stratum = _strata(group, covariates, self.contrasts, self.in_time)  # (units,)
 
-    def require(self, fewest: int, claim: str, target: Target) -> None:
+    def require(self, fewest: int, claim: str) -> None:
         """A unit that can only be given its own outcome again adds nothing, so a rare class sets the limit."""
         outcome = np.unique(self.contrasts.round(12), axis=0, return_inverse=True)[1].ravel()
         counts = pd.Series(outcome).groupby(self.stratum).value_counts().groupby(level=0)
-        count = min(np.minimum(counts.sum(), 2 * (counts.sum() - counts.max())).sum(), target.n_informative)
+        count = min(np.minimum(counts.sum(), 2 * (counts.sum() - counts.max())).sum(), self.n_informative)
         if count < fewest:
             raise InputError(
                 f"{claim} at least {fewest} {self.noun} that can be paired with one of another outcome, such as "

@@ -6,9 +6,7 @@ decoys is the whole table with its rows shuffled against the outcomes, so it has
 correlations. Each set is searched apart from the others, in just the way that the real columns are.
 """
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,21 +28,12 @@ _SHARES = np.array([[0.65], [0.15]])
 _PAIR_WORK = 5e8  # rows times columns squared, for which the most promising columns are tried in pairs
 
 
-@dataclass(frozen=True, eq=False)
 class Screen:
     """The columns and the outcomes, less what the covariates and the groups explain of each. A row is a unit."""
 
-    owners: Codes  # (columns,): the input column that each comes from
-    shuffles: Shuffles
-    columns: NDArray[np.float32]
-    covariates: NDArray[np.float32]  # a column may matter only together with one
-    contrasts: NDArray[np.float32]
-    halves: NDArray[np.float32]  # (halves, units): 1 for a unit that is in it
-
-    @classmethod
-    def of(cls, training: Training, settings: Settings) -> Self:
+    def __init__(self, training: Training, settings: Settings) -> None:
         encoded = training.encoding.transform(training.table, notices=Notices.silent())
-        shuffles = Shuffles.of(training, settings, encoded)
+        self.shuffles = shuffles = Shuffles(training, settings, encoded)
         stratum, known = shuffles.stratum, shuffles.covariates
         ranks = standardised(rankdata(means_by(shuffles.unit, encoded[shuffles.rows]), axis=0))  # outliers weigh little
         basis = np.hstack([ranks[:, known], standardised(means_by(shuffles.unit, encoded[:, known][shuffles.rows]))])
@@ -61,14 +50,11 @@ class Screen:
         if shuffles.in_time:
             columns, contrasts = _without_drift(columns, contrasts, stratum)
         drawn = np.random.default_rng(shuffles.seed).random((_HALVES // 2, len(stratum))).argsort() % 2
-        parts = standardised(columns), ranks[:, known], standardised(contrasts), np.vstack([drawn, 1 - drawn])
-        single = [part.astype(np.float32) for part in parts]
-        return cls(column_owners(training)[~known], shuffles, *single)
-
-    @property
-    def tested(self) -> Codes:
-        """The input columns, without covariates and those that carry nothing."""
-        return np.unique(self.owners)
+        self.halves = np.vstack([drawn, 1 - drawn]).astype(np.float32)  # (halves, units): 1 for a unit that is in it
+        self.columns, self.contrasts = (standardised(each).astype(np.float32) for each in (columns, contrasts))
+        self.covariates = ranks[:, known].astype(np.float32)  # a column may matter only together with one
+        # The input columns without covariates and those that carry nothing, and where each begins among `columns`.
+        self.tested, self._starts = np.unique(column_owners(training)[~known], return_index=True)
 
     def stability(self, decoys: int | None = None) -> Floats:
         """(2, tested columns): alone, and with the best partner. Of the real columns, or of this set of decoys."""
@@ -83,7 +69,7 @@ class Screen:
             fits = np.square(terms.T @ partners)
             fits /= np.square(terms).T @ np.square(partners) + 1e-6
             best[1, pool] = np.maximum(best[1, pool], self._area(terms * partners[:, fits.argmax(axis=1)]))
-        return np.maximum.reduceat(best, np.searchsorted(self.owners, self.tested), axis=1).astype(np.float64)
+        return np.maximum.reduceat(best, self._starts, axis=1).astype(np.float64)
 
     def _area(self, terms: NDArray[np.float32]) -> NDArray[np.float32]:
         """The mean z statistic of the halves. In one that has the other sign, the column is not picked."""
@@ -100,32 +86,27 @@ def _without_drift(columns: Floats, contrasts: Floats, stratum: Codes) -> tuple[
     return (columns - memory * columns[before]) * follows, (contrasts - memory * contrasts[before]) * follows
 
 
-@dataclass(frozen=True, eq=False)
-class Decoys:
-    stability: Floats  # (2, sets * tested columns), rising
-
-    def p_values(self, stability: Floats) -> Floats:
-        """From the share of the decoys that are at least as stable. They may exceed 1, and so keep their order."""
-        n_decoys = self.stability.shape[1]
-        beaten = np.array([np.searchsorted(*pair) for pair in zip(self.stability, stability, strict=True)])
-        return ((1 + n_decoys - beaten) / (1 + n_decoys) / _SHARES).min(axis=0)
+def p_values(stability: Floats, decoys: Floats) -> Floats:
+    """From the share of the (2, decoys), rising, that are as stable. They may exceed 1, and so keep their order."""
+    beaten = np.array([np.searchsorted(*pair) for pair in zip(decoys, stability, strict=True)])
+    return ((1 + decoys.shape[1] - beaten) / (1 + decoys.shape[1]) / _SHARES).min(axis=0)
 
 
-def find_q_values(training: Training, settings: Settings, key: str) -> Steps[tuple[Floats, Decoys]]:
-    """One for each input column: NaN for a covariate, and 1 for a column that carries nothing.
+def find_q_values(training: Training, settings: Settings, key: str) -> Steps[tuple[Floats, Floats]]:
+    """One for each input column, NaN for a covariate and 1 for a column that carries nothing; and the decoys.
 
     `settings` have a seed, and `key` is the run's in the checkpoint.
     """
-    screen = yield Compute(lambda clock: Screen.of(training, settings))
-    screen.shuffles.require(FEWEST_FOR_Q, "q-values need", training.target)
+    screen = yield Compute(lambda clock: Screen(training, settings))
+    screen.shuffles.require(FEWEST_FOR_Q, "q-values need")
     q = np.ones(training.table.n_columns)
     q[column_positions(training.table, settings.covariates, "covariates")] = np.nan
     if not len(screen.tested):
         raise InputError("q-values need a usable column besides the ", Setting("covariates"), "; add one")
     count = int(min(_DECOY_SETS, screen.shuffles.limit))
     sets = yield from repeated(partial(_decoy_set, screen), count, "decoy set", key, training, settings)
-    decoys = Decoys(np.sort(np.hstack(sets)))
-    q[screen.tested] = false_discovery_control(decoys.p_values(screen.stability()).clip(max=1))
+    decoys = np.sort(np.hstack(sets))
+    q[screen.tested] = false_discovery_control(p_values(screen.stability(), decoys).clip(max=1))
     return q, decoys
 
 

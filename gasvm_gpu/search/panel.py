@@ -12,7 +12,7 @@ from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.driver.steps import Compute, Steps, Together
 from gasvm_gpu.errors import Notices, Setting
-from gasvm_gpu.evidence.stability import Screen, find_q_values
+from gasvm_gpu.evidence.stability import Screen, find_q_values, p_values
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.curves import Order, Ranks, Rule, leading, validate
@@ -39,8 +39,8 @@ def panel_search(search: Search, training: Training, settings: Settings, notices
         return lowest.argsort(kind="stable").argsort().astype(np.int32)
 
     def ranks_on(rows: NDArray[np.intp], clock: Clock) -> Ranks:
-        screen, p = Screen.of(training[rows], settings), np.full(len(q), np.inf)
-        p[screen.tested] = decoys.p_values(stability := screen.stability()) - 1e-12 * stability.max(axis=0)
+        screen, p = Screen(training[rows], settings), np.full(len(q), np.inf)
+        p[screen.tested] = p_values(stability := screen.stability(), decoys) - 1e-12 * stability.max(axis=0)
         return gene_ranks(p)
 
     passed = np.isin(np.arange(len(genes)), gene[q <= settings.max_fdr]) | genes.required

@@ -191,7 +191,7 @@ class Prepared:
             "data": digest(*data),
             "folds": digest(folds.weights, folds.slot_row, folds.first_slot),
             "costs": digest(whole.genes.costs),
-            "scorer": f"{self.scoring.trial(training.target.labels).score:.9g}",
+            "scorer": f"{self.scoring.trial(training.target.labels):.9g}",
         }
 
 

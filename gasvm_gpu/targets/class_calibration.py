@@ -15,6 +15,8 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.svm.vote import class_pairs
 from gasvm_gpu.wording import counted
 
+Labels = NDArray[np.integer]  # positions in the sorted classes
+
 # Solvers stop at a tolerance of 0.001, so rows on the margin differ by about that for no reason. A search ranks rows,
 # and a threshold is set, by decision values that are rounded to a multiple of this.
 RESOLUTION = 2.0**-7
@@ -49,13 +51,7 @@ class OperatingPoint:
         return cls(measure, float(getattr(settings, given[0])), 1 - positive if measure == "specificity" else positive)
 
     def threshold(
-        self,
-        values: Floats,
-        labels: NDArray[np.integer],
-        notices: Notices,
-        weights: Floats | None = None,
-        repeats: float = 1,
-        caution: float = 0,
+        self, values: Floats, labels: Labels, notices: Notices, weights: Floats, repeats: float = 1, caution: float = 0
     ) -> float:
         """From held-out decision values, NaN where there is none. The second class is predicted from it upwards.
 
@@ -65,7 +61,6 @@ class OperatingPoint:
         margin, and the next fit would put them on either side. `caution` raises the minimum by so many standard errors.
         """
         sign, known = 2 * self.guarded - 1, ~np.isnan(values)
-        weights = np.ones(len(labels)) if weights is None else weights
         if self.measure == "probability":
             curve = Calibration.fit(values[:, None], labels, 2, weights, repeats)
             rise = sign * logit(self.minimum) - curve.shifts[0]
@@ -104,9 +99,7 @@ class Calibration:
         return len(self.slopes) == n_pairs
 
     @classmethod
-    def fit(
-        cls, decisions: Floats, labels: NDArray[np.integer], n_classes: int, weights: Floats, repeats: float = 1
-    ) -> Self:
+    def fit(cls, decisions: Floats, labels: Labels, n_classes: int, weights: Floats, repeats: float = 1) -> Self:
         """`decisions` is (rows, pairs), from models that were not trained on the row; NaN where there is none.
 
         Each row is there `repeats` times.

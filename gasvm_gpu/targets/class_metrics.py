@@ -13,11 +13,10 @@ from sklearn.metrics import auc, roc_curve
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.core.settings import CLASSIFICATION
-from gasvm_gpu.targets.class_calibration import OperatingPoint
+from gasvm_gpu.targets.class_calibration import Labels, OperatingPoint
 from gasvm_gpu.targets.reliability import Reliability, logit_interval, rate_interval, wilson_interval
-from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Interval, spread
+from gasvm_gpu.targets.scoring import NO_BETTER, Answers, BaseMetrics, Flaw, Interval, spread
 
-Labels = NDArray[np.integer]  # positions in the sorted classes
 Members = NDArray[np.bool_]  # (classes, rows): the rows that each class's part of an average is taken over
 OUTCOMES = ("tp", "tn", "fp", "fn")
 _RESOLUTION = 1e-4  # of a decision value: the solver stops within 1e-3, so differences far below that are noise
@@ -194,7 +193,7 @@ class Metrics(BaseMetrics):
                 return Flaw(None, f"{loses}, though it does tell the classes apart: {balanced}")
             return Flaw(NO_BETTER, loses)
         if len(rates) > 1 and low <= chance and self.intervals.get("auc", (0, 1))[0] <= 0.5:
-            return Flaw(NOT_CLEARLY_BETTER, f"the model's lead over guessing may be luck: {balanced}")
+            return Flaw.of_luck(balanced)
         return None
 
     def _one_answer_flaw(self) -> Flaw | None:

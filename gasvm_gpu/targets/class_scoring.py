@@ -14,9 +14,9 @@ from gasvm_gpu.core.fitness import Average, CountMetric, Floats, Measure, RowMet
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.svm.vote import class_decisions
-from gasvm_gpu.targets.class_calibration import RESOLUTION, OperatingPoint
-from gasvm_gpu.targets.class_metrics import Labels, Metrics, Predictions, as_decision
-from gasvm_gpu.targets.scoring import Replay, Scoring, Trial
+from gasvm_gpu.targets.class_calibration import RESOLUTION, Labels, OperatingPoint
+from gasvm_gpu.targets.class_metrics import Metrics, Predictions, as_decision
+from gasvm_gpu.targets.scoring import Replay, Scoring
 
 _NO_VOTES = -1.0  # below the decision value of any class that was trained on
 _PER_CLASS = {"precision": Measure.PRECISION, "recall": Measure.RECALL, "f1": Measure.F1}
@@ -113,23 +113,24 @@ class ClassScoring(Scoring):
             values = _resolved(scores.decisions[..., 0]) * (-1 if self._flipped else 1)
             return ranking(*_by_rank(values, truth[folds.slot_row] != self._flipped, folds.score_weights))
 
-        return RowMetric(of_batch, self.trial(truth).reads_decisions)
+        readings: list[bool] = []
+        self.trial(truth, on_decisions=lambda: readings.append(True))
+        return RowMetric(of_batch, needs_decisions=bool(readings))
 
-    def trial(self, truth: Labels) -> Trial:
+    def trial(self, truth: Labels, on_decisions: Callable[[], None] = lambda: None) -> float:
         """The answers get class k wrong k + 1 times."""
-        predicted, calls = truth.copy(), []
+        predicted = truth.copy()
         for label in np.unique(truth):
             predicted[np.flatnonzero(truth == label)[: label + 1]] = (label + 1) % len(self.classes)
 
         def decision() -> Floats:
-            calls.append(True)
+            on_decisions()
             return as_decision(predicted, len(self.classes))
 
         try:
-            score = self.of_rows(truth, predicted, decision, np.ones(len(truth)) if self.weighted else None)
+            return self.of_rows(truth, predicted, decision, np.ones(len(truth)) if self.weighted else None)
         except Exception as error:
             raise self._failure(error) from error
-        return Trial(score, bool(calls))
 
     def positions(self, labels: NDArray[Any]) -> Labels:
         return pd.Index(self.classes).get_indexer(labels)

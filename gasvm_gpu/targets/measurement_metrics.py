@@ -21,18 +21,7 @@ from gasvm_gpu.core.json_types import finite, picked
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.core.settings import REGRESSION
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.targets.scoring import (
-    CONFIDENCE,
-    NO_BETTER,
-    NOT_CLEARLY_BETTER,
-    Answers,
-    BaseMetrics,
-    Flaw,
-    Interval,
-    Replay,
-    Scoring,
-    Trial,
-)
+from gasvm_gpu.targets.scoring import CONFIDENCE, NO_BETTER, Answers, BaseMetrics, Flaw, Interval, Replay, Scoring
 from gasvm_gpu.targets.target import TargetScale
 
 _POWERS = {"r2": 0, "neg_mean_squared_error": 2, "neg_root_mean_squared_error": 1, "neg_mean_absolute_error": 1}
@@ -122,10 +111,7 @@ class RegressionMetrics(BaseMetrics):
                 f"and is {self.r2:z.3f} over all rows together"
             )
             return [Flaw(NO_BETTER if self.may_be_luck else None, reason)]
-        if self.may_be_luck:
-            ends = "{:z.3f} to {:z.3f}".format(*self.intervals["r2"])
-            return [Flaw(NOT_CLEARLY_BETTER, f"the model's lead over guessing may be luck: R² is from {ends}")]
-        return []
+        return [Flaw.of_luck("R² is from {:z.3f} to {:z.3f}".format(*self.intervals["r2"]))] if self.may_be_luck else []
 
     def errorless(self, measure: str) -> float | None:
         name = self.scoring if measure == "score" else measure
@@ -199,8 +185,8 @@ class RegressionScoring(Scoring):
 
         return RowMetric(of_batch, needs_decisions=True)
 
-    def trial(self, truth: object = None) -> Trial:
-        return Trial(self.shrunk(0.5))
+    def trial(self, truth: object = None) -> float:
+        return self.shrunk(0.5)
 
     def shrunk(self, shrinkage: float) -> float:
         """The score of the targets themselves, moved this share of the way to their mean."""

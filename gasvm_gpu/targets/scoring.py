@@ -61,11 +61,6 @@ class Answers:
         return replace(self, **given)  # type: ignore[type-var]
 
 
-class Trial(NamedTuple):
-    score: float  # tells apart scorers that look alike, such as two lambdas
-    reads_decisions: bool = True
-
-
 class Scoring(ABC):
     """The user's `scoring`, larger for better. `rows` is a `Target`, and `model` a `FittedModel`."""
 
@@ -79,8 +74,8 @@ class Scoring(ABC):
         """The form that a search uses, on a problem with this `Problem.truth`."""
 
     @abstractmethod
-    def trial(self, truth: Any) -> Trial:
-        """Score made-up answers, so that a scorer that cannot work shows before any fit."""
+    def trial(self, truth: Any) -> float:
+        """The score of made-up answers. It shows a faulty scorer before any fit, and tells two lambdas apart."""
 
     @abstractmethod
     def answers(self, rows: Any, predicted: NDArray[Any]) -> Any:
@@ -173,6 +168,10 @@ def spread(values: Iterable[float | None]) -> Spread:
 class Flaw(NamedTuple):
     verdict: str | None  # the few words that lead a headline; None if the model is still of use
     reason: str
+
+    @classmethod
+    def of_luck(cls, figures: str) -> Self:
+        return cls(NOT_CLEARLY_BETTER, f"the model's lead over guessing may be luck: {figures}")
 
 
 class BaseMetrics(ABC):

@@ -27,7 +27,7 @@ from gasvm_gpu.core.settings import SURVIVAL, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.targets.measurements import Measurements
 from gasvm_gpu.targets.reliability import logit_interval, wilson_interval
-from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, Answers, BaseMetrics, Flaw, Scoring, Trial
+from gasvm_gpu.targets.scoring import NO_BETTER, Answers, BaseMetrics, Flaw, Scoring
 from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
 from gasvm_gpu.wording import counted, quoted
 
@@ -209,8 +209,7 @@ class SurvivalMetrics(BaseMetrics):
         if self.beats_baseline is False:
             return [Flaw(NO_BETTER, f"the model does not beat guessing: concordance is {self.score:.3f} against 0.5")]
         if (ends := self.intervals.get("concordance")) and ends[0] <= _CHANCE:
-            reason = "the model's lead over guessing may be luck: concordance is from {:.3f} to {:.3f}".format(*ends)
-            return [Flaw(NOT_CLEARLY_BETTER, reason)]
+            return [Flaw.of_luck("concordance is from {:.3f} to {:.3f}".format(*ends))]
         return []
 
     def to_dict(self) -> dict[str, Any]:
@@ -223,8 +222,8 @@ class Concordance(Scoring):
     def metric(self, truth: Any) -> ErrorMetric:
         return ErrorMetric(ErrorMeasure.CONCORDANCE)
 
-    def trial(self, truth: Any) -> Trial:
-        return Trial(_CHANCE)
+    def trial(self, truth: Any) -> float:
+        return _CHANCE
 
     def answers(self, rows: Any, predicted: Floats) -> Risks:
         return Risks(rows.y, predicted, rows.weights)

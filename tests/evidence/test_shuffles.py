@@ -14,7 +14,7 @@ Y = RANDOM.permutation(60) % 2
 def sources(y=Y, groups=None, order=None, weights=None, **settings):
     settings = Settings(random_state=0, independent_rows=True, **settings)
     training = training_rows(labelled_rows(X, y, settings, groups, order, weights), settings)
-    shuffles = Shuffles.of(training, settings, training.encoding.transform(training.table))
+    shuffles = Shuffles(training, settings, training.encoding.transform(training.table))
     return np.array([shuffles.sources(number, 60) for number in range(20)])
 
 

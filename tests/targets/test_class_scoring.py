@@ -115,7 +115,7 @@ def test_a_scorer_that_reads_its_X_is_refused_and_one_that_passes_it_on_works(re
     with pytest.raises(InputError, match="wrap a metric in make_scorer"):
         ClassScoring.resolve(lambda model, X, y: reads(X), np.arange(2), 1).trial(labels)
     hits = ClassScoring.resolve(lambda model, X, y: (model.predict(X) == y).sum() / len(X), np.arange(2), 1)
-    assert hits.trial(labels).score == 0.5
+    assert hits.trial(labels) == 0.5
 
 
 def searched_scores(scoring, truth, decisions, weights=None, positive=1):

@@ -12,22 +12,23 @@ from tests.tables import planted, quick
 
 VALUES = np.array([1, 2, 3, 4, 5, 6, 7, 8, 9, -5, 0, 1.5, 3.5, np.nan])
 LABELS = np.array([1] * 9 + [0] * 4 + [1])
+EVEN = np.ones(len(LABELS))
 
 
 @pytest.mark.parametrize(("minimum", "expected"), [(0.9, 0.5), (0.8, 1.75), (0.7, 1.75), (0.5, 3.75)])
 def test_the_threshold_by_hand_and_in_the_mirror(minimum, expected):
-    assert OperatingPoint("sensitivity", minimum, 1).threshold(VALUES, LABELS, Notices()) == expected
-    assert OperatingPoint("specificity", minimum, 0).threshold(-VALUES, 1 - LABELS, Notices()) == -expected
+    assert OperatingPoint("sensitivity", minimum, 1).threshold(VALUES, LABELS, Notices(), EVEN) == expected
+    assert OperatingPoint("specificity", minimum, 0).threshold(-VALUES, 1 - LABELS, Notices(), EVEN) == -expected
 
 
 def test_caution_asks_for_standard_errors_more():
     point = OperatingPoint("sensitivity", 0.8, 1)  # half an error of nine rows makes it 0.87, which allows one miss
-    assert point.threshold(VALUES, LABELS, Notices(), caution=0.5) == 0.5
+    assert point.threshold(VALUES, LABELS, Notices(), EVEN, caution=0.5) == 0.5
 
 
 def test_too_few_rows_for_the_promise_draw_a_warning():
     with pytest.warns(SearchWarning, match="9 rows of the class can promise only 90.0%"):
-        assert OperatingPoint("sensitivity", 0.99, 1).threshold(VALUES, LABELS, Notices()) == 0.5
+        assert OperatingPoint("sensitivity", 0.99, 1).threshold(VALUES, LABELS, Notices(), EVEN) == 0.5
 
 
 @pytest.mark.parametrize(
@@ -75,8 +76,8 @@ def test_an_impossible_request_is_refused_before_the_search(n_classes, asked, me
 def test_a_threshold_stays_clear_of_values_that_differ_only_by_a_solvers_error():
     values = np.r_[-1 + np.random.default_rng(0).uniform(-0.002, 0.002, 180), np.linspace(0, 1, 20)]
     labels = np.r_[np.arange(180) % 6 == 0, np.ones(20)].astype(int)
-    assert OperatingPoint("sensitivity", 0.9, 1).threshold(values, labels, Notices()) < -1.005
-    assert -0.995 < OperatingPoint("specificity", 0.9, 0).threshold(values, labels, Notices()) < 0
+    assert OperatingPoint("sensitivity", 0.9, 1).threshold(values, labels, Notices(), np.ones(len(labels))) < -1.005
+    assert -0.995 < OperatingPoint("specificity", 0.9, 0).threshold(values, labels, Notices(), np.ones(len(labels))) < 0
 
 
 @pytest.mark.parametrize(("positive", "threshold"), [(1, 0.2), (0, 0.2), (0, 0.7)])
@@ -93,5 +94,7 @@ def test_a_threshold_on_the_probability_decides_in_a_saved_model_and_in_an_evalu
 
 @pytest.mark.parametrize(("minimum", "positive", "answer"), [(0.2, 1, 1), (0.4, 1, 0), (0.7, 0, 0), (0.8, 0, 1)])
 def test_values_that_say_nothing_decide_by_the_share_of_the_class(minimum, positive, answer):
-    threshold = OperatingPoint("probability", minimum, positive).threshold(np.zeros(40), np.arange(40) // 30, Notices())
+    threshold = OperatingPoint("probability", minimum, positive).threshold(
+        np.zeros(40), np.arange(40) // 30, Notices(), np.ones(40)
+    )
     assert (np.array([-9.0, 9.0]) >= threshold).tolist() == [answer] * 2
