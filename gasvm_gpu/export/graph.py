@@ -29,7 +29,7 @@ def check_size(n_bytes: int) -> None:
 class Graph:
     def __init__(self, input_names: Collection[str]) -> None:
         """The inputs have the user's names, so every other name gives way to them."""
-        self._taken, self._n_bytes = set(input_names), 0
+        self._input_names, self._n_bytes = set(input_names), 0
         self._proto = helper.make_graph([], "gasvm", [], [])
 
     def input(self, name: str, dtype: DTypeLike) -> "Value":
@@ -37,14 +37,14 @@ class Graph:
         return Value(self, name)
 
     def output(self, name: str, value: "Value", dtype: DTypeLike, *widths: int) -> None:
-        name = self._free(name)
+        name = spare_name(name, self._input_names)
         self._proto.node.append(helper.make_node("Identity", [value.name], [name]))
         self._proto.output.append(_declared(name, dtype, *widths))
 
     def apply(self, operator: str, *operands: "Operand", **attributes: Any) -> "Value":
         """Arrays and numbers become constants of their own type."""
         names = [each.name if isinstance(each, Value) else self._constant(each) for each in operands]
-        result = self._free(f"{operator}_{len(self._proto.node)}")
+        result = spare_name(f"{operator}_{len(self._proto.node)}", self._input_names)
         self._proto.node.append(helper.make_node(operator, names, [result], **attributes))
         return Value(self, result)
 
@@ -53,15 +53,10 @@ class Graph:
         return helper.make_model(self._proto, ir_version=_IR_VERSION, opset_imports=opsets, **properties)
 
     def _constant(self, values: ArrayLike) -> str:
-        name, array = self._free(f"constant_{len(self._proto.initializer)}"), np.asarray(values)
+        name, array = spare_name(f"constant_{len(self._proto.initializer)}", self._input_names), np.asarray(values)
         self._n_bytes += array.nbytes
         check_size(self._n_bytes)
         self._proto.initializer.append(numpy_helper.from_array(array, name))
-        return name
-
-    def _free(self, name: str) -> str:
-        name = spare_name(name, self._taken)
-        self._taken.add(name)
         return name
 
 

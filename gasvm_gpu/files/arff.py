@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gasvm_gpu.files.blocks import Contents, Record, text_blocks
+from gasvm_gpu.files.blocks import Contents, Record, row_of, text_blocks
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.source import FORMAT, Source
 from gasvm_gpu.wording import counted, quoted
@@ -66,7 +66,7 @@ def _records(
             if cells[place].strip() not in values:
                 cause = f"{quoted(cells[place].strip())} is not among the values declared for {quoted(names[place])}"
                 raise source.error(f"{cause}; mend the line or the @attribute", line=number)
-        yield number, cells
+        yield number, row_of(cells)
 
 
 def _values(text: str, expected: int) -> list[str]:

@@ -26,12 +26,9 @@ def cache_folder() -> Path:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of `path` only if the block ends without an error."""
     try:
-        if (descriptor := _descriptor(Path(path))) is not None:
+        if (device := _device(Path(path))) is not None:
             sys.stdout.flush()  # what was printed comes first
-            with open(descriptor, "wb", closefd=False) as stream:
-                yield stream
-        elif _is_stream(Path(path)):
-            with Path(path).open("wb") as stream:
+            with open(device, "wb", closefd=isinstance(device, Path)) as stream:
                 yield stream
         else:
             with _draft_for(path) as (draft, target):
@@ -47,9 +44,9 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 def check_writable(path: PathLike) -> None:
     """Refuse now, before any long work, a path that `replacing` could not write later."""
     try:
-        if (descriptor := _descriptor(Path(path))) is not None:
-            os.write(descriptor, b"")
-        elif not _is_stream(Path(path)):
+        if isinstance(device := _device(Path(path)), int):
+            os.write(device, b"")
+        elif device is None:
             with _draft_for(path):
                 pass
     except OSError as error:
@@ -81,20 +78,18 @@ def locked(checkpoint: PathLike | None) -> Iterator[None]:
                 lock.unlink()  # while it is held, so that no later run's lock is taken away
 
 
-def _descriptor(path: Path) -> int | None:
-    """For /dev/stdout and its like. To open one again would lose what the shell's file holds, or its place in it."""
+def _device(path: Path) -> int | Path | None:
+    """A device or a pipe, such as /dev/null, which must be written to and never replaced.
+
+    /dev/stdout and its like give their descriptor: opened again, the shell's file would lose its content or its place.
+    """
     for _ in range(40):  # links may form a loop
         if path.name.isdecimal() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
             return int(path.name)
         if not path.is_symlink():
             break
         path = path.parent / path.readlink()
-    return None
-
-
-def _is_stream(path: Path) -> bool:
-    """A device or a pipe, such as /dev/null, must be written to and never replaced."""
-    return path.is_char_device() or path.is_fifo()
+    return path if path.is_char_device() or path.is_fifo() else None
 
 
 @contextmanager

@@ -21,31 +21,11 @@ from gasvm_gpu.files.source import DecimalMark, Source
 from gasvm_gpu.wording import listed, quoted
 
 BLOCK_CELLS = 2**19
-_PIECE_CELLS = 2**14  # as Python's strings, they stay in the processor's cache
+_BLANKS = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _COMMA, _POINT = (Setting("decimal", repr(mark), f"--decimal {mark}") for mark in ",.")
-Record = tuple[int, Sequence[str]]  # the line on which a row starts, from 1, and its cells
-
-
-class Unsplit(Sequence[str]):
-    """The cells of a long line without quotes. Most are never looked at before Arrow splits them, far more quickly."""
-
-    def __init__(self, text: str, separator: str) -> None:
-        self.text, self.separator, self._length = text, separator, text.count(separator) + 1
-        self._first = text[: text.find(separator)] if self._length > 1 else text
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, which: Any) -> Any:
-        return self._first if which == 0 else self._cells[which]
-
-    def __iter__(self) -> Iterator[str]:
-        yield self._first
-        yield from self._cells[1:]
-
-    @cached_property
-    def _cells(self) -> list[str]:
-        return self.text.split(self.separator)
+# A row travels as one string, since Arrow splits it far more quickly than Python makes a string of each cell.
+DIVIDER = "\x1f"  # between its cells. Python counts it as white space, so a row of empty cells is blank
+Record = tuple[int, str]  # the line on which a row starts, from 1, and the row
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,24 +205,16 @@ def joined(blocks: Iterable[Block]) -> Block:
     return replace(whole, frame=pd.concat([block.frame for block in blocks]))
 
 
-def text_blocks(records: Iterable[Record], width: int, row_noun: str) -> Iterator[Block]:
+def row_of(cells: Sequence[str]) -> str:
+    row = DIVIDER.join(cells)
+    return row if row.count(DIVIDER) < len(cells) else DIVIDER.join(cell.replace(DIVIDER, " ") for cell in cells)
+
+
+def text_blocks(records: Iterator[Record], width: int, row_noun: str) -> Iterator[Block]:
     """Every record has `width` cells."""
-    remaining, n_rows = iter(records), max(1, BLOCK_CELLS // width)
-    while True:
-        rows, lines, pieces = islice(remaining, n_rows), list[int](), []
-        while batch := list(islice(rows, max(1, _PIECE_CELLS // width))):
-            pieces.append(_flattened([cells for _, cells in batch]))
-            lines += (line for line, _ in batch)
-        if not lines:
-            return
-        cells = pc.utf8_trim_whitespace(pc.utf8_rtrim(pa.concat_arrays(pieces), "\0"))
-        yield Block.of_rows(cells, pd.Index(np.array(lines), name=row_noun), width)
-
-
-def _flattened(rows: list[Any]) -> pa.Array:
-    if all(type(row) is Unsplit for row in rows):
-        return pc.split_pattern(pa.array([row.text for row in rows], pa.large_string()), rows[0].separator).flatten()
-    return pa.array(list(chain.from_iterable(rows)), pa.large_string())
+    while batch := dict(islice(records, max(1, BLOCK_CELLS // width))):
+        cells = pc.split_pattern(pa.array(batch.values(), pa.large_string()), DIVIDER).flatten()
+        yield Block.of_rows(pc.utf8_trim(cells, _BLANKS), pd.Index(np.array(list(batch)), name=row_noun), width)
 
 
 def _are_dressed(column: pd.Series) -> bool:

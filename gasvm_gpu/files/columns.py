@@ -46,16 +46,16 @@ def find_samples(wanted: Sequence[str], names: Sequence[str]) -> list[int | None
     return find_names(wanted, names, lambda name: re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", folded(name))))
 
 
-def find_column(column: Column, names: Sequence[str], flag: Part, file: str) -> int:
+def find_column(column: Column, names: Sequence[str], flag: Part, file: str, noun: str = "column") -> int:
     """A name wins over a number, for a header such as 2019, 2020."""
     place = None if isinstance(column, Integral) else find_names([str(column)], names)[0]
     if place is not None:
         return place
-    if re.fullmatch(r"-?\d{1,9}", str(column)):
-        if not 1 <= int(column) <= len(names):
-            raise InputError(flag, f": no column {column} in {file}; its columns are numbered from 1 to {len(names)}")
-        return int(column) - 1
-    raise InputError(flag, f": no column {quoted(column)} in {file}; {suggestion(str(column), names)}")
+    if not re.fullmatch(r"-?\d{1,9}", str(column)):
+        raise InputError(flag, f": no {noun} {quoted(column)} in {file}; {suggestion(str(column), names, f'{noun}s')}")
+    if not 1 <= int(column) <= len(names):
+        raise InputError(flag, f": no {noun} {column} in {file}; its {noun}s are numbered from 1 to {len(names)}")
+    return int(column) - 1
 
 
 def find_columns(typed: Sequence[Column], names: Sequence[str], flag: Part, file: str) -> list[list[int]]:

@@ -5,16 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from typing import Any
 
-from gasvm_gpu.files.blocks import Contents, Record, Unsplit
+from gasvm_gpu.files.blocks import DIVIDER, Contents, Record, row_of
 from gasvm_gpu.files.cells import folded
 from gasvm_gpu.files.layout import Layout
-from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import SEPARATOR, Source
 
 _SEPARATORS = "\t;|, "  # the earlier wins a tie
 _SAMPLE_CHARACTERS = 100_000
-_LONG_LINE = 400
 _NUMERAL = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
 
 
@@ -27,58 +26,44 @@ def read_delimited(source: Source) -> Contents:
     head = ["\n", *head[1:]] if declared else head
     separator = source.options.separator or (declared[1] if declared else _likeliest_separator(head, source.needed))
     source.decimal.semicolons = separator == ";"
-    contents = Layout(split_lines(chain(head, lines), separator, skipped, source), source).contents()
-    if not source.streaming and not contents.transposed:
-        check_shape(source.n_lines - skipped - 1, len(contents.header), source.name)
-    return contents
+    return Layout(split_lines(chain(head, lines), separator, skipped, source), source).contents()
 
 
 def split_lines(lines: Iterable[str], separator: str, skipped: int, source: Source) -> Iterator[Record]:
-    line, is_noticed, unsplit = skipped + 1, False, None
+    """Only a line with quotes or blanks for separators needs parsing. R and GEO put quotes round a row's name alone."""
+    numbered = enumerate(_evenly_spaced(lines) if separator == " " else lines, skipped + 1)
+    plain = re.compile(rf'(?:"([^"{re.escape(separator)}]++)")?+([^"]*+)')
+    started, is_noticed = list[str](), False
 
-    def for_reader() -> Iterator[str]:
-        nonlocal unsplit
-        for text in _prepared(lines, separator):
-            starts_long_row = len(text) > _LONG_LINE and line > skipped + reader.line_num
-            unsplit = _unsplit(text, separator) if starts_long_row else None
-            yield text if unsplit is None else "\n"
-        if line <= skipped + reader.line_num:  # the last row outlasts the file
-            raise csv.Error
+    def next_line() -> Any:
+        """The first of a row, or one that a quote joins to it. None makes the reader fail at the end of the file."""
+        return started.pop() if started else next(numbered, (0, None))[1]
 
     # Not strict, which would refuse a space after a closing quote
-    reader = csv.reader(for_reader(), delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            last, n_marks = skipped + reader.line_num, len(cells) - 1
-            # Two stray quotes in a column make a cell of all that is between them, and the row keeps its length.
-            if last > line and not is_noticed and any(0 < c.count("\n") * n_marks <= c.count(separator) for c in cells):
-                is_noticed, way_out = True, "if they are rows of their own, delete that quote"
-                source.notices.add(f"lines {line} to {last} are read as one row, since a quote joins them; {way_out}")
-            yield line, cells if unsplit is None else unsplit
-            line = last + 1
-    except csv.Error as error:
-        cause = f"a quote is never closed, or a field is longer than {csv.field_size_limit():,} characters"
-        raise source.error(f"{cause}; mend the line, or check ", SEPARATOR, line=line) from error
+    reader = csv.reader(iter(next_line, ""), delimiter=separator, skipinitialspace=True)
+    for line, text in numbered:
+        if separator != " " and DIVIDER not in text and (found := plain.fullmatch(text)):
+            yield line, "".join(found.groups("")).replace(separator, DIVIDER)
+            continue
+        started.append(text)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            cause = f"a quote is never closed, or a field is longer than {csv.field_size_limit():,} characters"
+            raise source.error(f"{cause}; mend the line, or check ", SEPARATOR, line=line) from error
+        row, n_marks = row_of(cells) if cells else text, len(cells) - 1
+        last = line + row.count("\n")
+        # Two stray quotes in a column make a cell of all that is between them, and the row keeps its length.
+        if last > line and not is_noticed and any(0 < c.count("\n") * n_marks <= c.count(separator) for c in cells):
+            is_noticed, way_out = True, "if they are rows of their own, delete that quote"
+            source.notices.add(f"lines {line} to {last} are read as one row, since a quote joins them; {way_out}")
+        yield line, row
 
 
-def _unsplit(text: str, separator: str) -> Unsplit | None:
-    """R and GEO put quotes round a row's name alone."""
-    if text.startswith('"'):
-        name, closing, others = text[1:].partition('"' + separator)
-        text = name + separator + others if closing and separator not in name else text
-    if '"' in text or separator == " ":
-        return None
-    cells = Unsplit(text.removesuffix("\n"), separator)
-    return cells if len(cells) > len(text) / 50 else None
-
-
-def _prepared(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """Among spaces, NumPy writes the header as a comment. Below the first row, a comment is only that."""
+def _evenly_spaced(lines: Iterable[str]) -> Iterator[str]:
+    """For a table parted by blanks. NumPy writes its header as a comment; further down, a comment is only that."""
     at_top = True
     for line in lines:
-        if separator != " ":
-            yield "\n" if line.isspace() and separator not in line else line
-            continue
         text = line.replace("\t", " ").strip()
         is_comment = text.startswith("# ")
         yield (text if not is_comment else text[2:] if at_top else "") + "\n"
@@ -96,8 +81,9 @@ def _likeliest_separator(head: list[str], needed: tuple[str, ...]) -> str:
 
 def _misfit(lines: list[str], separator: str) -> tuple[int, float, float] | None:
     """Rows of an odd length, rows that another separator is left in, and the share of cells that are not numbers."""
+    texts = _evenly_spaced(lines) if separator == " " else lines
     try:
-        rows = list(csv.reader(_prepared(lines, separator), delimiter=separator, skipinitialspace=True))
+        rows = list(csv.reader(texts, delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return None
     rows = [row for row in rows if any(row)]

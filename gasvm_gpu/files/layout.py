@@ -4,13 +4,13 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, dropwhile, islice, takewhile, tee
+from itertools import chain, compress, dropwhile, islice, takewhile, tee
 from statistics import median
 
 import numpy as np
 
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.files.blocks import Block, Contents, Record, joined, text_blocks
+from gasvm_gpu.files.blocks import DIVIDER, Block, Contents, Record, joined, text_blocks
 from gasvm_gpu.files.cells import Form, read_numerals, text_of
 from gasvm_gpu.files.columns import numbered_name
 from gasvm_gpu.files.header import find_start, orange_rows, stacked_names
@@ -33,15 +33,15 @@ class Layout:
 
     def __init__(self, records: Iterator[Record], source: Source, noun: str = "line") -> None:
         self.source, self.noun, self.notice = source, noun, source.notices.add
-        self.records, ahead = tee(dropwhile(lambda record: not any(map(str.strip, record[1])), records))
-        filled = (record for record in ahead if not self._is_blank(record[1]))
+        self.records, ahead = tee(dropwhile(lambda record: not record[1].strip(), records))
+        filled = (record for record in ahead if not record[1].isspace())
         if not (head := list(islice(filled, 12))):
             if skipped := source.options.skip_rows:
                 raise source.error(f"is empty below {noun} {skipped}; check ", SKIP_ROWS)
             raise source.error("is empty; export it again")
-        check_shape(1, widest := max(len(cells) for _, cells in head), source.name)
+        check_shape(1, widest := max(row.count(DIVIDER) + 1 for _, row in head), source.name)
         self.head = [*head, *islice(filled, min(200, _SAMPLE_CELLS // widest))]  # the first that are not blank
-        self.rows = [[text_of(cell) for cell in cells] for _, cells in self.head]
+        self.rows = [list(map(text_of, row.split(DIVIDER))) for _, row in self.head]
 
     def contents(self) -> Contents:
         is_turned = self.source.options.transpose or self._has_features_in_rows()
@@ -70,7 +70,9 @@ class Layout:
         else:
             header = self._names(stacked_names(rows, named, data), rows[data:], places[top])
             fewest = usual if header[usual : usual + 1] == [""] else _extent(header)  # beyond a gap are notes
-        body = self._body(data, len(header), fewest, None if named is None else self.head[top][1])
+        if not self.source.streaming:
+            check_shape(self.source.n_lines - self.head[top][0], len(header), self.source.name)
+        body = self._body(data, len(header), fewest, None if named is None else self.head[top][1].rstrip())
         contents = Contents(tuple(header), text_blocks(body, len(header), self.noun))
         declared = orange_rows(rows[top + 1 : data])
         return _with_roles(contents, *declared) if declared else contents
@@ -82,12 +84,12 @@ class Layout:
         filled = median(sum(map(bool, row)) for row in later)
         are_titles = (2 * sum(map(bool, row)) < filled or _extent(row) < extent - 1 for row in self.rows[:-1])
         self._skip(top := 0 if self.source.options.skip_rows is not None else len(list(takewhile(bool, are_titles))))
-        line, cells = self.head[top]
+        (line, header), cells = self.head[top], self.rows[top]
         first = ["", *cells] if _extent(cells) == extent - 1 and len(cells) < len(later[-1]) else cells  # as R has it
         width = max(extent, _extent(first))
         check_shape(self.source.n_lines, width, self.source.name)
-        body = self._body(top + 1, width, width, cells)
-        return joined(text_blocks(chain([(line, [*first, *[""] * width][:width])], body), width, self.noun))
+        body = self._body(top + 1, width, width, header.rstrip())
+        return joined(text_blocks(chain([(line, _fitted(first, width))], body), width, self.noun))
 
     def _skip(self, n_rows: int) -> None:
         if n_rows:
@@ -118,41 +120,40 @@ class Layout:
             *("; if the first column holds row names, give ", HEADER, "; or quote values that hold the separator"),
         )
 
-    def _body(self, start: int, width: int, fewest: int, header: Sequence[str] | None) -> Iterator[Record]:
+    def _body(self, start: int, width: int, fewest: int, header: str | None) -> Iterator[Record]:
         """The rows of data from `head[start]` on, each with `width` cells. One with `fewest` or more is filled up."""
         last_above, noun = self.head[start - 1][0] if start else 0, self.noun
         records = self._filled(dropwhile(lambda record: record[0] <= last_above, self.records), width)
         # In a label file, a name alone is a sample without a label, and a note or a total is a sample too many.
-        for line, cells in records if self.source.is_label_file else self._without_footer(records, width):
-            is_name = self.source.is_label_file and _extent(cells) == 1 and not _COMMENT.match(cells[0])
-            if header and cells[0] == header[0] and list(cells) == list(header):
+        for line, row in records if self.source.is_label_file else self._without_footer(records, width):
+            if row.rstrip() == header:
                 self.notice(f"skipped {noun} {line}, which repeats the header")
-            elif len(cells) == width:
-                yield line, cells
-            elif is_name or (len(cells) >= fewest and _extent(cells) <= width):
-                yield line, [*cells, *[""] * width][:width]
+                continue
+            if row.count(DIVIDER) + 1 == width:
+                yield line, row
+                continue
+            cells, is_comment = row.split(DIVIDER), _COMMENT.match(row)
+            is_name = self.source.is_label_file and _extent(cells) == 1 and not is_comment
+            if is_name or (len(cells) >= fewest and _extent(cells) <= width):
+                yield line, _fitted(cells, width)
             elif len(cells) > width and not cells[width].strip():
                 self.notice("skipped notes to the right of the table, beyond an empty column")
-                yield line, cells[:width]
-            elif cells != [""] and not _COMMENT.match(cells[0]):
+                yield line, _fitted(cells, width)
+            elif row and not is_comment:
                 fix = "put quotes round a value that holds the separator" if len(cells) > width else "complete the row"
                 cause = f"{noun} {line}: {counted(len(cells), 'field')} where the table has {width} columns"
                 raise InputError(f"{self.source.name}, {cause}; {fix}, or check ", SEPARATOR, " and ", SKIP_ROWS)
 
-    def _is_blank(self, cells: Sequence[str]) -> bool:
-        # A lone pair of quotes is how a gap is written in a table of one column.
-        return not any(map(str.strip, cells)) and (cells != [""] or self.noun != "line")
-
     def _filled(self, records: Iterator[Record], width: int) -> Iterator[Record]:
         """An empty row between others shifts the predictions against the user's rows, so it is pointed out."""
         first, is_due = None, self.source.streaming
-        for line, cells in records:
-            if not self._is_blank(cells):
+        for line, row in records:
+            if not row.isspace():  # "" is kept: a lone pair of quotes is how a table of one column has a gap
                 if first and is_due:
                     is_due = False
                     self.notice(f"rows with every cell empty get no prediction; the first is {self.noun} {first}")
-                yield line, cells
-            elif len(cells) > 1 or width == 1:
+                yield line, row
+            elif DIVIDER in row or width == 1:
                 first = first or line
 
     def _without_footer(self, records: Iterator[Record], width: int) -> Iterator[Record]:
@@ -161,10 +162,10 @@ class Layout:
             held.append(record)
             yield held.popleft()
         for _ in range(_FOOTER_ROWS):
-            if len(held) < 2 or not _is_footer(held[-1][1], [cells for _, cells in held][:-1], width):
+            if len(held) < 2 or not _is_footer([row for _, row in held], width):
                 break
-            line, cells = held.pop()
-            note = quoted(" ".join(cells).strip())
+            line, row = held.pop()
+            note = quoted(row.replace(DIVIDER, " ").strip())
             self.notice(f"skipped {self.noun} {line}, a total or a note below the table: {note}")
         yield from held
 
@@ -183,24 +184,29 @@ def _extent(cells: Sequence[str]) -> int:
     return next((place for place in range(len(cells), 0, -1) if cells[place - 1].strip()), 0)
 
 
-def _is_footer(cells: Sequence[str], above: list[Sequence[str]], width: int) -> bool:
+def _fitted(cells: Sequence[str], width: int) -> str:
+    return DIVIDER.join([*cells, *[""] * width][:width])
+
+
+def _is_footer(rows: list[str], width: int) -> bool:
+    """Whether the last of them is."""
+    above, cells = rows[:-1], rows[-1].split(DIVIDER)
     filled = [cell.strip() for cell in cells if cell.strip()]
     forms = read_numerals(filled)[1]
-    words = {cell for cell, form in zip(filled, forms, strict=True) if form == Form.WORD and cell.strip("-")}
-    if not words or any(not words.isdisjoint(map(str.strip, row)) for row in above):
+    words = {cell for cell in compress(filled, forms == Form.WORD) if cell.strip("-")}
+    if not words or any(not words.isdisjoint(map(str.strip, row.split(DIVIDER))) for row in above):
         return False
     if all(map(_TOTAL.fullmatch, words)):  # "average" and "total" can be categories, too
         leads = filled[0] in words and (len(filled) < width or "tot" in filled[0].lower())
-        return leads or _has_odd_number(cells, above)
+        return leads or _has_odd_number([row for row in rows if row.count(DIVIDER) + 1 == len(cells)])
     is_remark = len(filled) == 1 and " " in filled[0] and bool(cells[0].strip()) and width > 1
     # If the first column holds such text anyway, this is a row with gaps.
-    is_unusual = len(cells) < width or sum(" " in row[0].strip() for row in above) < len(above) / 2
+    is_unusual = len(cells) < width or sum(" " in row.split(DIVIDER)[0].strip() for row in above) < len(above) / 2
     return filled[0] in ("```", "\x1a") or (is_remark and is_unusual)
 
 
-def _has_odd_number(cells: Sequence[str], above: list[Sequence[str]]) -> bool:
-    """One far larger than those above it, as a sum is, or a fraction below whole numbers, as a mean is."""
-    rows = [row for row in [*above, cells] if len(row) == len(cells)]
-    values = np.abs(read_numerals([cell.strip() for row in rows for cell in row])[0]).reshape(len(rows), -1)
+def _has_odd_number(rows: list[str]) -> bool:
+    """In the last row: one far larger than those above, as a sum is, or a fraction below whole numbers, as a mean."""
+    values = np.abs([read_numerals([cell.strip() for cell in row.split(DIVIDER)])[0] for row in rows])
     last, others = values[-1], np.nan_to_num(values[:-1])
     return len(others) >= 5 and ((last > 2 * others.max(axis=0)) | (last % 1 > 0) & ~(others % 1).any(axis=0)).any()

@@ -22,9 +22,9 @@ _Row = tuple[int, str, str]  # line, label, index:value pairs
 def read_libsvm(source: Source) -> Contents:
     rows = _rows(source)
     if source.features:  # the file leaves out zeros, so only the model can say how many columns there are
-        numbers = [column_number(name) for name in source.features]
-        indices = [place if number is None else number for place, number in enumerate(numbers, 1)]
-        blocks = _blocks(rows, indices, None not in numbers, source)
+        indices = _model_indices(source)
+        batches = iter(lambda: list(islice(rows, max(1, BLOCK_CELLS // len(indices)))), [])
+        blocks = (_block(batch, _parsed(batch, source), indices) for batch in batches)
         return Contents((*source.features, ""), blocks, target=len(indices))
     if not (everything := list(rows)):
         raise source.error("is empty; export it again")
@@ -33,6 +33,15 @@ def read_libsvm(source: Source) -> Contents:
     indices = list(range(0 if (matrix.indices == 0).any() else 1, matrix.shape[1]))
     block = _block(everything, matrix, indices)
     return Contents((*map(numbered_name, indices), "class"), iter([block]), target=len(indices))
+
+
+def _model_indices(source: Source) -> list[int]:
+    """Those that its features' names carry, or else their order, from 0 if this file has that index."""
+    numbers = [number for number in map(column_number, source.features) if number is not None]
+    if len(numbers) == len(source.features):
+        return numbers
+    first = 0 if any(re.match(r"(qid:\d+\s+)?0:", pairs) for _, _, pairs in _rows(source)) else 1
+    return list(range(first, first + len(source.features)))
 
 
 def _rows(source: Source) -> Iterator[_Row]:
@@ -45,21 +54,8 @@ def _rows(source: Source) -> Iterator[_Row]:
             yield (number, label[1], text[label.end() :]) if label else (number, "", text)
 
 
-def _blocks(rows: Iterator[_Row], indices: list[int], numbered: bool, source: Source) -> Iterator[Block]:
-    """`numbered`: the model's columns carry their indices in their names. Otherwise this file sets where they start."""
-    size = max(1, BLOCK_CELLS // len(indices))
-    for count, batch in enumerate(iter(lambda: list(islice(rows, size)), [])):
-        matrix = _parsed(batch, source)
-        if not numbered and indices[0] and (matrix.indices == 0).any():
-            if count:
-                cause = f"first has index 0 after line {batch[0][0] - 1}, so the rows above counted from 1"
-                raise source.error(f"{cause}; write it with indices from 1")
-            indices = [index - 1 for index in indices]
-        matrix.resize(len(batch), max(indices) + 1)
-        yield _block(batch, matrix, indices)
-
-
 def _block(rows: list[_Row], matrix: Any, indices: list[int]) -> Block:
+    matrix.resize(len(rows), max(indices, default=0) + 1)
     frame = pd.DataFrame(matrix[:, indices].toarray(), pd.Index([line for line, _, _ in rows], name="line"))
     frame[len(indices)] = np.array([label for _, label, _ in rows], dtype=object)
     return Block.of_frame(frame, frame.index)

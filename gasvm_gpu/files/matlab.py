@@ -89,11 +89,8 @@ def _variables(source: Source) -> tuple[dict[str, Any], bool]:
     from scipy.io import loadmat
     from scipy.io.matlab import MatlabOpaque
 
-    with source.open() as stream, warnings.catch_warnings(action="ignore"):  # SciPy calls every object "None"
-        try:
-            stored = {name: value for name, value in loadmat(stream).items() if not name.startswith("__")}
-        except Exception as error:  # the parser fails in many ways
-            raise source.error("cannot be read as MATLAB data: it is cut off or damaged; save it again") from error
+    with source.parsing("MATLAB data") as stream, warnings.catch_warnings(action="ignore"):  # of objects named "None"
+        stored = {name: value for name, value in loadmat(stream).items() if not name.startswith("__")}
     objects = [stored.pop(name) for name, value in list(stored.items()) if isinstance(value, MatlabOpaque)]
     if len(stored) == 1 and (only := next(iter(stored.values()))).dtype.names and only.size == 1:  # a struct
         stored = {field: value for field in only.dtype.names if hasattr(value := only[field].item(), "dtype")}

@@ -1,8 +1,6 @@
 """Parquet files."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -16,7 +14,10 @@ _WHOLE = {pa.int64(): pd.Int64Dtype()}  # as floats, long ids with a gap among t
 
 
 def read_parquet(source: Source) -> Contents:
-    with _opened(source) as file:
+    from pyarrow.parquet import ParquetFile
+
+    with source.parsing("Parquet") as stream:
+        file = ParquetFile(stream)
         schema, about = file.schema_arrow, file.metadata
     check_shape(1 if source.streaming else about.num_rows, len(schema), source.name)
     sizes = [about.row_group(group).total_byte_size for group in range(about.num_row_groups)]
@@ -33,19 +34,10 @@ def read_parquet(source: Source) -> Contents:
 
 
 def _blocks(source: Source, order: list[int]) -> Iterator[Block]:
-    first = 1
-    with _opened(source) as file:
-        for batch in file.iter_batches(max(1024, BLOCK_CELLS // max(1, len(order)))):
-            frame = batch.select(order).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_WHOLE.get)
-            yield Block.of_frame(frame, pd.RangeIndex(first, first := first + len(frame), name="row"))
-
-
-@contextmanager
-def _opened(source: Source) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
-    with source.open() as stream:
-        try:
-            yield ParquetFile(stream)
-        except (pa.ArrowException, OSError) as error:
-            raise source.error(f"is cut off, damaged or not Parquet ({error}); export it again") from error
+    first = 1
+    with source.parsing("Parquet") as stream:
+        for batch in ParquetFile(stream).iter_batches(max(1024, BLOCK_CELLS // max(1, len(order)))):
+            frame = batch.select(order).to_pandas(ignore_metadata=True, date_as_object=False, types_mapper=_WHOLE.get)
+            yield Block.of_frame(frame, pd.RangeIndex(first, first := first + len(frame), name="row"))

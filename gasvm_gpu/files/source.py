@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -24,8 +24,6 @@ SKIP_ROWS, ENCODING, SHEET = Setting("skip_rows", ""), Setting("encoding", ""), 
 HEADER, NO_HEADER = Setting("header", True, "--header"), Setting("header", False, "--no-header")
 TRANSPOSE, LABELS = Setting("transpose", True, "--transpose"), Setting("labels", "")
 
-_FORMAT_NAMES = {"tsv": "csv", "xls": "xlsx", "ods": "xlsx", "excel": "xlsx", "svmlight": "libsvm"}
-_FORMAT_NAMES |= {"sav": "spss", "dta": "stata", "xpt": "sas", "sas7bdat": "sas", "mat": "matlab"}
 _MARK_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|", "point": "."}
 _PIECE = 2**20
 # A table has too few words to tell more code pages apart: given more, the library takes "°C" for Korean.
@@ -47,10 +45,10 @@ class ReadOptions:
     labels: PathLike | None = None  # a file that describes the samples
 
     def __post_init__(self) -> None:
-        for field, names in (("format", _FORMAT_NAMES), ("separator", _MARK_NAMES), ("decimal", _MARK_NAMES)):
+        for field in ("format", "separator", "decimal"):
             if (value := getattr(self, field)) is not None:
                 spelling = str(value).lower() if len(str(value)) > 1 else str(value)
-                object.__setattr__(self, field, names.get(spelling, spelling))
+                object.__setattr__(self, field, _MARK_NAMES.get(spelling, spelling))
         if self.format not in (None, *FORMATS):
             way_out = suggestion(str(self.format), FORMATS, "formats")
             raise InputError(FORMAT, f": no format {quoted(self.format)}; {way_out}")
@@ -113,12 +111,12 @@ class Source:
     @cached_property
     def start(self) -> bytes:
         with self._unpacked() as (stream, _):
-            return next(self._pieces(stream), b"")[:1000]
+            return stream.read(1000)
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """For a reader that seeks."""
-        with self._unpacked() as (stream, is_packed):
+    def parsing(self, kind: str, *way_out: Part) -> Iterator[IO[bytes]]:
+        """The bytes, for a library that seeks in them."""
+        with self._unpacked(kind, *way_out) as (stream, is_packed):
             yield io.BytesIO(b"".join(self._pieces(stream))) if is_packed else stream
 
     def lines(self) -> Iterator[str]:
@@ -167,21 +165,22 @@ class Source:
         return sample
 
     def _pieces(self, stream: IO[bytes], bounded: bool = True) -> Iterator[bytes]:
-        for size in count(0, _PIECE):
-            try:
-                piece = stream.read(_PIECE)
-            except Exception as error:  # each decompressor has errors of its own
-                raise self.error(f"is cut off or damaged ({error}); compress or copy it again") from error
-            if not piece:
-                return
+        for n_before, piece in enumerate(iter(lambda: stream.read(_PIECE), b"")):
             if bounded:
-                limits.check_bytes(size + len(piece), self.name)
+                limits.check_bytes(n_before * _PIECE + len(piece), self.name)
             yield piece
 
     @contextmanager
-    def _unpacked(self) -> Iterator[tuple[IO[bytes], bool]]:
-        with self._raw() as raw, xopen(raw, "rb", threads=0) as stream:
-            yield stream, stream is not raw
+    def _unpacked(self, kind: str = "a table", *way_out: Part) -> Iterator[tuple[IO[bytes], bool]]:
+        """The bytes, and whether they were compressed. A failure in the block shows that they are not of `kind`."""
+        try:
+            with self._raw() as raw, xopen(raw, "rb", threads=0) as stream:
+                yield stream, stream is not raw
+        except InputError:
+            raise
+        except Exception as error:  # each decompressor and parser has errors of its own
+            cause = f"cannot be read as {kind} ({' '.join(str(error).split())[:200]})"
+            raise self.error(f"{cause}; if it is cut off or damaged, export it again", *way_out) from error
 
     def _raw(self) -> IO[bytes]:
         """It has no name, so that its content tells the compression: a browser may have unpacked a .gz already."""

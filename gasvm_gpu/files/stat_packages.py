@@ -50,18 +50,12 @@ def _parsed(source: Source, package: str) -> tuple[pd.DataFrame, Any]:
     kind, options = "xport" if is_transport else kinds[package], {}
     if given and kind != "por":  # which holds its own table of characters
         options["encoding"] = codecs.lookup(given).name.replace("mac-roman", "macintosh")  # as iconv calls it
-    with source.open() as stream:
+    with source.parsing(f"{package} data", "; if its text is at fault, name its encoding with ", ENCODING) as stream:
         check_bytes(size := stream.seek(0, io.SEEK_END), source.name)
         if is_transport and size % 80:  # the reader would return the rows that are left
             raise source.error("is cut off; export it again")
         stream.seek(0)
-        try:
-            return getattr(pyreadstat, f"read_{kind}")(stream, dates_as_pandas_datetime=True, **options)
-        except Exception as error:  # the parsers fail in many ways
-            if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
-                raise source.error("has text that cannot be decoded; name its encoding with ", ENCODING) from error
-            cause = " ".join(str(error).split())[:200]
-            raise source.error(f"cannot be read as {package} data ({cause}); export it again") from error
+        return getattr(pyreadstat, f"read_{kind}")(stream, dates_as_pandas_datetime=True, **options)
 
 
 def _labelled(column: pd.Series, labels: dict[Any, str], measured: bool, source: Source) -> pd.Series:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import compress
+from itertools import compress, count
 
 import numpy as np
 import pandas as pd
@@ -124,16 +124,12 @@ def _names_samples(cells: list[str], source: Source) -> bool:
 
 def _told_apart(names: list[str], source: Source) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names made unique, and those of them that were not. Several probes often share a gene's symbol."""
-    taken, seen, header = set(names), Counter[str](), []
-    for name in names:
-        unique = name
-        while name and name in seen and unique in taken:
-            seen[name] += 1
-            unique = f"{name}.{seen[name]}"
-        seen[name] += 0
-        taken.add(unique)
-        header.append(unique)
-    if repeated := [name for name, count in seen.items() if count]:
+    counts, header = Counter(names), list(names)
+    numbers = {name: count(1) for name, n_rows in counts.items() if name and n_rows > 1}
+    for place in np.flatnonzero(pd.Index(names).duplicated()):
+        while names[place] and header[place] in counts:
+            header[place] = f"{names[place]}.{next(numbers[names[place]])}"
+    if numbers:
         way_out = "the later ones get .1, .2 and so on, so a later file must have its rows in the same order"
-        source.notices.add(f"several rows are named {listed(repeated, 3)}; {way_out}")
-    return tuple(header), tuple(unique for name, unique in zip(names, header, strict=True) if seen[name])
+        source.notices.add(f"several rows are named {listed(list(numbers), 3)}; {way_out}")
+    return tuple(header), tuple(unique for name, unique in zip(names, header, strict=True) if name in numbers)

@@ -5,30 +5,27 @@ import zipfile
 from itertools import islice
 from typing import IO, Any
 
-from gasvm_gpu.errors import InputError
-from gasvm_gpu.files.blocks import Contents
+from gasvm_gpu.files.blocks import Contents, row_of
 from gasvm_gpu.files.cells import text_of
+from gasvm_gpu.files.columns import find_column
 from gasvm_gpu.files.layout import Layout
 from gasvm_gpu.files.limits import check_bytes, check_shape
 from gasvm_gpu.files.source import SHEET, Source
-from gasvm_gpu.wording import listed, quoted, suggestion
+from gasvm_gpu.wording import listed, quoted
 
 _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 
 
 def read_workbook(source: Source) -> Contents:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
-    with source.open() as stream:
-        try:
-            _check_size(stream, source.name)
-            stream.seek(0)
-            sheet = _chosen_sheet(CalamineWorkbook.from_filelike(stream), source)
-        except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:
-            way_out = "if it is an archive, unpack it; if it is damaged or has a password, save it again as xlsx or CSV"
-            raise source.error(f"cannot be read as a workbook ({error}); {way_out}") from error
+    with source.parsing("a workbook", "; if it is an archive, unpack it; if it has a password, remove that") as stream:
+        _check_size(stream, source.name)
+        stream.seek(0)
+        sheet = _chosen_sheet(CalamineWorkbook.from_filelike(stream), source)
     rows = islice(enumerate(sheet.iter_rows() if sheet.height else (), 1), source.options.skip_rows, None)
-    return Layout(((row, list(map(_cell_text, values))) for row, values in rows), source, "row").contents()
+    records = ((number, row_of(list(map(_cell_text, values))) + "\n") for number, values in rows)
+    return Layout(records, source, "row").contents()
 
 
 def _check_size(stream: IO[bytes], file: str) -> None:
@@ -48,19 +45,13 @@ def _check_size(stream: IO[bytes], file: str) -> None:
 def _chosen_sheet(book: Any, source: Source) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    names, wanted = book.sheet_names, source.options.sheet
-    if wanted is not None:
-        if wanted in names:
-            return book.get_sheet_by_name(wanted)
-        if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-            return book.get_sheet_by_index(int(wanted) - 1)
-        way_out = suggestion(str(wanted), names, "sheets")
-        raise InputError(f"no sheet {quoted(wanted)} in {source.name}; ", SHEET, f": {way_out}")
+    if source.options.sheet is not None:
+        return book.get_sheet_by_index(find_column(source.options.sheet, book.sheet_names, SHEET, source.name, "sheet"))
     worksheets = (about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet)
     visible = (about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible)
     sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
     if not sheets:
-        raise InputError(f"{source.name} is empty: no visible sheet has any cells; name a hidden one with ", SHEET)
+        raise source.error("is empty: no visible sheet has any cells; name a hidden one with ", SHEET)
     # The first sheet that is more than a few notes
     largest = max(sheet.height * sheet.width for sheet in sheets)
     chosen = next(sheet for sheet in sheets if sheet.height * sheet.width >= largest / 4)

@@ -132,6 +132,17 @@ def test_a_libsvm_file_that_counts_from_zero_fits_a_model_trained_on_csv(write):
     assert trained.later(write("1 0:1 1:1\n"))[0].tolist() == [[0.5, 0.25]]
 
 
+def test_the_first_index_0_of_a_libsvm_file_may_come_in_a_later_chunk(write, monkeypatch):
+    trained = Trained(write("a,b,class\n0,0,x\n2,4,y\n", "train.csv"))
+    monkeypatch.setattr("gasvm_gpu.files.libsvm.BLOCK_CELLS", 2)
+    assert trained.later(write("1 1:2\n1 0:1 1:1\n"))[0].tolist() == [[0, 0.5], [0.5, 0.25]]
+
+
+def test_a_later_file_with_the_features_in_its_rows_is_turned_unasked(trained, loans, write):
+    turned = loans.drop(columns="class").rename("p{}".format).T.to_csv()
+    np.testing.assert_array_equal(trained.later(write(turned))[0], trained.matrix)
+
+
 def test_a_long_file_comes_in_bounded_chunks_and_each_notice_comes_once(trained, loans, write, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 500)
     path = write("Loans\n" + as_csv(pd.concat([loans] * 20)) + "1,2\n")

@@ -1,6 +1,8 @@
 import bz2
+import csv
 import gzip
 import hashlib
+import io
 import json
 import lzma
 import os
@@ -393,14 +395,20 @@ def test_an_unknown_example_suggests_the_nearest():
         example_dataset("irsi")
 
 
-def test_long_lines_are_split_as_short_ones_are(write, monkeypatch):
+def test_lines_with_and_without_quotes_are_split_as_the_csv_module_splits_them(write):
     numbers = ", ".join(f"{number}.25" for number in range(100))
     header = ",".join(["name", *(f"wave{number}" for number in range(100)), "class"])
     names = ["plain", '"quoted"', '"a,b"', '"a ""b"""', f'"two\n{numbers}\nlines"', '5" pipe', "", '""']
     rows = [f"{name},{numbers},{'ab'[row % 2]}" for row, name in enumerate(names * 2)]
     path = write("\n".join([header, *rows[:9], header, "," * 500, *rows[9:], rows[0] + ",,"]))
-    quick = read(path)
-    monkeypatch.setattr("gasvm_gpu.files.delimited._LONG_LINE", 10**9)
-    slow = read(path)
+    quoted = io.StringIO()
+    csv.writer(quoted, quoting=csv.QUOTE_ALL).writerows(csv.reader(io.StringIO(path.read_text())))
+    quick, slow = read(path), read(write(quoted.getvalue(), "quoted.csv"))
     pd.testing.assert_frame_equal(quick.X, slow.X)
     assert (quick.y.tolist(), quick.notices) == (slow.y.tolist(), slow.notices) == (list("ab" * 8 + "a"), slow.notices)
+
+
+def test_a_control_character_in_a_cell_does_not_split_it(write):
+    assert rows_of(read(write("x,class\n1,a\x1fb\n2,c\n"), encoding="utf-8")) == [[1, "a b"], [2, "c"]]
+    parted = write("x\x1fclass\n1\x1fa\n2\x1fc\n")
+    assert rows_of(read(parted, encoding="utf-8", separator="\x1f")) == [[1, "a"], [2, "c"]]
