@@ -14,10 +14,11 @@ from gasvm_gpu.cli.inputs import label_from
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.errors import InputError, Message, Notices
+from gasvm_gpu.features import roles
 from gasvm_gpu.features.drift import Drift
-from gasvm_gpu.features.matching import EVENT_COLUMN, GROUP_COLUMN, ID_COLUMN, LABEL_COLUMN, WEIGHT_COLUMN
-from gasvm_gpu.features.roles import events_in, match_labels, numbers_in, read_groups, read_weights
+from gasvm_gpu.features.roles import EVENT, GROUPS, ID, Cells
 from gasvm_gpu.features.table import as_table
+from gasvm_gpu.files.columns import TARGET
 from gasvm_gpu.model.explain import explain
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.error_blocks import NOTABLE_LOSS, Columns, answer_columns
@@ -32,7 +33,6 @@ from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, quoted
 
 _UNKNOWN = -2  # from match_labels
-_ROLES = [ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN]
 
 Mask = NDArray[np.bool_]
 
@@ -52,29 +52,28 @@ class Tally(ABC):
         """The answers, whose truth is yet to be filled in, and those of their columns that were asked for."""
 
     @abstractmethod
-    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
+    def _truth(self, cells: Cells) -> tuple[NDArray[Any], Mask, Mask]:
         """Each row's truth, whether it has one, and whether its label is of no use."""
 
     @abstractmethod
     def _scoring(self, answers: Any) -> Scoring: ...
 
-    def tables(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    def tables(self, chunks: Iterable[tuple[pd.DataFrame, Cells]]) -> Iterator[pd.DataFrame]:
         """The output for each chunk. After the last, a notice if the rows were unlike those of training."""
         model = replace(self._model, settings=replace(self._model.settings, verbose=1))  # for the reasons' progress
         drift = Drift(replace(model.encoding, named=True), model.found.support)
-        for chunk in chunks:
-            rows = chunk.drop(columns=_ROLES, errors="ignore")
+        for rows, cells in chunks:
             if drift.features:  # an empty panel has none
                 drift.add(as_table(rows))
             answers, columns = self._answers(model.matrix(rows, self._notices))
             if self._flags.reasons:
                 columns |= _reasons(explain(model, rows, self._notices, self._n_rows), rows, self._flags.reasons)
-            self._n_rows += len(chunk)
-            if LABEL_COLUMN in chunk:
-                self._keep(answers, chunk)
-            if ID_COLUMN in chunk:
-                name = chunk.attrs["id_name"]
-                columns = {f"{name}_id" if name in columns else name: chunk[ID_COLUMN].to_numpy()} | columns
+            self._n_rows += len(rows)
+            if TARGET in cells:
+                self._keep(answers, cells)
+            if ID in cells:
+                name = str(cells[ID].name)
+                columns = {f"{name}_id" if name in columns else name: cells[ID].to_numpy()} | columns
             yield pd.DataFrame(columns)
         self._notices.extend(drift.notices() if drift.features else ())
 
@@ -88,7 +87,7 @@ class Tally(ABC):
             return None, None
         answers, self._labelled = self._labelled[0].joined(self._labelled), []
         if self._weights:
-            answers = replace(answers, weights=read_weights(pd.concat(self._weights), Message(WEIGHTS)))
+            answers = replace(answers, weights=roles.read_weights(pd.concat(self._weights), Message(WEIGHTS)))
         elif origin.weights:
             add(f"the metrics count all rows alike; to weigh them by {quoted(origin.weights)}, give --weights")
         groups, unit = (np.concatenate(self._groups), "groups") if self._groups else (None, "rows")
@@ -103,17 +102,17 @@ class Tally(ABC):
         counts = {"rows": self._n_rows, "unknown_labels": self._n_unknown}
         return {"task": self._model.settings.task, **counts, "metrics": metrics and metrics.to_dict()}
 
-    def _keep(self, answers: Any, chunk: pd.DataFrame) -> None:
-        truth, known, unknown = self._truth(chunk)
-        if len(strays := chunk[LABEL_COLUMN][unknown]) and not self._n_unknown:
+    def _keep(self, answers: Any, cells: Cells) -> None:
+        truth, known, unknown = self._truth(cells)
+        if len(strays := cells[TARGET][unknown]) and not self._n_unknown:
             self._first_unknown = f"{quoted(strays.iloc[0])} at {strays.index.name} {strays.index[0]}"
         self._n_unknown += len(strays)
         if known.any():
             self._labelled.append(replace(answers, truth=truth)[known])
-            if WEIGHT_COLUMN in chunk:
-                self._weights.append(chunk[WEIGHT_COLUMN][known])
-            if GROUP_COLUMN in chunk:
-                self._groups.append(read_groups(chunk[GROUP_COLUMN][known], "--groups"))
+            if WEIGHTS in cells:
+                self._weights.append(cells[WEIGHTS][known])
+            if GROUPS in cells:
+                self._groups.append(roles.read_groups(cells[GROUPS][known], "--groups"))
 
 
 def _reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> Columns:
@@ -154,8 +153,8 @@ class ClassTally(Tally):
         decisions = {key: columns.pop(key) for key in list(columns) if key.startswith("decision")}
         return answers, columns | decisions if self._flags.decision else columns
 
-    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
-        truth = match_labels(chunk[LABEL_COLUMN], self._model.classes)
+    def _truth(self, cells: Cells) -> tuple[NDArray[Any], Mask, Mask]:
+        truth = roles.match_labels(cells[TARGET], self._model.classes)
         return truth, truth >= 0, truth == _UNKNOWN
 
     def finish(self) -> tuple[Any, Any]:
@@ -200,8 +199,8 @@ class MeasurementTally(Tally):
         answers = Estimates(predicted, predicted, bounds=bounds)
         return answers, answer_columns(answers)
 
-    def _truth(self, chunk: pd.DataFrame) -> tuple[Floats, Mask, Mask]:
-        truth, is_word = numbers_in(chunk[LABEL_COLUMN])
+    def _truth(self, cells: Cells) -> tuple[Floats, Mask, Mask]:
+        truth, is_word = roles.numbers_in(cells[TARGET])
         return truth, ~np.isnan(truth), is_word
 
     def _scoring(self, answers: Estimates) -> Scoring:
@@ -218,12 +217,12 @@ class SurvivalTally(Tally):
         chances = {f"event_free_at_{time:g}": self._model.calibrated.event_free(risks, time) for time in horizons}
         return Risks(outcomes_of(False, risks), risks), {"risk": risks, **chances}
 
-    def _truth(self, chunk: pd.DataFrame) -> tuple[NDArray[Any], Mask, Mask]:
-        times, is_word = numbers_in(chunk[LABEL_COLUMN])
-        if EVENT_COLUMN not in chunk:
+    def _truth(self, cells: Cells) -> tuple[NDArray[Any], Mask, Mask]:
+        times, is_word = roles.numbers_in(cells[TARGET])
+        if EVENT not in cells:
             self._notices.add("the table has times but no event column, so there are no metrics; give --event")
             return times, np.zeros_like(is_word), np.zeros_like(is_word)
-        known = (times >= 0) & ~np.isnan(events := events_in(chunk[EVENT_COLUMN]))
+        known = (times >= 0) & ~np.isnan(events := roles.events_in(cells[EVENT]))
         return outcomes_of(events == 1, times), known, is_word | (~known & ~np.isnan(times))
 
     def _scoring(self, answers: Risks) -> Scoring:

@@ -20,12 +20,14 @@ from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_dataset
+from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY
 from gasvm_gpu.features.rows import Rows, labelled_rows, training_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
 from gasvm_gpu.files.cells import text_of
-from gasvm_gpu.files.columns import find_column, find_columns
+from gasvm_gpu.files.columns import TARGET, find_column, find_columns
 from gasvm_gpu.files.label_files import is_cls
 from gasvm_gpu.files.source import ReadOptions, Source
+from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import quoted, suggestion
 
 
@@ -63,14 +65,15 @@ def read_inputs(flags: SearchFlags, notices: Notices) -> Inputs:
 
 
 def read_data(flags: DataFlags) -> Dataset:
-    options = read_options(flags)
-    roles = (flags.groups, flags.order_by, flags.weights) if isinstance(flags, RoleFlags) else (None, None, None)
+    options, roles = read_options(flags), {EVENT: flags.event, TARGET: flags.target}
+    if isinstance(flags, RoleFlags):
+        roles |= {GROUPS: flags.groups, ORDER_BY: flags.order_by, WEIGHTS: flags.weights}
     if flags.file:
-        dataset = read_dataset(flags.file, options, flags.target, flags.ignore or [], *roles, flags.task, flags.event)
+        dataset = read_dataset(flags.file, options, roles, flags.ignore or [], flags.task)
         return replace(dataset, notices=tuple(map(spelt, dataset.notices)))
     if flags.task not in (None, CLASSIFICATION):
         raise InputError(f"each --example has classes, so --task {flags.task} needs a FILE")
-    if any([flags.target, flags.event, flags.ignore, *roles]) or options != ReadOptions():
+    if flags.ignore or any(roles.values()) or options != ReadOptions():
         raise InputError("an --example is used as it is; the flags that choose columns or guide reading need a FILE")
     return example_dataset(str(flags.example))
 

@@ -3,7 +3,7 @@
 import io
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import compress
@@ -21,9 +21,9 @@ from gasvm_gpu.cli.status import tell, told
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.core.validation import checked
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.features.matching import LABEL_COLUMN, Matcher
+from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.reading import Dataset, example_dataset
-from gasvm_gpu.features.roles import GROUPS, ID, ORDER_BY, match_labels
+from gasvm_gpu.features.roles import GROUPS, ID, ORDER_BY, Given, match_labels
 from gasvm_gpu.features.rows import labelled_rows, retraining_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import replacing
@@ -38,7 +38,6 @@ from gasvm_gpu.targets.classes import known_labels
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed
 
-_Roles = Mapping[Setting, str | None]  # the columns that flags name
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ONLY_FOR = {"decision": CLASSIFICATION, "threshold": CLASSIFICATION, "pos_label": CLASSIFICATION}
 _ONLY_FOR |= {"interval": REGRESSION, "horizon": SURVIVAL, "event": SURVIVAL}
@@ -53,7 +52,7 @@ def predict(flags: Predict) -> None:
         tables = tally.tables(matcher.chunks(flags.file, options, notices))
     else:
         dataset = _example(model, str(flags.example), roles)
-        tables = tally.tables([dataset.X.assign(**{LABEL_COLUMN: dataset.y})])
+        tables = tally.tables([(dataset.X, {TARGET: dataset.y})])
     if flags.json:
         if flags.out:
             _write_csv(tables, flags.out)
@@ -123,7 +122,7 @@ def refit(flags: Refit) -> None:
     print_result(model)
 
 
-def _to_refit_on(model: FittedModel, flags: Refit, roles: _Roles) -> Dataset:
+def _to_refit_on(model: FittedModel, flags: Refit, roles: Given) -> Dataset:
     origin, support, options = replace(model.origin, groups=None), model.found.support, read_options(flags)
     if flags.file is None:
         return _example(model, str(flags.example), roles)
@@ -167,7 +166,7 @@ def _opened_model(flags: Predict | Refit) -> FittedModel:
     return replace(model, origin=replace(model.origin, event=flags.event or model.origin.event))
 
 
-def _example(model: FittedModel, name: str, roles: _Roles) -> Dataset:
+def _example(model: FittedModel, name: str, roles: Given) -> Dataset:
     if any(roles.values()):
         raise InputError("an --example is used as it is; flags that name a column need a FILE")
     dataset = example_dataset(name)

@@ -42,7 +42,7 @@ def paper_set(name: str, folder: Path, download: bool, notices: Notices) -> Pape
         if not download:
             raise InputError(f"there is no {path}; give --data the folder that holds it, or fetch it with --download")
         _download(name, path)
-    dataset = read_dataset(path, ReadOptions())
+    dataset = read_dataset(path, ReadOptions(), {})
     _check_shape(name, dataset.X, dataset.y, str(path))
     if (found := dataset.X.shape[1]) != expected["n_features"]:
         notices.add(f"{path} has {found} features, as OpenML's copy does, and the paper's has {expected['n_features']}")

@@ -53,7 +53,10 @@ class Encoding:
     def transform(self, table: Table, selected: Mask | None = None, notices: Notices | None = None) -> Floats:
         """(rows, matrix columns of the selected features), in the order of the training columns."""
         chosen, notices = self._mask(selected) & self.usable, notices or Notices()
-        features, (table, positions) = list(compress(self.features, chosen)), self._preprocessed(table, chosen, notices)
+        if self.preprocessing.steps:
+            table = self.selection(table, chosen, notices)
+        positions = np.arange(table.n_columns) if self.preprocessing.steps else self.positions(table, chosen)
+        features = list(compress(self.features, chosen))
         starts = np.append(0, self.widths[chosen].cumsum())
         check_shape(table.n_rows, int(starts[-1]), "the encoded table")
         matrix = np.zeros((table.n_rows, starts[-1]))
@@ -91,10 +94,16 @@ class Encoding:
         inputs[columns[self.preprocessing.needs(np.flatnonzero(inputs[columns]))[0]]] = True
         return inputs
 
-    def selection(self, table: Table, selected: Mask | None = None) -> Table:
+    def selection(self, table: Table, selected: Mask | None = None, notices: Notices | None = None) -> Table:
         """The selected columns alone, under their training names: preprocessed, but otherwise as they came."""
-        table, positions = self._preprocessed(table, self._mask(selected), Notices.silent())
-        return table.select(positions, self._names(selected))
+        selected, inputs = self._mask(selected), self.inputs(selected)
+        table = table.select(self.positions(table, inputs), self._names(inputs))
+        if not self.preprocessing.steps:
+            return table
+        spectrum = np.isin(np.arange(len(self.features)), self.preprocessing.columns)
+        raw = self.preprocessing.read(table, np.flatnonzero(spectrum[inputs]), notices or Notices.silent())
+        numbers = self.preprocessing.apply(raw, np.flatnonzero(selected[spectrum]))
+        return table.select(np.flatnonzero(selected[inputs])).with_numbers(np.flatnonzero(spectrum[selected]), numbers)
 
     def to_dict(self) -> dict[str, Any]:
         features = [vars(feature) | {"categories": list(feature.categories)} for feature in self.features]
@@ -113,18 +122,6 @@ class Encoding:
                     profiles = {name: Profile(*numbers) for name, numbers in profiles.items()}
                     return cls(features, tuple(notices), named, steps, profiles or None)
         raise InputError(_DAMAGED)
-
-    def _preprocessed(self, table: Table, selected: Mask, notices: Notices) -> tuple[Table, NDArray[np.intp]]:
-        """A table that has these features as `features` describes them, and where it has them."""
-        if not self.preprocessing.steps:
-            return table, self.positions(table, selected)
-        inputs, columns = self.inputs(selected), np.array(self.preprocessing.columns, np.intp)
-        positions, wanted = np.zeros(len(self.features), np.intp), np.flatnonzero(selected[columns])
-        positions[inputs] = self.positions(table, inputs)
-        raw = self.preprocessing.read(table, positions[columns[self.preprocessing.needs(wanted)[0]]], notices)
-        places = np.searchsorted(np.flatnonzero(selected), columns[wanted])
-        part = table.select(positions[selected], self._names(selected))
-        return part.with_numbers(places, self.preprocessing.apply(raw, wanted)), np.arange(part.n_columns)
 
     def _mask(self, selected: Mask | None) -> Mask:
         return np.ones(len(self.features), bool) if selected is None else np.array(selected, bool)

@@ -14,7 +14,7 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
 from gasvm_gpu.features.reading import Dataset, checked_features, dataset_of, role_cells
-from gasvm_gpu.features.roles import EVENT, GROUPS, ID, Origin, find_role, match_labels, read_targets
+from gasvm_gpu.features.roles import EVENT, GROUPS, ID, Cells, Given, Origin, find_role, match_labels, read_targets
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import read_numerals, words_of
@@ -24,9 +24,7 @@ from gasvm_gpu.files.source import LABELS, ReadOptions, Source
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed, quoted
 
-# With a control character, so that they clash with no feature, not even with the id's own column.
-_ROLE_COLUMNS = {flag: f"\x1f{flag.name}" for flag in (ID, TARGET, GROUPS, WEIGHTS, EVENT)}
-ID_COLUMN, LABEL_COLUMN, GROUP_COLUMN, WEIGHT_COLUMN, EVENT_COLUMN = _ROLE_COLUMNS.values()
+_UNNAMED_LABEL = "\x1ftarget"  # with a control character, so that it clashes with no feature
 _COMPARED_COLUMNS, _COMPARED_ROWS = 30, 200
 
 
@@ -38,20 +36,14 @@ class Matcher:
     origin: Origin
     selected: NDArray[np.bool_] | None = None  # None is all that the encoding uses
     measured: bool = False  # the target is a number
-    given: Mapping[Setting, Column | None] = field(default_factory=dict)
+    given: Given = field(default_factory=dict)
 
-    def chunks(self, path: PathLike, options: ReadOptions, notices: Notices) -> Iterator[pd.DataFrame]:
-        """Runs of rows, indexed by line: the selected features, and ID_COLUMN and its like where there are any.
-
-        A chunk's `attrs["id_name"]` is the id's name in the file.
-        """
+    def chunks(self, path: PathLike, options: ReadOptions, notices: Notices) -> Iterator[tuple[pd.DataFrame, Cells]]:
+        """Runs of rows, indexed by line: the selected features, and the id, the label and their like."""
         source = Source(path, options, streaming=True)
         for X, cells in self._read(source, replace(self.origin, groups=None, weights=None)):
-            others = pd.DataFrame({_ROLE_COLUMNS[flag]: column for flag, column in cells.items()}, X.index)
-            chunk = pd.concat([checked_features(X, source), others], axis=1)
-            chunk.attrs["id_name"] = cells[ID].name if ID in cells else None
             notices.extend(source.notices, f"{source.name}: ")
-            yield chunk
+            yield checked_features(X, source), cells
         notices.extend(source.notices, f"{source.name}: ")
 
     def dataset(self, path: PathLike, options: ReadOptions, classes: NDArray[Any]) -> Dataset:
@@ -69,8 +61,8 @@ class Matcher:
         y = read_targets(text, source.name) if self.measured else _known_labels(text, classes, source.name)
         return dataset_of(X.reindex(columns=source.features) if self.selected is None else X, y, cells, origin, source)
 
-    def _read(self, source: Source, origin: Origin) -> Iterator[tuple[pd.DataFrame, dict[Setting, pd.Series]]]:
-        """The needed features under their training names, and `role_cells`. `origin`'s roles hold unless given anew."""
+    def _read(self, source: Source, origin: Origin) -> Iterator[tuple[pd.DataFrame, Cells]]:
+        """The needed features under their training names, and the roles: `origin`'s, unless given anew."""
         every, given = self.encoding.features, {flag: each for flag, each in self.given.items() if each is not None}
         needed = np.flatnonzero(self.encoding.inputs(self.encoding.usable if self.selected is None else self.selected))
         source.features, source.needed = tuple(each.name for each in every), tuple(every[at].name for at in needed)
@@ -107,7 +99,7 @@ class Matcher:
         if None in places and not (any(header) and has_real_names):
             pointed = {flag: each for flag, each in given.items() if each and (each in header or str(each).isdecimal())}
             carried = [find_role(column, names, contents, source, flag) for flag, column in pointed.items()]
-            layouts = _training_layouts(list(source.features), target := target or LABEL_COLUMN, self.origin.columns)
+            layouts = _training_layouts(list(source.features), target := target or _UNNAMED_LABEL, self.origin.columns)
             fit = _places_by_position(header, first, self.encoding, layouts, carried, source.name)
             label = f", with column {fit[target] + 1} as the label" if target in fit else ""
             source.notices.add(f"the columns are matched to those of training by position{label}")

@@ -1,6 +1,6 @@
 """A labelled table, ready for a search: from a file, or one of the examples."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.errors import InputError, Message, Notices, Setting
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
-from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Origin, find_places
+from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Cells, Given, Origin, find_places
 from gasvm_gpu.features.suspects import doubt_of_target, likelier_target, other_half_of_survival, suspect_columns
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
@@ -37,7 +38,7 @@ class Dataset:
     groups: NDArray[Any] | None = None  # (rows,)
     order: NDArray[Any] | None = None  # (rows,): numbers or datetime64
     weights: NDArray[np.float64] | None = None  # (rows,)
-    task: str = "classification"
+    task: str = CLASSIFICATION
     unlabelled: int = 0  # rows dropped for having no label
     notices: tuple[str, ...] = ()
     sha256: str | None = None  # of the file as stored
@@ -112,8 +113,8 @@ def read_table(
     if task not in (None, *KINDS):
         raise InputError(f"task is {task!r}; give one of {listed(list(KINDS))}")
     ignore = [ignore] if isinstance(ignore, str | int) else ignore
-    task = task or ("classification" if event is None else "survival")
-    dataset = _read(Source(path, options), target, ignore, {EVENT: event}, task)
+    task = task or (CLASSIFICATION if event is None else SURVIVAL)
+    dataset = _read(Source(path, options), {EVENT: event, TARGET: target}, ignore, task)
     Notices().extend(dataset.notices, f"{dataset.name}: ")
     if dataset.weights is not None and not return_weights:
         Notices().add(f"{dataset.name} declares row weights; return_weights=True gives them, for sample_weight")
@@ -122,22 +123,10 @@ def read_table(
 
 
 def read_dataset(
-    path: PathLike,
-    options: ReadOptions,
-    target: Column | None = None,
-    ignore: Sequence[Column] = (),
-    groups: Column | None = None,
-    order_by: Column | None = None,
-    weights: Column | None = None,
-    task: str | None = "classification",
-    event: Column | None = None,
+    path: PathLike, options: ReadOptions, given: Given, ignore: Sequence[Column] = (), task: str | None = CLASSIFICATION
 ) -> Dataset:
-    """A file to train on. The columns of `groups`, `order_by` and `weights` are not features.
-
-    Without a `task`, the target decides it.
-    """
-    given = {GROUPS: groups, ORDER_BY: order_by, WEIGHTS: weights, EVENT: event}
-    dataset = _read(Source(path, options), target, ignore, given, task)
+    """A file to train on. A column with a role is no feature. Without a `task`, the target decides it."""
+    dataset, target = _read(Source(path, options), given, ignore, task), given.get(TARGET)
     try:
         target_of(dataset.y, len(dataset.X), None, dataset.task)
     except InputError as error:
@@ -154,13 +143,11 @@ def read_dataset(
     return dataset
 
 
-def _read(
-    source: Source, target: Column | None, ignore: Sequence[Column], given: Mapping[Setting, Any], task: str | None
-) -> Dataset:
-    """`given` has the columns of the groups, the order, the weights and the event."""
-    if (timed := given[EVENT] is not None) != (task == "survival") and task:
+def _read(source: Source, given: Given, ignore: Sequence[Column], task: str | None) -> Dataset:
+    target, timed = given.get(TARGET), given.get(EVENT) is not None
+    if task and timed != (task == SURVIVAL):
         raise InputError("survival, and no other task, takes a time as ", TARGET, " and its outcome as ", EVENT)
-    source.target, source.measured = target, timed or task == "regression"  # a time is read as any measurement is
+    source.target, source.measured = target, timed or task == REGRESSION  # a time is read as any measurement is
     contents, notices = read_with_labels(source), source.notices
     block, names = joined(contents.blocks), contents.names
     features, places, last = find_places(contents, block, source, ignore, given)
@@ -201,10 +188,8 @@ def _read(
     return replace(dataset, notices=tuple(notices))
 
 
-def role_cells(
-    places: Mapping[Setting, int], names: Sequence[str], contents: Contents, block: Block, source: Source
-) -> dict[Setting, pd.Series]:
-    """Named columns. Weights, an order and a measured target are read as features are, and the others stay text."""
+def role_cells(places: dict[Setting, int], names: list[str], contents: Contents, block: Block, source: Source) -> Cells:
+    """Weights, an order and a measured target are read as features are, and the others stay text."""
     cells = {WEIGHTS: contents.weights_of(block)} if contents.weights else {}
     for flag, place in places.items():
         is_numeric = flag in (WEIGHTS, ORDER_BY) or (flag == TARGET and source.measured)
@@ -212,8 +197,8 @@ def role_cells(
     return cells
 
 
-def dataset_of(X: pd.DataFrame, y: Any, cells: Mapping[Setting, pd.Series], origin: Origin, source: Source) -> Dataset:
-    """The rows of `X` that `y` has a label for. `cells` are from `role_cells`."""
+def dataset_of(X: pd.DataFrame, y: Any, cells: Cells, origin: Origin, source: Source) -> Dataset:
+    """The rows of `X` that `y` has a label for."""
     if y.empty:
         raise InputError(f"{source.name}: column {quoted(y.name)} has no labels; fill them in, or check ", TARGET)
     if unlabelled := len(X) - len(y):

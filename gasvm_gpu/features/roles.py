@@ -36,6 +36,8 @@ _FORMULA_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!")
 _SAS_TIME = re.compile(r"(?i)^(\d\d?[a-z]{3}\d+):")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}")
 ID, IGNORE, GROUPS, ORDER_BY, EVENT = (Setting(name, "") for name in ("id", "ignore", "groups", "order_by", "event"))
+Given = Mapping[Setting, Column | None]  # the column that the user names for each role, if any
+Cells = dict[Setting, pd.Series]  # of the columns that have a role, under their names in the file
 _NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and R fill one in
 _INDEX_NAME = re.compile(r"X(\.\d+)?|index|level_0")  # likewise, but a measurement may have it
 
@@ -226,9 +228,9 @@ class Origin:
 
 
 def find_places(
-    contents: Contents, block: Block, source: Source, ignore: Sequence[Column], roles: Mapping[Setting, Column | None]
+    contents: Contents, block: Block, source: Source, ignore: Sequence[Column], given: Given
 ) -> tuple[list[int], dict[Setting, int], int]:
-    """Those of the features, those of the target and the `roles` that are given, and the last column's."""
+    """Those of the features, those of the target and the other roles, and the last column's."""
     file, header, names = source.name, contents.header, contents.names
     # Spare separators leave columns with neither a name nor values.
     present = [place for place, name in enumerate(header) if name or block.n_filled(place)]
@@ -236,8 +238,7 @@ def find_places(
     if len(present) < 2:
         raise InputError(f"{file} has only one column, and needs features and a label; check ", SEPARATOR)
     ignored = {place for places in find_columns(ignore, names, IGNORE, file) for place in places}
-    given = {flag: column for flag, column in {**roles, TARGET: source.target}.items() if column is not None}
-    found = {flag: find_role(column, names, contents, source, flag) for flag, column in given.items()}
+    found = {flag: find_role(each, names, contents, source, flag) for flag, each in given.items() if each is not None}
     label = found.pop(TARGET, contents.target)
     taken = {place: flag for flag, place in found.items()} | dict.fromkeys(ignored, IGNORE)
     if label is None and contents.targets is not None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,35 +36,27 @@ _TIME_NAME = re.compile(r"(?i)time|surv|follow|lenfol|duration|days|weeks?$|mont
 _EVENT_NAME = re.compile(r"(?i)event|stat(us)?$|cens|dea(d|th)|died|alive|vital|relaps|recur|fail|outcome|churn|arrest")
 
 
-class Outlier(NamedTuple):
-    position: int
-    row: int
-    value: float
-    low: float  # of the other values
-    high: float
-
-
-def outliers(table: Table, encoding: Encoding) -> list[Outlier]:
-    """The farthest cell of each column that has any, the farthest first. `encoding` was fitted on `table`."""
+def outliers(table: Table, encoding: Encoding) -> dict[int, str]:
+    """By position, the farthest cell of each column that has a far one, in words. The farthest of all comes first."""
     found = []
     for positions, numbers in number_blocks(table, encoding.features):
         for place in _stretched(numbers):
             low, high = usual_range((column := numbers[:, place])[~np.isnan(column)], _FAR)
             row = int(np.nanargmax(np.abs(column / 2 - low / 4 - high / 4)))  # halved, so that nothing overflows
-            if not low <= column[row] <= high:
-                found.append(Outlier(int(positions[place]), row, float(column[row]), float(low), float(high)))
-    return sorted(found, key=lambda each: -abs(each.value - each.low) / (each.high - each.low))
+            if not low <= (value := float(column[row])) <= high:
+                cell = f"{value:.10g} at {table.row_name(row)}, far from its other values ({low:.6g} to {high:.6g})"
+                found.append((-abs(value - float(low)) / (float(high) - float(low)), int(positions[place]), cell))
+    return {position: cell for _, position, cell in sorted(found)}
 
 
 def outlier_notices(table: Table, encoding: Encoding) -> list[str]:
+    """`encoding` was fitted on `table`."""
     if not (found := outliers(table, encoding)):
         return []
-    first, others = found[0], [table.name(each.position) for each in found[1:]]
-    return [
-        f"column {quoted(table.name(first.position))} has {first.value:.10g} at {table.row_name(first.row)}, far from "
-        f"its other values ({first.low:.6g} to {first.high:.6g}); correct or empty it if it is an error or a code for "
-        "a missing value" + (f". There are such cells in {listed(others, 3)} too" if others else "")
-    ]
+    first, *others = found
+    way_out = "correct or empty it if it is an error or a code for a missing value"
+    elsewhere = f". There are such cells in {listed(list(map(table.name, others)), 3)} too" if others else ""
+    return [f"column {quoted(table.name(first))} has {found[first]}; {way_out}{elsewhere}"]
 
 
 def _stretched(numbers: Floats) -> NDArray[np.intp]:

@@ -90,13 +90,15 @@ class Table:
 
     def with_numbers(self, positions: NDArray[np.intp], numbers: NDArray[np.float64]) -> "Table":
         """With `numbers` in place of these columns."""
-        if isinstance(self.values, pd.DataFrame):
-            values = self.values.copy()
-            values.isetitem(positions, numbers)
+        kept = ~np.isin(np.arange(self.n_columns), positions)
+        if isinstance(frame := self.values, pd.DataFrame):  # `isetitem` can put columns of mixed types out of order
+            parts = [pd.DataFrame(numbers, frame.index, copy=False), frame.iloc[:, kept]]
+            order = np.argsort(np.append(positions, np.flatnonzero(kept)))
+            values = pd.concat(parts, axis=1).iloc[:, order].set_axis(frame.columns, axis=1)
         else:
             values = self.numbers(np.arange(self.n_columns))
             values[:, positions] = numbers
-        return Table(values, self.names, np.where(np.isin(np.arange(self.n_columns), positions), "f", self.dtype_kinds))
+        return Table(values, self.names, np.where(kept, self.dtype_kinds, "f"))
 
     def column(self, position: int) -> pd.Series:
         if isinstance(self.values, pd.DataFrame):

@@ -121,9 +121,9 @@ def _squeezed_by_outliers(earlier: FittedModel, found: Findings, training: Train
     selected = replace(encoding, features=tuple(encoding.features[place] for place in chosen))
     columns = encoding.selection(table, found.support)
     notices.extend(outlier_notices(columns, selected))
-    for outlier in outliers(columns, selected) if found.scaling == "minmax" else ():
-        alone = np.arange(len(found.support)) == chosen[outlier.position]
-        if earlier.encoding.features[chosen[outlier.position]].kind == "numeric":
+    for position in outliers(columns, selected) if found.scaling == "minmax" else ():
+        alone = np.arange(len(found.support)) == chosen[position]
+        if earlier.encoding.features[chosen[position]].kind == "numeric":
             scaled = (each.transform(table, alone, notices) for each in (earlier.encoding, encoding))
             before, now = (np.ptp(np.quantile(column, [0.04, 0.96])) for column in scaled)
             if before > _SQUEEZED * now:

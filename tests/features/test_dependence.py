@@ -137,7 +137,7 @@ def test_of_the_public_tables_only_the_vowels_speakers_are_kept_together(data_di
     for path in (path for part in ("paper", "more", "regression") for path in sorted((data_dir / part).iterdir())):
         if "costs" not in path.name:
             task = REGRESSION if path.parent.name == "regression" else CLASSIFICATION
-            dataset = read_dataset(path, ReadOptions(), task=task)
+            dataset = read_dataset(path, ReadOptions(), {}, task=task)
             if dependence := labelled_rows(dataset.X, dataset.y, Settings(task=task)).dependence:
                 found[path.name] = dependence.id_column
     assert found == {"vowel.csv": "speaker"}

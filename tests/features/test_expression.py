@@ -12,11 +12,10 @@ from scipy.io import savemat
 
 from gasvm_gpu import read_table
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.features.matching import ID_COLUMN
-from gasvm_gpu.features.reading import read_dataset
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.source import ReadOptions
-from tests.features.test_matching import Trained
+from tests.features.test_matching import ID_COLUMN, Trained
+from tests.features.test_reading import read as read_with
 
 SAMPLES = [f"S-{number:02}" for number in range(1, 13)]
 X = pd.DataFrame(np.random.default_rng(0).normal(7, 2, (12, 30)).round(2), columns=[f"g{n}_at" for n in range(30)])
@@ -26,7 +25,7 @@ LABELS = pd.DataFrame({"sample": SAMPLES, "cancer": Y}).iloc[::-1]
 
 
 def read(path, labels=None, transpose=True, header=None, **roles):
-    return read_dataset(path, ReadOptions(transpose=transpose, labels=labels, header=header), **roles)
+    return read_with(path, transpose=transpose, labels=labels, header=header, **roles)
 
 
 def assert_clean(dataset, names=X.columns, labels=Y):

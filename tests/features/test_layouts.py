@@ -12,11 +12,10 @@ import pytest
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.matching import LABEL_COLUMN
 from gasvm_gpu.features.roles import match_labels
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files import limits
-from tests.features.test_matching import Trained
+from tests.features.test_matching import LABEL_COLUMN, Trained
 from tests.features.test_reading import as_csv, read, rows_of, with_line
 
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")

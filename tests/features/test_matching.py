@@ -7,14 +7,16 @@ import pytest
 
 from gasvm_gpu.errors import InputError, Notices, SearchWarning
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.matching import ID_COLUMN, LABEL_COLUMN, Matcher
+from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.roles import ID, Origin
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files import blocks
+from gasvm_gpu.files.columns import TARGET
 from gasvm_gpu.files.source import ReadOptions
 from tests.features.test_reading import SAVED, as_csv, read
 
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
+ID_COLUMN, LABEL_COLUMN = "(id)", "(label)"
 
 
 class Trained:
@@ -25,7 +27,9 @@ class Trained:
 
     def chunks(self, path, selected=None, id_column=None, options=None, **unknown):
         matcher = Matcher(self.encoding, replace(self.dataset.origin, **unknown), selected, given={ID: id_column})
-        return matcher.chunks(path, options or ReadOptions(), Notices())
+        for X, cells in matcher.chunks(path, options or ReadOptions(), Notices()):
+            roles = {name: cells[flag] for name, flag in [(ID_COLUMN, ID), (LABEL_COLUMN, TARGET)] if flag in cells}
+            yield pd.concat([X, pd.DataFrame(roles, X.index)], axis=1)
 
     def later(self, path, selected=None, **settings):
         rows = pd.concat(self.chunks(path, selected, **settings))
@@ -115,7 +119,7 @@ def test_a_file_without_a_header_and_with_too_few_columns_is_refused(trained, wr
 def test_a_model_trained_on_an_array_reads_a_file_by_position(loans, write):
     X = loans[["age", "income"]].to_numpy()
     encoding = fit_encoding(as_table(X))
-    (rows,) = Matcher(encoding, Origin()).chunks(
+    ((rows, _),) = Matcher(encoding, Origin()).chunks(
         write(as_csv(loans[["age", "income", "class"]])), ReadOptions(), Notices()
     )
     np.testing.assert_array_equal(encoding.transform(as_table(rows)), encoding.transform(as_table(X)))

@@ -5,7 +5,7 @@ from sklearn.datasets import load_diabetes
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.reading import read_dataset, read_table
 from gasvm_gpu.files.source import ReadOptions
-from gasvm_gpu.targets.target import row_weights
+from gasvm_gpu.targets.target import WEIGHTS, row_weights
 
 VALUES = np.arange(40) * 37.25 + 1000.5
 
@@ -16,7 +16,7 @@ def read(write):
         lines = [["a", "w", "y"]]
         lines += [[row % 7, weights[row] if weights else 1, f'"{target}"'] for row, target in enumerate(targets)]
         path = write("".join(separator.join(map(str, line)) + "\n" for line in lines))
-        return read_dataset(path, ReadOptions(), weights=weights and "w", task=task)
+        return read_dataset(path, ReadOptions(), {WEIGHTS: weights and "w"}, task=task)
 
     return read
 
@@ -103,6 +103,6 @@ def test_python_gets_a_dressed_target_and_declared_weights_on_request(write):
 
 def test_arff_rows_carry_their_weights(write):
     head = "@relation r\n@attribute x real\n@attribute c {a,b}\n@data\n% 0,a,{9}\n"
-    weighted = read_dataset(write(head + "1,a,{2.5}\n\n2,b\n{0 3, 1 b}, { 4 } % late\n4,?,{7}\n"), ReadOptions())
+    weighted = read_dataset(write(head + "1,a,{2.5}\n\n2,b\n{0 3, 1 b}, { 4 } % late\n4,?,{7}\n"), ReadOptions(), {})
     assert (weighted.weights.tolist(), weighted.X["x"].tolist()) == ([2.5, 1, 4], [1, 2, 3])
-    assert read_dataset(write(head + "1,a\n2,b\n"), ReadOptions()).weights is None
+    assert read_dataset(write(head + "1,a\n2,b\n"), ReadOptions(), {}).weights is None

@@ -63,6 +63,13 @@ def test_gaps_and_stray_words_stay_gaps():
     assert "'saturated' at row 1" in encoding.notices[0]
 
 
+def test_columns_of_mixed_types_keep_their_order_and_rows_their_repeated_labels():
+    kinds = np.random.default_rng(1).choice(["int64", "float32", "float64", "str"], 30)
+    X = SPECTRA.round().astype(dict(zip(SPECTRA, kinds, strict=True))).assign(site="a").set_axis([0, 1, 2] * 5)
+    prepared = encoded(X, "log2").selection(as_table(X)).values
+    pd.testing.assert_frame_equal(prepared, np.log2(X.iloc[:, :30].astype(float) + 1).assign(site="a"))
+
+
 def test_other_columns_are_no_part_of_the_spectrum():
     X = pd.concat([pd.DataFrame({"site": list("abc") * 5, "temperature": np.arange(15.0)}), SPECTRA], axis=1)
     encoding = encoded(X, "snv")

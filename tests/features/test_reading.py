@@ -17,14 +17,18 @@ from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.reading import describe, example_dataset, read_dataset, read_table
+from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files import limits, source
+from gasvm_gpu.files.columns import TARGET
 from gasvm_gpu.files.source import ReadOptions
+from gasvm_gpu.targets.target import WEIGHTS
 
 
-def read(path, **options):
-    roles = {key: options.pop(key) for key in ("target", "ignore", "groups", "order_by") if key in options}
-    return read_dataset(path, ReadOptions(**options), **roles)
+def read(path, ignore=(), task="classification", **options):
+    flags = {"groups": GROUPS, "order_by": ORDER_BY, "weights": WEIGHTS, "event": EVENT, "target": TARGET}
+    given = {flag: options.pop(key, None) for key, flag in flags.items()}
+    return read_dataset(path, ReadOptions(**options), given, ignore, task)
 
 
 def rows_of(dataset):
@@ -135,7 +139,7 @@ def test_a_given_target_draws_no_advice_to_give_one(write, labels):
     path = write(as_csv(pd.DataFrame({"a": [1, 2], "b": labels})))
     for target in (None, "b"):
         try:
-            said = read_dataset(path, ReadOptions(), target, task=None).notices[0]
+            said = read(path, target=target, task=None).notices[0]
         except InputError as error:
             said = str(error)
         assert ("chooses another" in said) == (target is None)

@@ -77,5 +77,5 @@ def test_a_target_with_nearly_as_many_classes_as_rows_is_pointed_out():
 
 @pytest.mark.parametrize("name", ["paper/german", "paper/australian", "paper/vehicle", "more/kc1", "scale/spambase"])
 def test_public_tables_draw_no_warning(data_dir, name):
-    dataset = read_dataset(data_dir / f"{name}.csv", ReadOptions())
+    dataset = read_dataset(data_dir / f"{name}.csv", ReadOptions(), {})
     assert (dataset.notices, describe(dataset, fit_encoding(as_table(dataset.X)))["warnings"]) == ((), [])
