@@ -117,7 +117,8 @@ INLINE void copy_bytes(Byte* target, const Byte* source, int count) {
 // A block owns one piece at a time, and its own part of the workspace. Blocks share only integer counters and the
 // kernel matrices that earlier launches wrote, and never wait for each other. A launch ends after `slice_cycles`, each
 // block saving its state at its next pause, and the host launches again until every piece is finished. Where the pauses
-// fall changes no result. A launch for the fits does nothing until the matrices are full, so the host need not ask.
+// fall changes no result. A launch for the fits does nothing until the matrices are full, and one for the matrices
+// nothing once the fits have begun, so the host need not ask which is due.
 //
 // Dynamic shared memory: SCRATCH_VECTORS * scratch_length doubles, then `resident_bytes` if RESIDENT_IN_SHARED.
 extern "C" __global__ void __launch_bounds__(THREADS, THREADS_PER_MULTIPROCESSOR / THREADS)
@@ -125,7 +126,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, THREADS_PER_MULTIPROCESSOR
     extern __shared__ __align__(16) double shared_memory[];
     __shared__ Held held;
     Tally* tally = reinterpret_cast<Tally*>(queue.tally);
-    if (!filling && tally->filling.finished < tally->filling.queued) return;
+    if (filling ? tally->fitting.taken > 0 : tally->filling.finished < tally->filling.queued) return;
     if (thread() == 0) {
         const Piece* pieces = reinterpret_cast<const Piece*>(filling ? queue.fillings : queue.fittings);
         held.work = {jobs, pieces, filling ? &tally->filling : &tally->fitting, filling};

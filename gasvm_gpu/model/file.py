@@ -112,7 +112,7 @@ def from_plain(settings: Settings, header: Header, arrays: Arrays) -> FittedMode
     _require(plain and classes.ndim == 1 and (classes[:-1] < classes[1:]).all(), "classes")
     _require(len(classes) <= MAX_CLASSES and (len(classes) > 1) == kind.has_classes, "task or classes")
     found = _findings(header, arrays, [feature.name for feature in encoding.features], kind.parameter_names)
-    width = sum(feature.width for feature in compress(encoding.features, found.support))
+    width = int(encoding.widths[found.support].sum())
     machine = _machine(header, arrays, len(classes), width)
     found, calibration = replace(found, kernel=machine.kernel.name), _calibration(kind.calibration, arrays)
     _require(not calibration or calibration.is_sound(len(machine.intercepts)), kind.calibration.STORED[0][0])

@@ -68,7 +68,7 @@ class Findings:
         """On the scaled matrix columns of the selected features, or of these."""
         support = self.support if support is None else support
         weights = np.ones(len(support)) if self.column_weights is None else self.column_weights
-        return np.repeat(np.sqrt(weights), support * [feature.width for feature in encoding.features])
+        return np.repeat(np.sqrt(weights), support * encoding.widths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +157,7 @@ class FittedModel:
 def support_of(encoding: Encoding, columns: Any, setting: str) -> NDArray[np.bool_]:
     """(input columns,), from the value of a setting that lists some."""
     names = tuple(feature.name for feature in encoding.features)
-    header = Table(np.zeros((0, len(names))), names, np.full(len(names), "f"))
+    header = Table.of_numbers(np.zeros((0, len(names))), names)
     return np.isin(np.arange(len(names)), column_positions(header, columns, setting))
 
 

@@ -120,18 +120,15 @@ class CudaScorer(HoldsDeviceMemory):
         job_table, pace = table(jobs), self._tuning.pace()
         PROGRAM.launch("line_up", len(queues), BLOCK_THREADS, job_table, table(queues))
 
-        # For each queue, whether each of its next launches fills kernel matrices or fits.
-        n_fits, stages = 0, [[True, False] if each.whole_matrices else [False] for each in workspaces]
-        while any(stages):
-            for block, queue, workspace, own_stages in zip(queued, queues, workspaces, stages, strict=True):
+        n_fits, done = 0, False
+        while not done:
+            for block, queue, workspace in zip(queued, queues, workspaces, strict=True):
                 solve = partial(block.tier.program.launch, "solve", len(workspace.progress), block.tier.threads)
-                for filling in own_stages:
+                for filling in (True, False) if workspace.whole_matrices else (False,):
                     solve(job_table, queue, filling, pace, workspace, shared_bytes=block.shared_bytes)
-            counts = np.array(to_host([queue.tally for queue in queues]))
-            stages = [_stages_left(own) for own in counts.view(record("Tally")).ravel()]
-            (self.tally,) = counts.sum(axis=0).view(record("Tally"))  # of the batch so far
+            (self.tally,) = sum(to_host([queue.tally for queue in queues])).view(record("Tally"))  # of the batch so far
             poll(int(self.tally["fits"]) - n_fits)
-            n_fits = int(self.tally["fits"])
+            n_fits, done = int(self.tally["fits"]), self.tally["fitting"]["finished"] == self.tally["fitting"]["queued"]
         threads = THREADS if all(job.rows.censored is None for job in jobs) else BLOCK_THREADS
         PROGRAM.launch("judge", count, threads, job_table, len(jobs))
 
@@ -172,8 +169,3 @@ def _queue(jobs: Sequence[Struct], first_job: int) -> Struct:
         first_job=first_job,
         end_job=first_job + len(jobs),
     )
-
-
-def _stages_left(tally: np.void) -> list[bool]:
-    filling, fitting = (tally[queue]["finished"] < tally[queue]["queued"] for queue in ("filling", "fitting"))
-    return [True, False] if filling else [False] if fitting else []
