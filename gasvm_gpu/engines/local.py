@@ -10,6 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 from filelock import FileLock
+from platformdirs import user_cache_path
 
 from gasvm_gpu import __version__
 from gasvm_gpu.core.folds import DEFAULT_FOLDS, dealt_splits, weighted_folds
@@ -23,7 +24,6 @@ from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job, Task, has_few_fits, or_raise
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices
-from gasvm_gpu.files.atomic import cache_folder
 from gasvm_gpu.wording import counted
 
 _NO_GPU = "no NVIDIA GPU was found"
@@ -122,7 +122,8 @@ def _faster_rival(problem: Problem, batch_size: int, cuda: Engine, rival: Engine
     count = min(max(1, batch_size), _MOST_CANDIDATES)
     sizes = [int(size).bit_length() for size in (*problem.matrix.shape, count)]
     case = __version__, cuda.detail, rival.name, rival.detail, sizes, problem.n_classes, problem.kernel.name
-    path = cache_folder() / f"fastest-{hashlib.sha256(repr(case).encode()).hexdigest()[:24]}.txt"
+    digest = hashlib.sha256(repr(case).encode()).hexdigest()[:24]
+    path = user_cache_path("gasvm-gpu", appauthor=False) / f"fastest-{digest}.txt"
     try:
         with FileLock(path.with_suffix(".lock")):  # two races at once would slow each other
             if not path.exists():

@@ -10,16 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from platformdirs import user_cache_path
-
 from gasvm_gpu.errors import InputError
 
 PathLike = str | os.PathLike[str]
-
-
-def cache_folder() -> Path:
-    """The user's, for what can be made again. It may not exist, or not be writable."""
-    return user_cache_path("gasvm-gpu", appauthor=False)
 
 
 @contextmanager
@@ -54,9 +47,9 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def locked(checkpoint: PathLike | None) -> Iterator[None]:
+def locked(checkpoint: PathLike) -> Iterator[None]:
     """One run at a time, even if one dies. The lock is a file beside the checkpoint, which each write replaces."""
-    if checkpoint is None or Path(checkpoint).is_char_device():
+    if Path(checkpoint).is_char_device():
         yield
         return
     from filelock import FileLock, Timeout

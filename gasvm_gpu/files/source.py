@@ -104,14 +104,11 @@ class Source:
                 self._piped = None if self._path.is_file() else b"".join(self._pieces(stream))
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}; check the path") from error
+        with self._unpacked() as (stream, _):
+            self.start = stream.read(1000)  # the bytes that tell the format
 
     def error(self, cause: str, *way_out: Part, line: int | None = None) -> InputError:
         return InputError(f"{self.name} {cause}" if line is None else f"{self.name}, line {line}: {cause}", *way_out)
-
-    @cached_property
-    def start(self) -> bytes:
-        with self._unpacked() as (stream, _):
-            return stream.read(1000)
 
     @contextmanager
     def parsing(self, kind: str, *way_out: Part) -> Iterator[IO[bytes]]:

@@ -26,7 +26,7 @@ def bare_machine(monkeypatch, tmp_path):
     """No card and no CuPy, whatever this machine has."""
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setattr(device, "DRIVER_FILES", [tmp_path / path.name for path in device.DRIVER_FILES])
-    monkeypatch.setattr(local, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(local, "user_cache_path", lambda *_, **__: tmp_path / "cache")
     local._gpu_obstacle.cache_clear()
     yield
     local._gpu_obstacle.cache_clear()
@@ -194,7 +194,9 @@ def test_a_verdict_is_kept_whatever_a_later_timing_would_say_so_that_a_seed_repe
     rivals.cuda_seconds, rivals.batches = 0, []
     assert choose_engine("auto", 1, problem=SMALL).name == "cpu"
     rivals.cuda_seconds = 0.5
-    monkeypatch.setattr(local, "cache_folder", lambda: next((tmp_path / "cache").iterdir()) / "cannot be made")
+    monkeypatch.setattr(
+        local, "user_cache_path", lambda *_, **__: next((tmp_path / "cache").iterdir()) / "cannot be made"
+    )
     assert choose_engine("auto", 1, problem=SMALL).name == "cuda"
     assert not rivals.batches
 
