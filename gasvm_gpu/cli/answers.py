@@ -43,8 +43,7 @@ class Tally(ABC):
     def __init__(self, model: FittedModel, flags: Predict, notices: Notices) -> None:
         self._model, self._flags, self._notices = model, flags, notices
         self._labelled: list[Any] = []
-        self._groups: list[NDArray[Any]] = []  # of the labelled rows, as are the weights
-        self._weights: list[pd.Series] = []
+        self._cells = {GROUPS: list[pd.Series](), WEIGHTS: list[pd.Series]()}  # of the labelled rows
         self._n_rows, self._n_unknown, self._first_unknown = 0, 0, ""
 
     @abstractmethod
@@ -86,14 +85,14 @@ class Tally(ABC):
         if not self._labelled:
             return None, None
         answers, self._labelled = self._labelled[0].joined(self._labelled), []
-        if self._weights:
-            answers = replace(answers, weights=roles.read_weights(pd.concat(self._weights), Message(WEIGHTS)))
+        if weights := self._cells[WEIGHTS]:
+            answers = replace(answers, weights=roles.read_weights(pd.concat(weights), Message(WEIGHTS)))
         elif origin.weights:
             add(f"the metrics count all rows alike; to weigh them by {quoted(origin.weights)}, give --weights")
-        groups, unit = (np.concatenate(self._groups), "groups") if self._groups else (None, "rows")
+        groups = roles.read_groups(pd.concat(self._cells[GROUPS]), "--groups") if self._cells[GROUPS] else None
         if groups is None and origin.groups:
             add(f"the intervals take each row as independent; if some share a {quoted(origin.groups)}, give --groups")
-        return answers, self._scoring(answers).measure(answers, groups, unit)
+        return answers, self._scoring(answers).measure(answers, groups, "rows" if groups is None else "groups")
 
     def to_dict(self) -> dict[str, Any]:
         _, metrics = self.finish()
@@ -109,10 +108,8 @@ class Tally(ABC):
         self._n_unknown += len(strays)
         if known.any():
             self._labelled.append(replace(answers, truth=truth)[known])
-            if WEIGHTS in cells:
-                self._weights.append(cells[WEIGHTS][known])
-            if GROUPS in cells:
-                self._groups.append(roles.read_groups(cells[GROUPS][known], "--groups"))
+            for role in self._cells.keys() & cells.keys():
+                self._cells[role].append(cells[role][known])
 
 
 def _reasons(explained: pd.DataFrame, rows: pd.DataFrame, n_reasons: int) -> Columns:
@@ -135,7 +132,12 @@ class ClassTally(Tally):
         if flags.pos_label is not None:
             label = label_from(flags.pos_label, model.classes.tolist(), "--pos-label")
         if self._threshold is not None:
-            _check_threshold(model, self._threshold)
+            if not 0 <= self._threshold <= 1:
+                raise InputError(f"--threshold {self._threshold:g} is not a probability; give one from 0 to 1")
+            if model.calibration is None:
+                raise InputError("--threshold needs probabilities, and this model has none; search with --probability")
+            if (count := len(model.classes)) > 2:
+                raise InputError(f"--threshold is for two classes, and this model has {count}; leave it out")
         self._positive = positive_class(model.classes, label)
         self._counts, self._n_contradicted, self._lost = np.zeros(len(model.classes), np.int64), 0, 0.0
 
@@ -179,15 +181,6 @@ class ClassTally(Tally):
     def to_dict(self) -> dict[str, Any]:
         counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))
         return super().to_dict() | {"counts": counts}
-
-
-def _check_threshold(model: FittedModel, threshold: float) -> None:
-    if not 0 <= threshold <= 1:
-        raise InputError(f"--threshold {threshold:g} is not a probability; give one from 0 to 1")
-    if model.calibration is None:
-        raise InputError("--threshold needs probabilities, and this model has none; search with --probability")
-    if len(model.classes) > 2:
-        raise InputError(f"--threshold is for two classes, and this model has {len(model.classes)}; leave it out")
 
 
 class MeasurementTally(Tally):

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.cli.options import DataFlags, ModelFlags, RoleFlags, SearchFlags
+from gasvm_gpu.cli.commands import DataFlags, ModelFlags, RoleFlags, SearchFlags
+from gasvm_gpu.cli.outputs import check_outputs
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
@@ -20,8 +21,8 @@ from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_dataset
-from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY
-from gasvm_gpu.features.rows import Rows, labelled_rows, training_rows, users_test_rows
+from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Origin
+from gasvm_gpu.features.rows import Rows, Training, labelled_rows, training_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import TARGET, find_column, find_columns
@@ -41,27 +42,23 @@ class Inputs:
     clock: Clock  # of max_time, from the end of reading
 
 
-def read_inputs(flags: SearchFlags, notices: Notices) -> Inputs:
+def read_inputs(flags: SearchFlags, notices: Notices, out: Path | None = None) -> Inputs:
+    """It first checks the outputs, among them the model's file `out`."""
+    files = [flags.file, flags.labels, flags.test, flags.test_labels, flags.feature_costs]
+    check_outputs(files, flags.results, out=out, checkpoint=flags.checkpoint, report=flags.report)
     settings, dataset = _settings_from(flags), read_data(flags)
     notices.extend(dataset.notices, f"{dataset.name}: ")
     clock, settings = Clock(settings.max_time), _for_dataset(settings, flags, dataset, notices)
     rows = labelled_rows(dataset.X, dataset.y, settings, dataset.groups, dataset.order, dataset.weights)
-    training = training_rows(rows, settings)
-    encoding, test_rows = training.encoding, None  # the encoding is of all the rows, so no search may use it
+    training = training_rows(rows, settings)  # its encoding is of all the rows, so no search may use it
     if flags.test_labels and not flags.test:
         raise InputError("--test-labels labels the rows of --test; give that too, or use --labels")
     if not dataset.origin.groups and rows.dependence:
         dataset = replace(dataset, origin=replace(dataset.origin, groups=rows.dependence.id_column))
-    if flags.test:
-        matcher = Matcher(encoding, dataset.origin, measured=not rows.target.has_classes)
-        test = matcher.dataset(flags.test, _test_options(flags), rows.target.classes)
-        notices.extend(test.notices, f"{test.name}: ")
-        if (name := dataset.origin.groups) and test.groups is None:
-            notices.add(f"{test.name} gives no column {quoted(name)}, so each of its rows counts as a new group")
-        test_rows = users_test_rows(rows, test.X, test.y, test.groups, test.weights)
-        notices.extend(Drift(profiled(encoding, rows.table)).add(test_rows.table).notices(), f"{test.name}: ")
-        test_rows = test_rows if settings.independent_rows else unseen_test_rows(training, test_rows, notices)
-    return Inputs(dataset, rows, test_rows, settings, describe(dataset, encoding), clock)
+    test = _test_rows(flags.test, flags, dataset.origin, training, notices) if flags.test else None
+    if test is not None and not settings.independent_rows:
+        test = unseen_test_rows(training, test, notices)
+    return Inputs(dataset, rows, test, settings, describe(dataset, training.encoding), clock)
 
 
 def read_data(flags: DataFlags) -> Dataset:
@@ -96,11 +93,18 @@ def feature_names(dataset: Dataset, typed: Sequence[str], flag: str) -> list[str
     return names
 
 
-def _test_options(flags: SearchFlags) -> ReadOptions:
+def _test_rows(path: Path, flags: SearchFlags, origin: Origin, training: Training, notices: Notices) -> Rows:
     options = read_options(flags)
     if flags.test_labels is None and options.labels and is_cls(Source(options.labels, ReadOptions())):
         raise InputError("a CLS file labels one table, by position; give that of the --test rows with --test-labels")
-    return replace(options, labels=flags.test_labels or options.labels)
+    matcher = Matcher(training.encoding, origin, measured=not training.target.has_classes)
+    test = matcher.dataset(path, replace(options, labels=flags.test_labels or options.labels), training.target.classes)
+    notices.extend(test.notices, f"{test.name}: ")
+    if origin.groups and test.groups is None:
+        notices.add(f"{test.name} gives no column {quoted(origin.groups)}, so each of its rows counts as a new group")
+    rows = users_test_rows(training, test.X, test.y, test.groups, test.weights)
+    notices.extend(Drift(profiled(training.encoding, training.table)).add(rows.table).notices(), f"{test.name}: ")
+    return rows
 
 
 def _costs(path: Path, dataset: Dataset, notices: Notices) -> dict[str, float]:
@@ -122,7 +126,7 @@ def _settings_from(flags: SearchFlags) -> Settings:
             case Syntax.WORDS:
                 words = [word.strip() for word in ",".join(typed).split(",")]
                 values[name] = _plain(words[0]) if len(words) == 1 else words
-            case Syntax.TEXT | Syntax.SWITCH | Syntax.FILE:
+            case Syntax.TEXT | Syntax.SWITCH:
                 values[name] = typed
     return in_range(Settings(**values))
 

@@ -31,7 +31,7 @@ _MOST_COLUMNS = 100
 
 
 def inspect(flags: Inspect) -> None:
-    if flags.file and _is_model(flags.file):
+    if flags.file and flags.file.is_file() and _is_model(flags.file):
         model = read_model(flags.file)
         return print_json(model_summary(model)) if flags.json else print_result(model)
     dataset = read_data(flags)
@@ -53,8 +53,6 @@ def inspect(flags: Inspect) -> None:
 
 def _is_model(path: Path) -> bool:
     """Told by its start, so that a model that is cut off is still reported as a model."""
-    if not path.is_file():
-        return False
     with path.open("rb") as stream:
         start = stream.read(_FIRST_MEMBER.stop)
     return path.suffix == ".gasvm" or (start.startswith(b"PK") and start[_FIRST_MEMBER] == b"header.json")

@@ -1,11 +1,10 @@
 """Where results go: the checks before any long work, and JSON on standard output."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gasvm_gpu.cli.options import OutputFlags
 from gasvm_gpu.core.json_types import as_json
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.files.atomic import check_writable
@@ -32,37 +31,6 @@ def check_outputs(inputs: Iterable[Path | None], results: Path | None = None, **
     check_folder(results)
 
 
-def deliver(result: Any, output: OutputFlags, keep: Callable[[], None] | None = None, **keys: Any) -> None:
-    """Write and show a search, an evaluation or a reproduction. `keys` go into the JSON, and `keep` saves a model.
-
-    The result is shown even if a write fails, and the files are written even if nobody is reading.
-    """
-    try:
-        if keep:
-            keep()
-        if output.results or output.report:
-            from gasvm_gpu.report import files
-
-            for path, write in ((output.results, files.write_results), (output.report, files.write_report)):
-                if path:
-                    write(result, path)
-    finally:
-        if output.json:
-            print_json({**keys, **result.to_dict()})
-        else:
-            from gasvm_gpu.report.terminal import print_result
-
-            print_result(result)
-
-
-def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(as_json(result), indent=2, allow_nan=False))
-
-
-def _same(one: Path, other: Path) -> bool:
-    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
-
-
 def check_folder(folder: Path | None) -> None:
     """It need not exist yet, and is not made here."""
     if folder is None:
@@ -74,3 +42,11 @@ def check_folder(folder: Path | None) -> None:
         check_writable(nearest / ".gasvm")
     except InputError as error:
         raise InputError(f"cannot write into {folder}: {nearest} is not writable; choose another folder") from error
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(as_json(result), indent=2, allow_nan=False))

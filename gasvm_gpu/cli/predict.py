@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from gasvm_gpu.cli.answers import TALLIES
@@ -23,15 +22,15 @@ from gasvm_gpu.core.validation import checked
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.features.matching import Matcher
 from gasvm_gpu.features.reading import Dataset, example_dataset
-from gasvm_gpu.features.roles import GROUPS, ID, ORDER_BY, Given, match_labels
-from gasvm_gpu.features.rows import labelled_rows, retraining_rows
+from gasvm_gpu.features.roles import GROUPS, ID, ORDER_BY, Given
+from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.columns import TARGET, find_columns
 from gasvm_gpu.files.csv_output import write_rows
 from gasvm_gpu.model.file import read_model, write_model
 from gasvm_gpu.model.fitted import FittedModel
-from gasvm_gpu.model.refit import for_refit, refit_model
+from gasvm_gpu.model.refit import for_refit
 from gasvm_gpu.report.formats import printable
 from gasvm_gpu.report.terminal import print_metrics, print_result
 from gasvm_gpu.targets.classes import known_labels
@@ -86,36 +85,35 @@ def _write_csv(tables: Iterable[pd.DataFrame], out: Path | None) -> None:
 
 
 def refit(flags: Refit) -> None:
-    from gasvm_gpu.search.tuning import retuned  # the search's code, which would slow `predict`
+    from gasvm_gpu.base_estimator import retrained  # the search's code, which would slow `predict`
 
     earlier, notices = _opened_model(flags), told()
-    origin, kept, features = earlier.origin, earlier.settings, None
+    origin, settings, features = earlier.origin, earlier.settings, None
     if flags.features:
         names = origin.columns or [feature.name for feature in earlier.encoding.features]
         places = find_columns(flags.features, names, "--features", str(flags.model))
         features = [names[place] for each in places for place in each]
     found = earlier.findings_at(flags.size, flags.cost, features)
     if flags.threshold is not None:  # in place of any earlier rule
-        kept = checked(replace(kept, threshold=flags.threshold, min_sensitivity=None, min_specificity=None))
-    calibrates = earlier.kind.needs_held_out(kept)
+        settings = checked(replace(settings, threshold=flags.threshold, min_sensitivity=None, min_specificity=None))
+
+    calibrates = earlier.kind.needs_held_out(settings)
     order = flags.order_by or (origin.order if calibrates or features else None)
-    if calibrates and not (isinstance(kept.cv, int | None) or flags.groups or order):
+    if calibrates and not (isinstance(settings.cv, int | None) or flags.groups or order):
         notices.add("the search had its own splits, and these are shuffled; consider --groups or --order-by")
     roles = {TARGET: flags.target, GROUPS: flags.groups, ORDER_BY: order, WEIGHTS: flags.weights}
-    dataset = _to_refit_on(replace(earlier, found=found, settings=kept), flags, roles)
+    dataset = _to_refit_on(replace(earlier, found=found, settings=settings), flags, roles)
     notices.extend(dataset.notices, f"{dataset.name}: ")
-    reading = for_refit(replace(kept, independent_rows=flags.independent_rows or kept.independent_rows), features)
-    rows = labelled_rows(dataset.X, _labels(dataset, earlier), reading, dataset.groups, dataset.order, dataset.weights)
-    settings = kept if isinstance(kept.cv, int) else replace(kept, cv=None)  # a file holds no splitter
-    if calibrates:
-        notices.extend(origin.unmet(grouped=rows.groups is not None, ordered=True))
-    training = retraining_rows(rows, earlier.encoding, earlier.classes, found.support, dataset.name)
-    notices.extend(training.encoding.notices, f"{dataset.name}: ")
-    found = retuned(settings, found, training, notices) if features else found
-    model = refit_model(earlier, settings, found, training, notices)
+    if earlier.kind.has_classes:  # before rows of one class are refused as unfit for a search
+        known_labels(dataset.y.to_numpy(), earlier.classes, dataset.name)
+    reading = replace(settings, independent_rows=True) if flags.independent_rows else for_refit(settings, features)
+    rows = labelled_rows(dataset.X, dataset.y, reading, dataset.groups, dataset.order, dataset.weights)
+
+    cv = settings.cv if isinstance(settings.cv, int) else None  # a model file holds no splitter
+    model = retrained(earlier, replace(settings, cv=cv), found, rows, notices, bool(features), dataset.name)
     weights = (flags.weights or origin.weights) if rows.target.weighted else None
     origin = replace(origin, groups=origin.groups or flags.groups, order=origin.order or order, weights=weights)
-    write_model(model := replace(model, settings=kept, origin=origin), flags.out)
+    write_model(model := replace(model, settings=settings, origin=origin), flags.out)
     if flags.json:
         return print_json({"rows": len(rows), **model_summary(model)})
     print(f"Refitted on {len(rows):,} rows. None was held out, so there is no new estimate of accuracy.\n")
@@ -132,15 +130,6 @@ def _to_refit_on(model: FittedModel, flags: Refit, roles: Given) -> Dataset:
             wider = replace(matcher, selected=support | model.encoding.usable)
             return wider.dataset(flags.file, options, model.classes)
     return matcher.dataset(flags.file, options, model.classes)
-
-
-def _labels(dataset: Dataset, model: FittedModel) -> np.ndarray:
-    """As the model spells them. The rows must have each of its classes, and no other."""
-    if not model.kind.has_classes:
-        return dataset.y.to_numpy()
-    codes = match_labels(dataset.y, model.classes)
-    spelt = np.where(codes < 0, dataset.y.to_numpy(object), model.classes.astype(object)[codes])
-    return model.classes[known_labels(spelt, model.classes, dataset.name)]
 
 
 def export(flags: Export) -> None:

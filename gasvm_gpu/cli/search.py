@@ -1,14 +1,18 @@
-"""`gasvm search` and `gasvm evaluate`."""
+"""The commands that search: `gasvm search`, `gasvm evaluate` and `gasvm reproduce`.
 
+What a short search does not need is imported late.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import Any
 
-from gasvm_gpu.cli.commands import FOLDS, HOLDOUT, Evaluate, Search
-from gasvm_gpu.cli.inputs import read_inputs
-from gasvm_gpu.cli.options import SearchFlags
-from gasvm_gpu.cli.outputs import check_outputs, deliver
+from gasvm_gpu.cli.commands import FOLDS, HOLDOUT, PAPER_FOLDER, Evaluate, OutputFlags, Reproduce, Search
+from gasvm_gpu.cli.inputs import in_range, read_inputs
+from gasvm_gpu.cli.outputs import check_folder, check_outputs, print_json
 from gasvm_gpu.cli.status import INTERRUPTED, tell, told
+from gasvm_gpu.core.settings import PAPER, Settings
 from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.driver.steps import Stop
 from gasvm_gpu.errors import InputError
@@ -16,14 +20,16 @@ from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.evaluation.results import Design
 from gasvm_gpu.evaluation.significance import require_enough, with_significance
 from gasvm_gpu.model.file import write_model
+from gasvm_gpu.wording import quoted, suggestion
+
+_QUICK, _QUICK_SETS = {"population_size": 30, "max_generations": 3}, ("german", "heart", "iris")
 
 
 def search(flags: Search) -> None:
     if flags.holdout is not None and (flags.test or not 0 <= flags.holdout < 1):
         cause = "cannot go with --test, which takes its place" if flags.test else "must be at least 0 and below 1"
         raise InputError(f"--holdout {flags.holdout:g} {cause}")
-    _check_outputs(flags, flags.out)
-    inputs = read_inputs(flags, notices := told())
+    inputs = read_inputs(flags, notices := told(), flags.out)
     rows, settings, source = inputs.rows, inputs.settings, inputs.dataset.name
     holdout = HOLDOUT if flags.holdout is None else flags.holdout
     require_enough(rows, settings, flags.permutations, flags.q_values)
@@ -35,7 +41,7 @@ def search(flags: Search) -> None:
         if result.found.stop != Stop.INTERRUPT:
             result = with_significance(result, rows, settings, flags.permutations, flags.q_values, flags.checkpoint)
     finally:  # Ctrl-C does not lose the search
-        deliver(result, flags, keep, data=inputs.description)
+        _deliver(result, flags, keep, data=inputs.description)
     if result.found.stop == Stop.INTERRUPT:
         resume = "; the same command resumes the search" if flags.checkpoint else ""
         tell(f"interrupted after generation {len(result.found.history)}, so this is the best so far{resume}")
@@ -43,20 +49,66 @@ def search(flags: Search) -> None:
 
 
 def evaluate(flags: Evaluate) -> None:
-    from gasvm_gpu.evaluation.baselines import named_baselines  # these two would slow a short search
+    from gasvm_gpu.evaluation.baselines import named_baselines
     from gasvm_gpu.evaluation.protocols import run_evaluation
 
     if flags.test and (flags.folds is not None or flags.repeats != 1):
         raise InputError("--test is the one outer fold, so it cannot go with --folds or --repeats; leave one out")
-    _check_outputs(flags)
     notices, rivals = told(), named_baselines(",".join(flags.baselines or ()))
     inputs = read_inputs(flags, notices)
     cv = FOLDS if flags.folds is None else flags.folds
     seed, source = inputs.settings.random_state or 0, inputs.dataset.name
     design = Design(inputs.rows, cv, flags.repeats, flags.protocol, seed, inputs.test, source, baselines=rivals)
-    deliver(run_evaluation(inputs.settings, design, flags.checkpoint, notices), flags, data=inputs.description)
+    _deliver(run_evaluation(inputs.settings, design, flags.checkpoint, notices), flags, data=inputs.description)
 
 
-def _check_outputs(flags: SearchFlags, model: Path | None = None) -> None:
-    inputs = [flags.file, flags.labels, flags.test, flags.test_labels, flags.feature_costs]
-    check_outputs(inputs, flags.results, out=model, checkpoint=flags.checkpoint, report=flags.report)
+def reproduce(flags: Reproduce) -> None:
+    from gasvm_gpu.evaluation import reproduction
+
+    if flags.data is None:
+        raise InputError("give --data DIR, the folder with the paper's data sets; with --download it is filled")
+    if not 0 <= flags.accuracy_weight <= 1:
+        raise InputError(f"--accuracy-weight must be from 0 to 1, not {flags.accuracy_weight}")
+    given = {"population_size": flags.population, "max_generations": flags.generations, "n_jobs": flags.jobs}
+    values: dict[str, Any] = PAPER | {"accuracy_weight": flags.accuracy_weight, "random_state": flags.seed}
+    values |= (_QUICK if flags.quick else {}) | {name: each for name, each in given.items() if each is not None}
+    settings = replace(in_range(Settings(**values)), engine=flags.engine, verbose=not flags.quiet)
+    known = list(reproduction.PAPER_SETS)
+    asked = [name.strip().lower().replace("-", "_") for text in flags.only or () for name in text.split(",")]
+    for name in asked:
+        if name not in known:
+            raise InputError(f"--only: no data set {quoted(name)}; {suggestion(name, known, 'sets')}")
+    names = [name for name in known if name in (asked or (_QUICK_SETS if flags.quick else known))]
+    folder, notices = flags.checkpoint or (None if flags.quick else PAPER_FOLDER), told()
+    check_outputs([flags.data / f"{name}.csv" for name in names], flags.results, report=flags.report)
+    check_folder(folder)
+    sets = [reproduction.paper_set(name, flags.data, flags.download, notices) for name in names]
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not flags.quiet:
+            tell(f"finished folds are kept in {folder}")
+    protocols, n_folds = [flags.protocol] if flags.protocol else ["paper", "nested"], 4 if flags.quick else 10
+    _deliver(reproduction.reproduce(sets, protocols, settings, n_folds, folder, notices, flags.weight_study), flags)
+
+
+def _deliver(result: Any, output: OutputFlags, keep: Callable[[], None] | None = None, **keys: Any) -> None:
+    """Write and show a search, an evaluation or a reproduction. `keys` go into the JSON, and `keep` saves a model.
+
+    The result is shown even if a write fails, and the files are written even if nobody is reading.
+    """
+    try:
+        if keep:
+            keep()
+        if output.results or output.report:
+            from gasvm_gpu.report import files
+
+            for path, write in ((output.results, files.write_results), (output.report, files.write_report)):
+                if path:
+                    write(result, path)
+    finally:
+        if output.json:
+            print_json({**keys, **result.to_dict()})
+        else:
+            from gasvm_gpu.report.terminal import print_result
+
+            print_result(result)

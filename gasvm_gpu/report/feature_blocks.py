@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
-from gasvm_gpu.evaluation.fold_results import spread
 from gasvm_gpu.evaluation.measuring import MOST_ROWS
 from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
 from gasvm_gpu.features.kinds import Feature
@@ -18,6 +17,7 @@ from gasvm_gpu.report import content, formats
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
 from gasvm_gpu.report.formats import amount, in_units, name, score_format, score_name, whole
 from gasvm_gpu.report.run_blocks import Run
+from gasvm_gpu.targets.scoring import spread
 from gasvm_gpu.wording import counted, listed
 
 _MOST_BARS, _MOST_WEIGHTS, _MOST_NAMES = 25, 200, 6
@@ -40,21 +40,21 @@ def chosen(run: Run) -> Iterator[Block]:
     if "column_weight" in has:
         columns.append(Column.number("Weight", "column_weight", "{:.2f}".format))
         notes.append("Weight: a factor on the column's part in the distance between rows.")
+    barred = "importance" if run.search and "importance" in has else "share"  # in the table and in the plot
     if "share" in has:
-        bar = itemgetter("share") if run.evaluation or "importance" not in has else None
+        bar = itemgetter("share") if barred == "share" else None
         columns.append(Column.number("Chosen by", "share", "{:.0%}".format, bar=bar))
         notes.append(f"Chosen by: the share of the {'folds' if run.evaluation else 'separate populations'}.")
     if "importance" in has:
         full = max(_NOTABLE_IMPORTANCE, *(row["importance"] or 0 for row in rows))
-        length = None if run.evaluation else lambda row: max(row["importance"] or 0, 0) / full
+        length = None if barred == "share" else lambda row: max(row["importance"] or 0, 0) / full
         columns.append(Column.number("Importance", "importance", score_format(run.scoring), bar=length))
         notes.append(f"Importance: the fall in held-out {score_name(run.scoring)} when the column is shuffled.")
     yield RecordTable(rows, columns, note=" ".join(notes), limit=15 if run.provenance else 100)
     yield csv_only("features", records)
-    key = "importance" if run.search and "importance" in has else "share"
-    if bars := [row for row in rows if row[key] is not None][:_MOST_BARS]:
-        x = Axis("Chosen by", "rate") if key == "share" else Axis("Fall in held-out score when shuffled")
-        y, sizes = Axis("", names=[row["feature"] for row in bars]), [row[key] for row in bars]
+    if bars := [row for row in rows if row[barred] is not None][:_MOST_BARS]:
+        x = Axis("Chosen by", "rate") if barred == "share" else Axis("Fall in held-out score when shuffled")
+        y, sizes = Axis("", names=[row["feature"] for row in bars]), [row[barred] for row in bars]
         title = "Chosen columns" + f", the first {_MOST_BARS}" * (len(rows) > _MOST_BARS)
         yield Plot(title, x, y, [Series(sizes, range(len(bars)), style="bars")], "", "features", page=False, half=True)
 

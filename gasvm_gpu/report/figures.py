@@ -3,8 +3,6 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,28 +51,16 @@ def draw(plot: Plot, axes: Axes) -> None:
             text.set(text=_text(series.label) + series.detail, parse_math=False)
 
 
-def bare_svg(plot: Plot) -> bytes:
-    """For the page, which sets the title and the legend itself, in the reader's fonts."""
-    with _figure(plot, 0) as figure:
-        _draw_series(plot, figure.add_subplot())
-        return _saved(figure, "svg")
-
-
-def files(plot: Plot, caveat: str | None) -> dict[str, bytes]:
-    """By their endings."""
-    with _figure(plot, 0.7) as figure:
-        draw(plot, figure.add_subplot())
-        if caveat:
-            figure.suptitle(caveat, fontsize="small", color=PALETTE["red"])
-        return {ending: _saved(figure, ending) for ending in ("svg", "png")}
-
-
-@contextmanager
-def _figure(plot: Plot, taller: float) -> Iterator[Figure]:
+def files(plot: Plot, caveat: str | None = None, bare: bool = False) -> dict[str, bytes]:
+    """By their endings. A `bare` SVG is for the page, which sets the title and the legend in the reader's fonts."""
     height = 3.5 if plot.x.scale == "unit" else max(2.4, 0.2 * len(plot.y.names))
     with matplotlib.style.context(["default", _LOOK]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield Figure((4.6 if plot.half else 9.6, height + taller), layout="constrained")
+        figure = Figure((4.6 if plot.half else 9.6, height if bare else height + 0.7), layout="constrained")
+        (_draw_series if bare else draw)(plot, figure.add_subplot())
+        if caveat:
+            figure.suptitle(caveat, fontsize="small", color=PALETTE["red"])
+        return {ending: _saved(figure, ending) for ending in (["svg"] if bare else ["svg", "png"])}
 
 
 def _saved(figure: Figure, ending: str) -> bytes:

@@ -45,7 +45,7 @@ def _shown(blocks: Sequence[Block]) -> list[tuple[str, Block]]:
 
 
 def _image(plot: Plot, half: bool) -> str:
-    return "data:image/svg+xml;base64," + b64encode(figures.bare_svg(replace(plot, half=half))).decode()
+    return "data:image/svg+xml;base64," + b64encode(figures.files(replace(plot, half=half), bare=True)["svg"]).decode()
 
 
 def write_results(result: Any, folder: PathLike) -> None:

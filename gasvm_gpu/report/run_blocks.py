@@ -7,7 +7,7 @@ import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.driver.steps import Stop
-from gasvm_gpu.evaluation.fold_results import Evaluation, spread
+from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import Provenance, SearchResult, changed_settings, front_points, model_figures
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series, csv_only, facts
@@ -15,6 +15,7 @@ from gasvm_gpu.report.formats import name, significant, whole
 from gasvm_gpu.report.measures import MetricsView
 from gasvm_gpu.targets.measurement_metrics import COVERAGE
 from gasvm_gpu.targets.measurements import Conformal
+from gasvm_gpu.targets.scoring import spread
 from gasvm_gpu.wording import counted, listed
 
 _ENDINGS: dict[str, str] = {

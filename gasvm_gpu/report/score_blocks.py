@@ -76,8 +76,8 @@ def q_values(run: Run) -> Iterator[Block]:
     if not (run.search and (values := run.search.q_values)):
         return
     limit = run.search.model.settings.max_fdr
-    records = [{"feature": name, "q_value": q} for name, q in values.items() if not np.isnan(q)]
-    records.sort(key=lambda record: values[str(record["feature"])])
+    known = [feature for feature, q in values.items() if not np.isnan(q)]
+    records = [{"feature": feature, "q_value": values[feature]} for feature in sorted(known, key=values.__getitem__)]
     count = sum(q <= (limit or _USUAL_RATE) for q in values.values())
     rows = "the search's rows" if limit else "all rows"
     yield Paragraph(

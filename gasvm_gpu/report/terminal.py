@@ -75,10 +75,9 @@ def _table(table: RecordTable) -> Group:
     headed, needed = any(column.heading for column in columns), -_GAP
     grid = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, show_header=headed)
     for column, *cells in zip(columns, *rows, strict=True):
-        width = max(map(cell_len, [*printable(column.heading).split(), *cells]))
         heading = printable(column.heading)
-        if column.numeric:
-            heading = textwrap.fill(heading, width)
+        width = max(map(cell_len, [*heading.split(), *cells]))
+        heading = textwrap.fill(heading, width) if column.numeric else heading
         grid.add_column(Text(heading), justify="right" if column.numeric else "left", no_wrap=column.numeric)
         needed += _GAP + (width if column.numeric else min(width, _NARROWEST_NAME))
     if needed > _NARROWEST:
