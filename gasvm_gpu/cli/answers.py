@@ -176,7 +176,7 @@ class ClassTally(Tally):
         point = OperatingPoint.of(settings, classes) if own_rule else None
         if point and point.measure != "probability":  # --pos-label may swap its two rates
             point = replace(point, measure="sensitivity" if point.guarded == self._positive else "specificity")
-        return ClassScoring.resolve(scoring, classes, self._positive, operating_point=point)
+        return ClassScoring(scoring, classes, self._positive, operating_point=point)
 
     def to_dict(self) -> dict[str, Any]:
         counts = dict(zip(map(str, self._model.classes.tolist()), self._counts.tolist(), strict=True))
@@ -198,8 +198,8 @@ class MeasurementTally(Tally):
 
     def _scoring(self, answers: Estimates) -> Scoring:
         scoring = self._model.settings.scoring
-        rule = RegressionScoring.resolve(scoring if isinstance(scoring, str) else "r2", answers.truth)
-        return replace(rule, coverage=self._flags.interval or COVERAGE)
+        name = scoring if isinstance(scoring, str) else "r2"
+        return RegressionScoring(name, answers.truth, coverage=self._flags.interval or COVERAGE)
 
 
 class SurvivalTally(Tally):

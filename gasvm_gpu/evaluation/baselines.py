@@ -25,9 +25,9 @@ from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.evaluation.fold_results import BaselineFit
 from gasvm_gpu.evaluation.measuring import Fold
 from gasvm_gpu.evaluation.pipelines import seeded
+from gasvm_gpu.evaluation.results import BaselineFit
 from gasvm_gpu.evidence.shuffles import column_owners
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
 from gasvm_gpu.targets import Classes, Measurements, Survival

@@ -1,11 +1,10 @@
-"""What the outer folds say, each and together. `to_dict` gives strict JSON, with no NaN."""
+"""What the outer folds say together. `to_dict` gives strict JSON, with no NaN."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -18,7 +17,8 @@ from scipy.stats import wilcoxon
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
-from gasvm_gpu.evaluation.results import Design, FrontPoint, HeldOut, Importance, Provenance
+from gasvm_gpu.evaluation.fold import FoldResult, FoldWinner
+from gasvm_gpu.evaluation.results import BaselineFit, Design, FrontPoint, HeldOut, Provenance
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import within_cost
 from gasvm_gpu.notebook import notebook_view
@@ -30,66 +30,6 @@ OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
     "figures come from. For the accuracy to expect on new rows, use the nested protocol."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class FoldWinner:
-    """The winner of the GA or of the grid in one outer fold, and how it did there."""
-
-    selected: tuple[str, ...]
-    held_out: HeldOut
-    C: float
-    gamma: float
-    search_score: float | None  # what it was chosen by
-    threshold: float | None = None
-    kernel: str = "rbf"
-    epsilon: float | None = None
-    metrics = property(attrgetter("held_out.metrics"))
-
-    def to_dict(self) -> dict[str, Any]:
-        chosen = picked(self, "C gamma selected kernel epsilon search_score threshold")
-        return {**chosen, "n_features": len(self.selected), **self.metrics.to_dict()}
-
-
-@dataclass(frozen=True, eq=False)
-class BaselineFit:
-    """Another model in one outer fold."""
-
-    selected: tuple[str, ...]  # all the columns, but for a lasso
-    held_out: HeldOut
-    tuned: Mapping[str, Any]  # the parameters that a usual baseline chose
-    threshold: float | None
-    metrics = property(attrgetter("held_out.metrics"))
-
-    def to_dict(self) -> dict[str, Any]:
-        return picked(self, "tuned threshold") | {"n_features": len(self.selected)} | self.metrics.to_dict()
-
-
-@dataclass(frozen=True, eq=False)
-class FoldResult:
-    repeat: int  # from 1
-    fold: int  # from 1, within its repeat
-    seed: int  # of its search
-    n_train: int
-    ga: FoldWinner
-    grid: FoldWinner
-    fitness: float | None  # of the GA's winner
-    history: pd.DataFrame  # the search's `history_`
-    importance: tuple[Importance, ...]  # of the GA's features, largest first
-    front: tuple[FrontPoint, ...]  # empty under the paper protocol, and in a reproduction
-    baselines: Mapping[str, BaselineFit]
-    columns: tuple[str, ...]  # that it could choose from, after a Pipeline's steps
-    engine: str
-    notices: tuple[str, ...]
-    recalled: bool  # from the checkpoint
-
-    @property
-    def methods(self) -> dict[str, FoldWinner | BaselineFit]:
-        return {"ga": self.ga, "grid": self.grid, **self.baselines}
-
-    def to_dict(self) -> dict[str, Any]:
-        sizes = {"train_rows": self.n_train, "test_rows": self.ga.metrics.n_rows, "generations": len(self.history)}
-        return picked(self, "repeat fold seed") | sizes | picked(self, "fitness ga grid baselines")
 
 
 class MethodSummary(SimpleNamespace):
@@ -104,7 +44,7 @@ class MethodSummary(SimpleNamespace):
         """`tested` is the table that the folds' test rows come from."""
         rows = tested[np.concatenate([fit.held_out.rows for fit in fits])]
         parts, metrics = [fit.held_out.predictions for fit in fits], [fit.metrics for fit in fits]
-        pooled = HeldOut.of(rows, parts[0].pooled(parts), scoring).metrics
+        pooled = HeldOut(rows, parts[0].pooled(parts), scoring).metrics
         figures = {name: spread(getattr(each, name) for each in metrics) for name in ("score", *pooled.FIGURES)}
         pooled.in_folds = figures
         return cls(**figures, n_features=spread(len(fit.selected) for fit in fits), pooled=pooled)
@@ -154,9 +94,10 @@ class Evaluation:
         self.protocol, self.scoring, self.provenance = design.protocol, scoring.name, provenance
         self.folds, self.split = tuple(folds), split  # `split` says in words what they are
         fits = {name: [fold.methods[name] for fold in folds] for name in folds[0].methods}
-        methods = {name: MethodSummary.of(each, design.test or design.rows, scoring) for name, each in fits.items()}
-        self.ga, self.grid = methods.pop("ga"), methods.pop("grid")
-        self.baselines = methods
+        tested = design.test or design.rows
+        self.methods = {name: MethodSummary.of(each, tested, scoring) for name, each in fits.items()}
+        self.ga, self.grid = self.methods["ga"], self.methods["grid"]
+        self.baselines = {name: self.methods[name] for name in folds[0].baselines}
         self.baseline_models: dict[str, str] = described(design.baselines)  # a usual one's name, or the user's repr
         self.steps = tuple(described(step) for _, step in design.steps)  # of a Pipeline, before the search
         self.wilcoxon_p, self.wilcoxon_note = compare(folds)
@@ -164,11 +105,10 @@ class Evaluation:
         # A column that no search could choose, such as a constant one, would count as steadily left out.
         usable = pd.Index([name for fold in folds for name in fold.grid.selected]).unique()
         self.stability = stability(np.array([usable.isin(fold.ga.selected) for fold in folds]))
+        self.caveat = OPTIMISTIC if self.protocol == "paper" else None  # every view shows this
+        self.verdicts: list[str] = self.ga.pooled.verdicts  # why the GA's models are of no use, if they are not
+        self._measures = "score", *self.ga.pooled.FIGURES
         self.notices: tuple[str, ...] = ()  # already given as warnings
-
-    @property
-    def methods(self) -> dict[str, MethodSummary]:
-        return {"ga": self.ga, "grid": self.grid, **self.baselines}
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
@@ -195,20 +135,6 @@ class Evaluation:
 
     def figures(self, method: str, measure: str, repeat: int | None = None) -> list[float | None]:
         return [getattr(fold.methods[method].metrics, measure) for fold in self.folds if repeat in (None, fold.repeat)]
-
-    @property
-    def _measures(self) -> list[str]:
-        return ["score", *self.ga.pooled.FIGURES]
-
-    @property
-    def caveat(self) -> str | None:
-        """Every view shows this."""
-        return OPTIMISTIC if self.protocol == "paper" else None
-
-    @property
-    def verdicts(self) -> list[str]:
-        """Why the GA's models are of no use, if they are not."""
-        return self.ga.pooled.verdicts
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -17,8 +17,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Batch, Steps, Stop, Stopped, with_notices
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import Notices, Setting
-from gasvm_gpu.evaluation.fold_results import BaselineFit
-from gasvm_gpu.evaluation.results import FrontPoint, HeldOut, Importance, front_points
+from gasvm_gpu.evaluation.results import BaselineFit, FrontPoint, HeldOut, Importance, front_points
 from gasvm_gpu.features.rows import Rows, Training, training_rows
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.splits import check_inner_cv
@@ -61,7 +60,7 @@ class Fold:
         return self.scoring.answered(self.test.target, model, model.machine.decision_function(matrix), matrix)
 
     def held_out(self, predictions: Any) -> HeldOut:
-        return HeldOut.of(self.test, predictions, self.scoring)
+        return HeldOut(self.test, predictions, self.scoring)
 
     def covariates_alone(self) -> Steps[BaselineFit]:
         """Tuned and fitted as the full model is."""

@@ -26,8 +26,8 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.baselines import named_baselines
-from gasvm_gpu.evaluation.fold import outer_fold
-from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
+from gasvm_gpu.evaluation.fold import FoldResult, outer_fold
+from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.pipelines import split_pipeline
 from gasvm_gpu.evaluation.results import Design, Provenance
 from gasvm_gpu.features.rows import labelled_rows

@@ -14,7 +14,8 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.progress import announce_engine
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
+from gasvm_gpu.evaluation.fold import FoldResult
+from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.protocols import run_evaluation
 from gasvm_gpu.evaluation.results import Design, versions
 from gasvm_gpu.features.reading import read_dataset

@@ -5,7 +5,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any, Self
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,20 +85,29 @@ class Importance:
     std: float | None  # over the shuffles
 
 
-@dataclass(frozen=True, eq=False)
 class HeldOut:
     """A model's answers for rows that it was not trained on."""
 
-    rows: NDArray[np.intp]  # (rows,): positions from 0 in X, or in the user's test rows
-    row_ids: NDArray[Any]  # (rows,): a DataFrame's index, which for a file is the line; else the positions
-    predictions: Any  # `Predictions`, or of a regression `Estimates`
-    metrics: Any  # `Metrics`, or `RegressionMetrics`
+    def __init__(self, rows: Rows, predictions: Any, scoring: Scoring) -> None:
+        self.rows = rows.positions  # from 0 in X, or in the user's test rows
+        self.row_ids = rows.ids  # a DataFrame's index, which for a file is the line; else the positions
+        self.predictions = predictions
+        # A row that is held out in several repeats, or the rows of one group, count once towards the interval.
+        self.metrics = scoring.measure(predictions, rows.positions if rows.units is None else rows.units, rows.unit)
 
-    @classmethod
-    def of(cls, rows: Rows, predictions: Any, scoring: Scoring) -> Self:
-        """A row that is held out in several repeats, or the rows of one group, count once towards the interval."""
-        units = rows.positions if rows.units is None else rows.units
-        return cls(rows.positions, rows.ids, predictions, scoring.measure(predictions, units, rows.unit))
+
+@dataclass(frozen=True, eq=False)
+class BaselineFit:
+    """Another model in one outer fold."""
+
+    selected: tuple[str, ...]  # all the columns, but for a lasso
+    held_out: HeldOut
+    tuned: Mapping[str, Any]  # the parameters that a usual baseline chose
+    threshold: float | None
+    metrics = property(attrgetter("held_out.metrics"))
+
+    def to_dict(self) -> dict[str, Any]:
+        return picked(self, "tuned threshold") | {"n_features": len(self.selected)} | self.metrics.to_dict()
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,6 @@ class Predictions(Answers):
     def ranking(self) -> Floats:
         return np.round(self.decision / step) * step if (step := self.resolution) else self.decision
 
-    def class_rankings(self) -> Floats:
-        """(classes, rows): larger for rows that are more like the class."""
-        return self.ranking.T if self.decision.ndim == 2 else np.outer((-1, 1), self.ranking)
-
     def guessed(self) -> Self:
         """With the largest class as every answer."""
         guess = np.full(len(self.truth), np.bincount(self.truth, self.counts).argmax())
@@ -112,13 +108,17 @@ class Metrics(BaseMetrics):
 
     def __init__(self, scoring: Any, answers: Predictions, units: NDArray[np.intp], unit: str) -> None:
         super().__init__(scoring, answers, units, unit)
-        n_classes, rankings, guess = len(answers.classes), answers.class_rankings(), answers.guessed()
+        n_classes, guess = len(answers.classes), answers.guessed()
+        # (classes, rows): larger for rows that are more like the class
+        rankings = answers.ranking.T if answers.decision.ndim == 2 else np.outer((-1, 1), answers.ranking)
         self.classes = tuple(answers.classes.tolist())
         self.positive: int | None = scoring.positive if n_classes == 2 else None  # its position in `classes`
         self.operating_point: OperatingPoint | None = scoring.operating_point
         self.confusion = np.zeros((n_classes, n_classes), np.int64)  # (true class, predicted class)
         np.add.at(self.confusion, (answers.truth, answers.predicted), 1)
         self.per_class = tuple(ClassMetrics(answers, index, ranking) for index, ranking in enumerate(rankings))
+        self.positive_class = None if self.positive is None else self.per_class[self.positive]
+        self.average = "macro, each class against the rest" if self.positive is None else None
         # As in scikit-learn, a class that is neither present nor predicted has no part in an average.
         seen = [index for index, row in enumerate(self.per_class) if row.tn < self.n_rows]
         averaged = seen if self.positive is None else [self.positive]
@@ -156,15 +156,6 @@ class Metrics(BaseMetrics):
             if known := {index: value for index, value in rates.items() if value is not None}:
                 members = (answers.truth == np.array([*known])[:, None]) == (rate == "sensitivity")
                 yield name, rate_interval(float(np.mean([*known.values()])), members * answers.counts, units)
-
-    @property
-    def positive_class(self) -> ClassMetrics | None:
-        """Its label, and the TP, TN, FP and FN of a two-class result."""
-        return None if self.positive is None else self.per_class[self.positive]
-
-    @property
-    def average(self) -> str | None:
-        return "macro, each class against the rest" if self.positive is None else None
 
     @property
     def beats_baseline(self) -> bool | None:

@@ -1,8 +1,8 @@
 """From the user's `scoring` to a score of a classifier's answers, with all splits' held-out rows pooled."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from gasvm_gpu.core.fitness import Average, CountMetric, Floats, Measure, RowMet
 from gasvm_gpu.core.problem import Folds, Scores
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.svm.vote import class_decisions
-from gasvm_gpu.targets.class_calibration import RESOLUTION, Labels, OperatingPoint
+from gasvm_gpu.targets.class_calibration import RESOLUTION, Labels
 from gasvm_gpu.targets.class_metrics import Metrics, Predictions, as_decision
 from gasvm_gpu.targets.scoring import Replay, Scoring
 
@@ -51,28 +51,20 @@ class _ClassReplay(ClassifierMixin, Replay):
         return self.decision()
 
 
-@dataclass(frozen=True, eq=False)
 class ClassScoring(Scoring):
-    name: str
-    rule: CountMetric | Callable[..., float]
-    classes: NDArray[Any]  # of all the rows; a model may know fewer
-    positive: int  # a position in `classes`
-    by_name: bool  # such a scorer sees the positive class as 1, and takes weights
-    weighted: bool = False  # the user gave weights, so a scorer must take them
-    operating_point: OperatingPoint | None = None
-
     metrics_type = Metrics
 
-    @classmethod
-    def resolve(cls, scoring: str | Callable[..., float], classes: NDArray[Any], positive: int, **rest: Any) -> Self:
-        if not isinstance(scoring, str):
-            return cls(getattr(scoring, "__name__", repr(scoring)), scoring, classes, positive, False, **rest)
-        rule = get_scorer(scoring) if scoring in _FROM_ROWS else _count_metric(scoring, len(classes), positive)
-        return cls(scoring, rule, classes, positive, True, **rest)
-
-    @property
-    def _flipped(self) -> bool:
-        return self.by_name and len(self.classes) == 2 and self.positive == 0
+    def __init__(
+        self, scoring: Any, classes: NDArray[Any], positive: int, operating_point: Any = None, weighted: bool = False
+    ) -> None:
+        """A model may know fewer than these `classes`. If the rows are `weighted`, a scorer must take weights."""
+        self.classes, self.positive, self.operating_point, self.weighted = classes, positive, operating_point, weighted
+        self.by_name = isinstance(scoring, str)  # such a scorer sees the positive class as 1, and takes weights
+        self._flipped = self.by_name and len(classes) == 2 and positive == 0
+        self.name = scoring if self.by_name else getattr(scoring, "__name__", repr(scoring))
+        self.rule: CountMetric | Callable[..., float] = scoring
+        if self.by_name:
+            self.rule = get_scorer(scoring) if scoring in _FROM_ROWS else _count_metric(scoring, len(classes), positive)
 
     def of_rows(
         self, truth: Labels, predicted: Labels, decision: Callable[[], Floats], weights: Floats | None = None

@@ -95,9 +95,8 @@ class Classes(Target):
 
     def scoring(self, settings: Settings, *others: Target) -> ClassScoring:
         classes = np.unique(np.concatenate([each.classes for each in (self, *others)]))
-        rest = {"weighted": self.weighted, "operating_point": OperatingPoint.of(settings, classes)}
-        positive = positive_class(classes, settings.pos_label)
-        return ClassScoring.resolve(self.settled(settings).scoring, classes, positive, **rest)
+        point, positive = OperatingPoint.of(settings, classes), positive_class(classes, settings.pos_label)
+        return ClassScoring(self.settled(settings).scoring, classes, positive, point, self.weighted)
 
     def score_of_guessing(self, settings: Settings) -> float:
         guess = Predictions(self.classes, self.labels, self.labels, np.zeros(0), None, self.weights).guessed()

@@ -5,11 +5,10 @@ error whatever the target's units, and whatever the scorer.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,27 +122,21 @@ class RegressionMetrics(BaseMetrics):
         return super().to_dict() | picked(self, "coverage")
 
 
-@dataclass(frozen=True, eq=False)
 class RegressionScoring(Scoring):
-    name: str
-    rule: Callable[..., float]
-    searched: Estimates  # all the rows, with their own targets as the answers
-    coverage: float = COVERAGE  # of the answers' prediction intervals
-
     metrics_type = RegressionMetrics
 
-    @classmethod
-    def resolve(cls, scoring: str | Callable[..., float], targets: Floats, weights: Any = None) -> Self:
-        searched, for_classes = Estimates(targets, targets, weights), " is for classes, and the target is a measurement"
-        if not isinstance(scoring, str):
-            metric = getattr(scoring, "_score_func", None)  # on whole numbers it would pass any trial
-            if getattr(metric, "__module__", "") in _FOR_CLASSES:
-                raise InputError(Setting("scoring", scoring), for_classes)
-            return cls(getattr(scoring, "__name__", repr(scoring)), scoring, searched)
-        if scoring not in _NAMES:
+    def __init__(self, scoring: Any, targets: Floats, weights: Any = None, coverage: float = COVERAGE) -> None:
+        by_name, for_classes = isinstance(scoring, str), " is for classes, and the target is a measurement"
+        if by_name and scoring not in _NAMES:
             cause = for_classes if scoring in (*get_scorer_names(), "sensitivity_specificity") else " is unknown"
             raise InputError(Setting("scoring", repr(scoring)), f"{cause}; choose from {', '.join(_NAMES)}")
-        return cls(scoring, get_scorer(scoring), searched)
+        metric = getattr(scoring, "_score_func", None)  # on whole numbers it would pass any trial
+        if getattr(metric, "__module__", "") in _FOR_CLASSES:
+            raise InputError(Setting("scoring", scoring), for_classes)
+        self.name = scoring if by_name else getattr(scoring, "__name__", repr(scoring))
+        self.rule = get_scorer(scoring) if by_name else scoring
+        self.searched = Estimates(targets, targets, weights)  # all the rows, with their own targets as the answers
+        self.coverage = coverage  # of the answers' prediction intervals
 
     def of(self, answers: Estimates) -> float:
         if self.name == "r2":

@@ -167,7 +167,7 @@ class Measurements(Target):
         return settings.meaning(scoring="r2", class_weight=None)
 
     def scoring(self, settings: Settings, *others: Target) -> Scoring:
-        return RegressionScoring.resolve(self.settled(settings).scoring, self.values, self.weights)
+        return RegressionScoring(self.settled(settings).scoring, self.values, self.weights)
 
     def score_of_guessing(self, settings: Settings) -> float:
         scoring: Any = self.scoring(settings)

@@ -31,7 +31,7 @@ CLASSES = np.array(["no", "yes"])
 
 
 def of_answers(answers, scoring="accuracy", **options):
-    return ClassScoring.resolve(scoring, CLASSES, 1, **options).measure(answers)
+    return ClassScoring(scoring, CLASSES, 1, **options).measure(answers)
 
 
 def calibrated(truth, decision, chance):

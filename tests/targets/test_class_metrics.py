@@ -19,7 +19,7 @@ def measured(truth, decision, scoring="accuracy", positive=1, **counting):
     classes = np.array(list("abcdef"[: 2 if decision.ndim == 1 else decision.shape[1]]))
     predicted = (decision >= 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
     predictions = Predictions(classes, truth, predicted, decision)
-    return ClassScoring.resolve(scoring, classes, positive).measure(predictions, **counting)
+    return ClassScoring(scoring, classes, positive).measure(predictions, **counting)
 
 
 @given(st.integers(0, 10_000), st.integers(0, 1))
@@ -97,6 +97,6 @@ def test_rows_of_one_class_have_no_auc_and_no_nan():
 def test_a_class_that_the_model_never_saw_is_never_its_answer():
     classes, decision = np.array(["a", "b", "c"]), np.array([-2.0, -0.1, 0.3])
     model = SimpleNamespace(classes=classes[[0, 2]], predicted=lambda values: (values >= 0) * 1)
-    found = ClassScoring.resolve("accuracy", classes, 1).answered(Classes.of(classes, 3), model, decision)
+    found = ClassScoring("accuracy", classes, 1).answered(Classes.of(classes, 3), model, decision)
     assert found.predicted.tolist() == found.decision.argmax(axis=1).tolist() == [0, 0, 2]
     assert (np.diff(found.decision[:, 2]) > 0).all()

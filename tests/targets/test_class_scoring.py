@@ -35,7 +35,7 @@ def answers(n_classes):
     [(name, n) for name in FROM_COUNTS for n in (2, 4)] + [(name, 2) for name in ("precision", "recall", "f1")],
 )
 def test_scores_from_counts_equal_scikit_learns(name, n_classes):
-    scoring, model = ClassScoring.resolve(name, np.arange(n_classes), 1), Answers()
+    scoring, model = ClassScoring(name, np.arange(n_classes), 1), Answers()
     model.classes_ = np.arange(n_classes)
     assert isinstance(scoring.rule, CountMetric)
     for truth, guess in answers(n_classes):
@@ -52,9 +52,7 @@ def test_a_named_score_follows_the_positive_class(name, positive):
     ranked = name in ("average_precision", "roc_auc")
     given = (decision if positive else -decision) if ranked else guess == positive
     expected = getattr(metrics, f"{name}_score")(truth == positive, given)
-    assert ClassScoring.resolve(name, NAMES[:2], positive).of_rows(truth, guess, lambda: decision) == pytest.approx(
-        expected
-    )
+    assert ClassScoring(name, NAMES[:2], positive).of_rows(truth, guess, lambda: decision) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -63,7 +61,7 @@ def test_every_name_of_scikit_learn_gives_its_score_or_is_refused_by_name(n_clas
     model, accepted = SVC().fit(X, y), set()
     for name in metrics.get_scorer_names():
         try:
-            scoring = ClassScoring.resolve(name, NAMES[:n_classes], 1)
+            scoring = ClassScoring(name, NAMES[:n_classes], 1)
             scoring.metric(y)
         except InputError as error:
             assert name in str(error)
@@ -77,18 +75,18 @@ def test_every_name_of_scikit_learn_gives_its_score_or_is_refused_by_name(n_clas
 
 
 def test_the_papers_rule_is_the_hit_rate_with_more_than_two_classes():
-    scoring = ClassScoring.resolve("sensitivity_specificity", NAMES, 1)
+    scoring = ClassScoring("sensitivity_specificity", NAMES, 1)
     assert scoring.of_rows(np.array([0, 1, 2, 2]), np.array([0, 0, 2, 2]), None) == 0.75
 
 
 def test_a_users_scorer_sees_the_users_labels_and_keeps_its_sign():
     missed = metrics.make_scorer(lambda y, guess: np.sum((y == "ill") & (guess == "well")), greater_is_better=False)
-    assert ClassScoring.resolve(missed, NAMES, 1).of_rows(np.array([0, 0, 0, 2]), np.array([2, 2, 1, 0]), None) == -2
+    assert ClassScoring(missed, NAMES, 1).of_rows(np.array([0, 0, 0, 2]), np.array([2, 2, 1, 0]), None) == -2
 
 
 @pytest.mark.parametrize(("name", "needed"), [("roc_auc", True), ("jaccard", False)])
 def test_decision_values_are_asked_for_only_where_the_scorer_reads_them(name, needed):
-    assert ClassScoring.resolve(name, NAMES[:2], 1).metric(np.arange(10) % 2).needs_decisions is needed
+    assert ClassScoring(name, NAMES[:2], 1).metric(np.arange(10) % 2).needs_decisions is needed
 
 
 @pytest.mark.parametrize(
@@ -104,7 +102,7 @@ def test_decision_values_are_asked_for_only_where_the_scorer_reads_them(name, ne
 )
 def test_a_scorer_that_cannot_work_is_refused_with_the_cause(scoring, message):
     with pytest.raises(InputError, match=message):
-        ClassScoring.resolve(scoring, NAMES, 1).metric(np.arange(12) % 3)
+        ClassScoring(scoring, NAMES, 1).metric(np.arange(12) % 3)
 
 
 @pytest.mark.parametrize(
@@ -113,15 +111,15 @@ def test_a_scorer_that_cannot_work_is_refused_with_the_cause(scoring, message):
 def test_a_scorer_that_reads_its_X_is_refused_and_one_that_passes_it_on_works(reads):
     labels = np.arange(6) % 2
     with pytest.raises(InputError, match="wrap a metric in make_scorer"):
-        ClassScoring.resolve(lambda model, X, y: reads(X), np.arange(2), 1).trial(labels)
-    hits = ClassScoring.resolve(lambda model, X, y: (model.predict(X) == y).sum() / len(X), np.arange(2), 1)
+        ClassScoring(lambda model, X, y: reads(X), np.arange(2), 1).trial(labels)
+    hits = ClassScoring(lambda model, X, y: (model.predict(X) == y).sum() / len(X), np.arange(2), 1)
     assert hits.trial(labels) == 0.5
 
 
 def searched_scores(scoring, truth, decisions, weights=None, positive=1):
     folds = Folds.of(np.zeros((1, len(truth))), [np.arange(len(truth))], weights)
     scores = Scores(None, np.ones(len(decisions), bool), None, (decisions >= 0) * 1, decisions[..., None])
-    return ClassScoring.resolve(scoring, np.arange(2), positive).metric(truth).function(scores, folds)
+    return ClassScoring(scoring, np.arange(2), positive).metric(truth).function(scores, folds)
 
 
 @pytest.mark.parametrize("positive", [0, 1])

@@ -6,7 +6,7 @@ from gasvm_gpu.targets.measurement_metrics import Estimates, RegressionScoring
 
 
 def measured(estimates, units=None, scoring="r2"):
-    return RegressionScoring.resolve(scoring, estimates.truth).measure(estimates, units)
+    return RegressionScoring(scoring, estimates.truth).measure(estimates, units)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
