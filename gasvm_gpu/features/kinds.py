@@ -28,7 +28,7 @@ KINDS = (*NUMBER_KINDS, "categorical", *LEFT_OUT)
 _MANY_VALUES, _FEW_LETTERS = 20, 8
 
 
-@dataclass(unsafe_hash=True)  # never changed, but a frozen one takes five times as long to make
+@dataclass(unsafe_hash=True)  # never changed, but a frozen one is slow to make by the thousand
 class Feature:
     """One of the user's columns, as it was in training."""
 

@@ -212,9 +212,9 @@ def dataset_of(X: pd.DataFrame, y: Any, cells: Cells, origin: Origin, source: So
         what = (flag, f" column {quoted(column.name)}") if column.name else ("the weight",)
         return reader(column.loc[X.index], Message(f"{source.name}: ", *what))
 
-    task = "regression" if source.measured else "classification"
+    task = REGRESSION if source.measured else CLASSIFICATION
     if EVENT in cells:
-        y, task = roles.read_survival(y, cells[EVENT].loc[X.index], source.name), "survival"
+        y, task = roles.read_survival(y, cells[EVENT].loc[X.index], source.name), SURVIVAL
     found = read(GROUPS, roles.read_groups), read(ORDER_BY, roles.read_order), read(WEIGHTS, roles.read_weights)
     return Dataset(source.name, X, y, origin, *found, task, unlabelled, tuple(source.notices), source.sha256())
 

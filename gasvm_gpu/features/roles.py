@@ -230,7 +230,7 @@ class Origin:
 def find_places(
     contents: Contents, block: Block, source: Source, ignore: Sequence[Column], given: Given
 ) -> tuple[list[int], dict[Setting, int], int]:
-    """Those of the features, those of the target and the other roles, and the last column's."""
+    """The places of the features, of the target and the other roles, and of the last column that is not spare."""
     file, header, names = source.name, contents.header, contents.names
     # Spare separators leave columns with neither a name nor values.
     present = [place for place, name in enumerate(header) if name or block.n_filled(place)]

@@ -194,7 +194,7 @@ def _separates_classes(numbers: Floats, labels: NDArray[np.int32]) -> NDArray[np
     """(columns,): each class keeps to a range of its own. A class may instead own the gaps."""
     lows, highs = [], []
     for label in np.unique(labels):
-        ordered = np.sort(numbers[labels == label], axis=0)  # gaps go last
+        ordered = np.sort(numbers[labels == label], axis=0)  # gaps go last, and `fmin` makes them infinite
         spared = int(_EXCEPTIONS * len(ordered))
         lows.append(np.fmin(ordered[spared], np.inf))
         highs.append(np.fmin(ordered[-1 - spared], np.inf))
