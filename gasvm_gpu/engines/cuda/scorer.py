@@ -126,7 +126,8 @@ class CudaScorer(HoldsDeviceMemory):
                 solve = partial(block.tier.program.launch, "solve", len(workspace.progress), block.tier.threads)
                 for filling in (True, False) if workspace.whole_matrices else (False,):
                     solve(job_table, queue, filling, pace, workspace, shared_bytes=block.shared_bytes)
-            (self.tally,) = sum(to_host([queue.tally for queue in queues])).view(record("Tally"))  # of the batch so far
+            counts = np.sum(to_host([queue.tally for queue in queues]), axis=0)
+            (self.tally,) = counts.view(record("Tally"))  # of the batch so far
             poll(int(self.tally["fits"]) - n_fits)
             n_fits, done = int(self.tally["fits"]), self.tally["fitting"]["finished"] == self.tally["fitting"]["queued"]
         threads = THREADS if all(job.rows.censored is None for job in jobs) else BLOCK_THREADS

@@ -56,7 +56,7 @@ async def describe_engine(request: EngineRequest, dask_worker: Any) -> tuple[str
     return engine.name, engine.detail
 
 
-def stop_if_abandoned(worker: Any, key: str) -> None:
+def stop_if_abandoned(worker: Any, key: object) -> None:
     """Dask cannot stop a running task, and only marks it. It drops a marked task that asks to be rescheduled."""
     state = worker.state.tasks.get(key)
     if state is None or state.state == "cancelled" or worker.status.name.startswith("clos"):
