@@ -38,10 +38,8 @@ Column = str | int
 Estimator = TypeVar("Estimator", bound="type[GASVM]")
 
 # The fitted attributes, and the fields of `Findings` that they show.
-FOUND = {
-    f"{name}_": name for name in ("C", "gamma", "support", "fitness", "history", "front", "engine", "scaling", "kernel")
-}
-FOUND["search_score_"] = "score"
+_NAMED_ALIKE = "C", "gamma", "support", "fitness", "history", "front", "engine", "scaling", "kernel"
+FOUND = {f"{name}_": name for name in _NAMED_ALIKE} | {"search_score_": "score"}
 _ATTRIBUTES = """
     support_ : ndarray of bool, one for each input column
     validated_score_ : float

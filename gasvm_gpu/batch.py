@@ -140,10 +140,9 @@ def table_problem(
     encoding = fit_encoding(table)
     if not table.is_numeric.all():  # only text can be read in a way that the caller does not expect
         (notices or Notices()).extend(encoding.notices)
-    widths = np.array([feature.width for feature in encoding.features])
-    matrix = np.zeros((table.n_rows, np.maximum(widths, 1).sum()), np.float32)
-    column_gene = np.repeat(genes, np.maximum(widths, 1))
-    matrix[:, widths[column_gene] > 0] = encoding.transform(table)
+    column_gene = np.repeat(genes, np.maximum(encoding.widths, 1))
+    matrix = np.zeros((table.n_rows, len(column_gene)), np.float32)
+    matrix[:, encoding.widths[column_gene] > 0] = encoding.transform(table)
     return target.problem(matrix, column_gene, kernel, centred)
 
 

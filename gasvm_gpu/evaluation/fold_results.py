@@ -88,6 +88,8 @@ class FeatureUse:
 
 
 class Evaluation:
+    """What `evaluate` gives: the GA, the grid and any baselines, over the outer folds."""
+
     def __init__(
         self, design: Design, folds: Sequence[FoldResult], scoring: Scoring, split: str, provenance: Provenance
     ) -> None:
@@ -118,9 +120,8 @@ class Evaluation:
         def lead(method: str, key: str) -> Difference:
             if method == "covariates" and all(f.ga.selected == f.baselines[method].selected for f in self.folds):
                 return Difference(0.0, 0.0, 0.0, 1.0)  # no column was added, so none has gained anything
-            return difference(
-                self.figures("ga", key), self.figures(method, key), overlap, self.ga.pooled.errorless(key)
-            )
+            ours, theirs = self.figures("ga", key), self.figures(method, key)
+            return difference(ours, theirs, overlap, self.ga.pooled.errorless(key))
 
         return {method: {key: lead(method, key) for key in self._measures} for method in list(self.methods)[1:]}
 

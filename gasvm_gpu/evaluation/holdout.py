@@ -106,5 +106,5 @@ def _gain(full: HeldOut, alone: HeldOut, test: Rows, scoring: Scoring) -> Gain:
     without = np.array([[scoring.score(each.predictions[rest]) for each in (full, alone)] for rest in rests], float)
     if count < 2 or np.isnan(without).any():
         return Gain(*scores, mean)
-    reach = student.ppf(0.5 + CONFIDENCE / 2, count - 1) * np.sqrt((count - 1) * np.var(without @ (1, -1)))
-    return Gain(*scores, mean, mean - reach, mean + reach)
+    half_width = student.ppf(0.5 + CONFIDENCE / 2, count - 1) * np.sqrt((count - 1) * np.var(without @ (1, -1)))
+    return Gain(*scores, mean, mean - half_width, mean + half_width)

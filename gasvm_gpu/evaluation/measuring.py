@@ -129,14 +129,14 @@ def _answers(model: FittedModel, points: Sequence[FrontPoint], fold: Fold) -> St
     """All points in a batch on the model's engine, with the two sides as one split."""
     if not points:
         return []
-    train, test, target, features = fold.train, fold.test, fold.train.target, model.encoding.features
-    names = pd.Index([feature.name for feature in features])
+    train, test, target = fold.train, fold.test, fold.train.target
+    names = pd.Index([feature.name for feature in model.encoding.features])
     supports = np.array([names.isin(point.features) for point in points])
     used = np.count_nonzero(supports, axis=0) > 0
     matrix = np.concatenate([model.encoding.transform(rows.table, used, fold.notices) for rows in (train, test)])
     matrix = Scaling.fit(model.found.scaling, matrix[: len(train)]).apply(matrix)
     matrix = (matrix * model.found.factors(model.encoding, used)).astype(np.float32)
-    widths = np.array([feature.width for feature in features])[used]
+    widths = model.encoding.widths[used]
     genes = np.repeat(np.arange(np.count_nonzero(widths), dtype=np.int32), widths[widths > 0])
     C, gamma = np.array([(point.C, point.gamma) for point in points]).T.copy()
     epsilon = np.array([point.epsilon or 0.0 for point in points]) / abs(target.scale.spread)

@@ -13,14 +13,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu import __version__
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, finite, picked
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.kinds import numbers_at
-from gasvm_gpu.features.preprocessing import numbered_in_order, parse_steps
+from gasvm_gpu.features.preprocessing import Preprocessing, numbered_in_order, parse_steps
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.model.fitted import Findings, FittedModel
@@ -30,15 +29,16 @@ from gasvm_gpu.targets.scoring import Scoring, validated_verdicts
 _LIBRARIES = ("numba", "numpy", "pandas", "scikit-learn", "scipy")
 
 
-@dataclass(frozen=True, eq=False)
 class MeanSpectrum:
     """Of a run's rows. A report marks the chosen columns on it."""
 
-    names: tuple[str, ...]
-    numbers: Floats | None  # those in the names, such as wavelengths, if they are in order
-    raw: Floats
-    steps: tuple[str, ...]
-    preprocessed: Floats
+    def __init__(self, table: Table, preprocessing: Preprocessing) -> None:
+        self.names, self.steps = tuple(map(table.name, preprocessing.columns)), preprocessing.steps
+        places, numbers = numbered_in_order(self.names)
+        self.numbers = numbers if len(places) == len(self.names) else None  # those in the names, such as wavelengths
+        raw = numbers_at(table, np.array(preprocessing.columns, np.intp), Notices.silent())
+        preprocessed = preprocessing.apply(raw, np.arange(len(self.names)))
+        self.raw, self.preprocessed = (pd.DataFrame(values).mean().to_numpy() for values in (raw, preprocessed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -273,11 +273,4 @@ def mean_spectrum(settings: Settings, table: Table) -> MeanSpectrum | None:
     if not settings.bands and settings.spectrum is None and set(parse_steps(settings.preprocess)[0]) <= {"log2"}:
         return None
     preprocessing = fit_encoding(table, settings).preprocessing
-    columns, every = np.array(preprocessing.columns, np.intp), np.arange(len(preprocessing.columns))
-    names = tuple(map(table.name, preprocessing.columns))
-    if not names:
-        return None
-    raw = numbers_at(table, columns, Notices.silent())
-    means = [pd.DataFrame(values).mean().to_numpy() for values in (raw, preprocessing.apply(raw, every))]
-    places, numbers = numbered_in_order(names)
-    return MeanSpectrum(names, numbers if len(places) == len(names) else None, means[0], preprocessing.steps, means[1])
+    return MeanSpectrum(table, preprocessing) if preprocessing.columns else None

@@ -88,8 +88,7 @@ class Shuffles:
 
 def column_owners(training: Training) -> Codes:
     """(encoded columns,): the input column that each comes from."""
-    widths = [feature.width for feature in training.encoding.features]
-    return np.repeat(np.arange(len(widths)), widths)
+    return np.repeat(np.arange(training.table.n_columns), training.encoding.widths)
 
 
 def means_by(codes: Codes, values: Floats) -> Floats:

@@ -35,6 +35,13 @@ COVERAGE = 0.9  # of the prediction intervals that are checked on held-out rows
 _WIDEST = 50.0  # on the logarithmic scale; exp of more could overflow
 
 
+@dataclass(frozen=True)
+class Coverage:
+    aim: float
+    observed: float  # the share of the rows whose target lies in their interval
+    width: float  # the intervals' mean
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates(Answers):
     """In the user's units."""
@@ -61,16 +68,16 @@ class Estimates(Answers):
         distances = self.truth - self.mean if len(counted) and np.ptp(counted) else np.zeros_like(errors)
         return np.array([errors**2, errors, distances**2, np.ones_like(errors)]) * self.weights
 
+    def coverage(self, aim: float) -> Coverage | None:
+        if self.bounds is None or not self.weights.any():
+            return None
+        low, high = self.bounds.T
+        inside = (low <= self.truth) & (self.truth <= high)
+        return Coverage(aim, *(float(np.average(each, weights=self.weights)) for each in (inside, high - low)))
+
     @property
     def mean(self) -> float:
         return float(np.average(self.truth, weights=self.weights if self.weights.any() else None))
-
-
-@dataclass(frozen=True)
-class Coverage:
-    aim: float
-    observed: float  # the share of the rows whose target lies in their interval
-    width: float  # the intervals' mean
 
 
 class RegressionMetrics(BaseMetrics):
@@ -80,7 +87,7 @@ class RegressionMetrics(BaseMetrics):
     def __init__(self, scoring: "RegressionScoring", answers: Estimates, units: NDArray[np.intp], unit: str) -> None:
         super().__init__(scoring, answers, units, unit)
         self.r2, self.rmse, self.mae = answers.figures().values()
-        self.coverage = _coverage(answers, scoring.coverage)
+        self.coverage = answers.coverage(scoring.coverage)
         mean, median = (
             replace(answers, predicted=np.full(self.n_rows, each)) for each in (answers.mean, np.median(answers.truth))
         )
@@ -206,11 +213,3 @@ def _ratio_interval(above: NDArray[Any], below: NDArray[Any]) -> Interval | None
     factor = math.exp(min(student.ppf(0.5 + CONFIDENCE / 2, count - 1) * error, _WIDEST))
     ratio = float(above.sum() / below.sum())
     return ratio / factor, ratio * factor
-
-
-def _coverage(estimates: Estimates, aim: float) -> Coverage | None:
-    if estimates.bounds is None or not estimates.weights.any():
-        return None
-    low, high = estimates.bounds.T
-    inside = (low <= estimates.truth) & (estimates.truth <= high)
-    return Coverage(aim, *(float(np.average(each, weights=estimates.weights)) for each in (inside, high - low)))
