@@ -31,11 +31,16 @@ class Scaling:
     def fit(cls, name: str, matrix: Floats, xp: Any = np) -> Self:
         if name == "minmax":
             return cls()
-        # Rows of their own, so that a column's sums do not depend on which others are there.
-        ordered = xp.asarray(matrix[:: -(-len(matrix) // _MOST_ROWS)]).T.copy()
-        ordered.sort()
-        columns = xp.flatnonzero((ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) > 1).astype(np.int64)
-        return cls(name, columns, (_robust if name == "robust" else _knots)(xp, ordered[columns]))
+        rows, columns, parameters = matrix[:: -(-len(matrix) // _MOST_ROWS)], [], []
+        width = 1 + (_CELLS_AT_ONCE if xp is np else _CELLS_ON_DEVICE) // len(rows)
+        for first in range(0, max(rows.shape[1], 1), width):
+            # Rows of their own, so that a column's sums do not depend on which others are there.
+            ordered = xp.asarray(rows[:, first : first + width]).T.copy()
+            ordered.sort()
+            has_three = ((ordered > ordered[:, :1]) & (ordered < ordered[:, -1:])).any(axis=1)
+            columns.append(first + xp.flatnonzero(has_three).astype(np.int64))
+            parameters.append((_robust if name == "robust" else _knots)(xp, ordered[has_three]))
+        return cls(name, xp.concatenate(columns), xp.concatenate(parameters, axis=1))
 
     def apply(self, matrix: Floats, xp: Any = np) -> Floats:
         """Works in place."""

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -20,8 +20,6 @@ MOST_KERNEL_BYTES = 1 << 30
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _LEAST_LINES = 17  # the solver holds four rows at a time, and the cache protects half its lines, less an outsider's
 _FITS_BYTES = 64 << 20
-
-AnyStruct = TypeVar("AnyStruct", bound=Struct)
 
 
 def free_bytes() -> int:
@@ -101,44 +99,56 @@ class Sizes(NamedTuple):
         )
 
 
-def require_room(sizes: Sizes, n_threads: int) -> None:
-    """Refuse a job whose threads would not fit even with the smallest cache."""
-    per_position = 4 * _LEAST_LINES + 8 * len(Fit.array_types())
-    needed = n_threads * (sizes.positions * per_position + 4 * sizes.points + 8 * (sizes.weights + sizes.saved_beta))
-    if needed > (free := free_bytes()):
-        raise InputError(
-            f"this problem needs {needed / 2**20:,.1f} MiB on {n_threads} threads, and {free / 2**20:,.1f} MiB is "
-            "free; use fewer jobs, rows or columns"
+class Memory:
+    """One thread's workspace, which grows to the largest job that it has met."""
+
+    def __init__(self, kernel_bytes: int, n_threads: int) -> None:
+        self._kernel_bytes, self.n_threads = kernel_bytes // n_threads, n_threads
+        self.stop, self._sizes = np.zeros(1, np.int64), Sizes(*[0] * len(Sizes._fields))
+        self._parts: dict[type[Struct], tuple[Any, Any]] = {}  # the sizes of each, and itself
+
+    def with_room_for(self, needed: Sizes) -> Workspace:
+        if (sizes := Sizes(*map(max, self._sizes, needed))) != self._sizes:
+            self._require_room(needed)
+            self.space, self._sizes = self._allocated(sizes), sizes
+        return self.space
+
+    def _require_room(self, sizes: Sizes) -> None:
+        """Refuse a job whose threads would not fit even with the smallest cache."""
+        of_positions = sizes.positions * (4 * _LEAST_LINES + 8 * len(Fit.array_types()))
+        needed = self.n_threads * (of_positions + 4 * sizes.points + 8 * (sizes.weights + sizes.saved_beta))
+        if needed > (free := free_bytes()):
+            raise InputError(
+                f"this problem needs {needed / 2**20:,.1f} MiB on {self.n_threads} threads, and {free / 2**20:,.1f} "
+                "MiB is free; use fewer jobs, rows or columns"
+            )
+
+    def _allocated(self, sizes: Sizes) -> Workspace:
+        """Kernel values are kept as far as there is room: first the cache, then class blocks, then distances."""
+        length, capacity, size, room = _padded(sizes.pair_rows), sizes.basis, sizes.positions, self._kernel_bytes // 4
+        cache = (length + FLOATS) * min(sizes.pair_rows + 1, max(_LEAST_LINES, room // (length + FLOATS)))
+        blocks = min(max(0, room - cache), sizes.class_blocks)
+        distances = min(max(0, room - cache - blocks), size**2)
+        of_kernel = {"cache": cache, "class_blocks": blocks, "distances": distances, "points": sizes.points}
+        of_basis = {"directions": (capacity + 2 * DOUBLES) ** 2 // 2, "is_member": length, "rotations": 3 * capacity}
+        return Workspace(
+            self._part(
+                Selection, size, columns=sizes.columns, weights=sizes.weights, linear=2 * size, buckets=4 * size
+            ),
+            self._part(Kernel, size, **of_kernel, cache_size=cache, blocks_size=blocks, distances_size=distances),
+            self._part(Fit, length),
+            self._part(Basis, capacity, **of_basis),
+            self._part(Round, capacity, coupling=(capacity + ENTRANTS) * ENTRANTS),
+            self._part(SavedFits, size, beta=sizes.saved_beta, bias=sizes.saved_bias, known=sizes.saved_known),
         )
 
-
-def allocate_workspace(sizes: Sizes, kernel_bytes: int, stop: NDArray[np.int64]) -> Workspace:
-    """`kernel_bytes` bounds the kernel values that are kept: first the cache, then class blocks, then distances."""
-    length, capacity, size = _padded(sizes.pair_rows), sizes.basis, sizes.positions
-    cache = (length + FLOATS) * min(sizes.pair_rows + 1, max(_LEAST_LINES, kernel_bytes // 4 // (length + FLOATS)))
-    left = max(0, kernel_bytes // 4 - cache)
-    blocks = min(left, sizes.class_blocks)
-    distances = min(left - blocks, size**2)
-
-    of_selection = {"columns": sizes.columns, "weights": sizes.weights, "linear": 2 * size, "buckets": 4 * size}
-    of_kernel = {"cache": cache, "class_blocks": blocks, "distances": distances, "points": sizes.points}
-    of_basis = {"directions": (capacity + 2 * DOUBLES) ** 2 // 2, "is_member": length, "rotations": 3 * capacity}
-    of_fits = {"beta": sizes.saved_beta, "bias": sizes.saved_bias, "known": sizes.saved_known}
-    limits = {"cache_size": cache, "blocks_size": blocks, "distances_size": distances}
-    return Workspace(
-        _allocated(Selection, size, of_selection),
-        _allocated(Kernel, size, of_kernel, stop=stop, **limits),
-        _allocated(Fit, length, {}, stop=stop),
-        _allocated(Basis, capacity, of_basis),
-        _allocated(Round, capacity, {"coupling": (capacity + ENTRANTS) * ENTRANTS}),
-        _allocated(SavedFits, size, of_fits),
-    )
-
-
-def _allocated(cls: type[AnyStruct], usual_size: int, sizes: dict[str, int], **others: Any) -> AnyStruct:
-    """A struct of zeroed arrays, of the usual size unless named."""
-    arrays = {name: _zeros(sizes.get(name, usual_size), dtype) for name, dtype in cls.array_types().items()}
-    return cls(**arrays | others)
+    def _part(self, cls: type[Struct], usual_size: int, **sizes: int) -> Any:
+        """A struct of zeroed arrays, of the usual size unless named. One whose sizes are as before keeps its pages."""
+        if self._parts.get(cls, [None])[0] != (usual_size, sizes):
+            arrays = {name: _zeros(sizes.get(name, usual_size), dtype) for name, dtype in cls.array_types().items()}
+            arrays |= {"stop": self.stop} if "stop" in arrays else {}
+            self._parts[cls] = (usual_size, sizes), cls(**sizes | arrays)
+        return self._parts[cls][1]
 
 
 def _padded(count: int) -> int:

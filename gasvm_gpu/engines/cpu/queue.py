@@ -31,16 +31,16 @@ class Queue(NamedTuple):
 
 def queue_of(candidates: Candidates, task: Task, least_runs: int) -> Queue:
     """A run shares its mask's set-up. It is cut short only so that there are `least_runs` to deal to the threads."""
-    (order, masks), n_splits = _by_mask(candidates), task.folds.n_splits
+    (order, masks), n_splits = _by_mask(candidates, least_runs > 1), task.folds.n_splits
     if segments := segments_of(task):
         # A path's splits start cold, so they can go to different threads.
         point_C, point_candidate, paths = _paths(candidates, order, masks, segments, n_splits, least_runs > 1)
     else:
         point_C, point_candidate = candidates.C[order], order
-        paths = np.arange(len(order))[:, None] * (1, 1, 0, 0, 0, 0) + (0, 1, 0, n_splits, 0, 0)
-        paths[:, 5] = masks
+        paths, points = np.zeros((len(order), 6), np.int64), np.arange(len(order) + 1)
+        paths[:, 0], paths[:, 1], paths[:, 3], paths[:, 5] = points[:-1], points[1:], n_splits, masks
     among_equals = np.arange(len(paths)) - paths[:, 5].searchsorted(paths[:, 5])
-    first_of_run = np.append((among_equals % max(1, len(paths) // least_runs) == 0).nonzero()[0], len(paths))
+    first_of_run = np.concatenate([(among_equals % max(1, len(paths) // least_runs) == 0).nonzero()[0], [len(paths)]])
     return Queue(np.asarray(point_C, np.float64), point_candidate, paths, first_of_run)
 
 
@@ -54,9 +54,9 @@ def segments_of(task: Task) -> list[list[float]]:
     return segments
 
 
-def _by_mask(candidates: Candidates) -> tuple[Numbers, Numbers]:
-    """The order, and the masks' numbers in it. A mask's candidates all come with its likely longest."""
-    order, numbers = candidates.longest_first(), dict[bytes, int]()
+def _by_mask(candidates: Candidates, is_shared: bool) -> tuple[Numbers, Numbers]:
+    """The order, and the masks' numbers in it. If threads share the job, masks come by their likely longest fit."""
+    order, numbers = candidates.longest_first() if is_shared else np.arange(len(candidates)), dict[bytes, int]()
     packed = np.ascontiguousarray(np.packbits(candidates.masks, axis=1)[order])
     keys = packed.view(f"V{packed.shape[1]}").ravel().tolist()
     masks = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from weakref import WeakKeyDictionary
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.problem import Folds, Problem, Scores
 from gasvm_gpu.engines import fast_solver
 from gasvm_gpu.engines.cpu import allocation
-from gasvm_gpu.engines.cpu.allocation import Sizes
+from gasvm_gpu.engines.cpu.allocation import Memory, Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
 from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
@@ -28,26 +28,11 @@ _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted 
 _ON_REQUEST = "predictions", "decisions", "errors", "coefficients", "biases"
 
 
-class _Memory:
-    """One thread's workspace, which grows to the largest job that it has met."""
-
-    def __init__(self, kernel_bytes: int, n_threads: int) -> None:
-        self._kernel_bytes, self.n_threads = kernel_bytes // n_threads, n_threads
-        self.stop, self._sizes = np.zeros(1, np.int64), Sizes(*[0] * len(Sizes._fields))
-        self.space: Workspace
-
-    def with_room_for(self, needed: Sizes) -> Workspace:
-        if (sizes := Sizes(*map(max, self._sizes, needed))) != self._sizes:
-            allocation.require_room(needed, self.n_threads)
-            self.space, self._sizes = allocation.allocate_workspace(sizes, self._kernel_bytes, self.stop), sizes
-        return self.space
-
-
 class CpuScorer:
     def __init__(self, n_threads: int, kernel_bytes: int | None = None) -> None:
         self._n_threads, self._threads = n_threads, Threads()
         self._kernel_bytes = kernel_bytes or allocation.kernel_budget()
-        self._idle: list[_Memory] = []  # kept, so that their pages are not mapped anew for every batch
+        self._idle: list[Memory] = []  # kept, so that their pages are not mapped anew for every batch
         self._known = WeakKeyDictionary[Problem, tuple[Table, WeakKeyDictionary[Folds, Splits]]]()
         self._solve = load_solver()  # now, before a time limit starts to run
 
@@ -62,11 +47,20 @@ class CpuScorer:
         n_sharing = n_threads if is_large else self._n_threads
         # Threads that are stopped may run on for a moment, so their memory is only taken back if they all end.
         memories, self._idle = [memory for memory in self._idle if memory.n_threads == n_sharing], []
-        memories += [_Memory(self._kernel_bytes, n_sharing) for _ in range(n_threads - len(memories))]
+        memories += [Memory(self._kernel_bytes, n_sharing) for _ in range(n_threads - len(memories))]
         n_finished, n_reported = np.zeros(1, np.int64), 0
         # A job is laid out by the first thread that needs it, while the others solve.
-        laid_out = [(threading.Lock(), cache(partial(self._lay_out, job, least_runs, n_finished))) for job in jobs]
-        untaken, working = iter(laid_out), dict[_Memory, tuple[Work, Workspace] | None].fromkeys(memories[:n_threads])
+        locks, laid_out = [threading.Lock() for _ in jobs], dict[int, tuple[Work, Sizes, Scores]]()
+        untaken, working = (
+            iter(range(len(jobs))),
+            dict[Memory, tuple[Work, Workspace] | None].fromkeys(memories[:n_threads]),
+        )
+
+        def lay_out(number: int) -> tuple[Work, Sizes, Scores]:
+            with locks[number]:
+                if number not in laid_out:
+                    laid_out[number] = self._lay_out(jobs[number], least_runs, n_finished)
+            return laid_out[number]
 
         def work(number: int) -> None:
             if number < n_threads:
@@ -79,12 +73,11 @@ class CpuScorer:
                     self._solve(other[0], other[1], True)
                 time.sleep(0)
 
-        def solve(memory: _Memory) -> None:
-            for lock, lay_out in chain(untaken, reversed(laid_out)):
+        def solve(memory: Memory) -> None:
+            for number in chain(untaken, reversed(range(len(jobs) if n_threads > 1 else 0))):
                 if memory.stop[0]:
                     return
-                with lock:
-                    job, sizes, _ = lay_out()
+                job, sizes, _ = lay_out(number)
                 if job.n_taken[0] < job.n_runs:
                     working[memory] = own = job, memory.with_room_for(sizes)
                     self._solve(*own, False)
@@ -101,7 +94,7 @@ class CpuScorer:
                 memory.stop[0] = 1
             raise
         self._idle = memories
-        scores = [lay_out()[2] for _, lay_out in laid_out]
+        scores = [lay_out(number)[2] for number in range(len(jobs))]
         return [
             own if job.problem.censored is None or own.decisions is None else job.scores_of(own.decisions, own)
             for job, own in zip(jobs, scores, strict=True)

@@ -53,9 +53,11 @@ class Struct:
     def __post_init__(self) -> None:
         values, words = vars(self), []
         for name, kind in self.field_types().items():
-            if isinstance(value := values[name], np.ndarray):
+            if (value := values[name]) is None or kind is int:
+                value = int(value or 0)
+            elif isinstance(value, np.ndarray):
                 assert value.dtype == kind and value.flags.c_contiguous, name
                 value = value.ctypes.data
-            words.append(value if kind is float else value.address if isinstance(value, Struct) else int(value or 0))
+            words.append(value.address if isinstance(value, Struct) else value)
         self._words = array("q", self.layout().pack(*words))
         self.address: int = self._words.buffer_info()[0] + 64

@@ -231,7 +231,7 @@ def test_a_problem_that_cannot_fit_is_refused_with_its_size(monkeypatch):
 def test_the_kernel_cache_stays_within_its_budget_on_many_rows():
     case = Case.of(20_000, 20_000)
     table, splits = allocation.table_of(case.problem), allocation.splits_of(case.task().folds, case.problem)
-    kernel = allocation.allocate_workspace(allocation.Sizes.of(table, splits, 1), 8 << 20, np.zeros(1, np.int64)).kernel
+    kernel = allocation.Memory(8 << 20, 1).with_room_for(allocation.Sizes.of(table, splits, 1)).kernel
     assert 7 << 20 < kernel.cache.nbytes + kernel.class_blocks.nbytes + kernel.distances.nbytes < 9 << 20
 
 
