@@ -10,7 +10,7 @@ LOOSE_STEPS = 200  # that bound, for each row
 # A seeded fit is made again from cold if over this share of its held-out values are within so many `tol` of zero.
 CLOSE_CALL_SHARE, CLOSE_CALL = 0.0625, 10.0
 SMO_TOL = 0.999  # of `tol`: a little tighter, so that the float64 check usually agrees
-LONG_RUN = 20  # SMO steps per row between checks, once Newton is ruled out; before that, a half
+LONG_RUN = 20  # SMO steps per row between checks, once Newton is ruled out; before that, about a half
 STEP_OVERHEAD = 100.0  # an SMO step costs its rows and this many more
 STALL = 40  # Newton steps per row, after which SMO finishes the fit, as it does when the basis is full
 ENTRANTS = 32  # rows that a Newton round may bring into the basis; on `cuda` each has a lane of a warp
@@ -21,7 +21,7 @@ LEAST_PIVOT, TINY_PIVOT = 1e-9, 1e-14  # relative to the curvature between the r
 # Newton takes over once steps * (rows + STEP_OVERHEAD) passes NEWTON_COST * (SQUARE * rows^2 + CUBE * free rows^3), if
 # HEADROOM more members would fit in the basis. Only these differ between the solvers.
 NEWTON_COST = 0.1
-CPU_SQUARE, CUDA_SQUARE, CPU_CUBE = 7.0, 10.0, 3.0  # on cuda, CUBE is 1
+SQUARE, CPU_CUBE = 10.0, 3.0  # on cuda, CUBE is 1
 CPU_HEADROOM, CUDA_HEADROOM = 2 * ENTRANTS + 1, ENTRANTS  # a block's basis may hold as few as 256, the CPU's 1,024
 CUDA_SLOW_FLOAT64 = 8.0  # multiplies the cost on a card with slow float64: only Newton works in it
 

@@ -10,6 +10,7 @@ from gasvm_gpu.engines.cpu import simd
 from gasvm_gpu.engines.cpu.basis import add_to_basis, clear_basis, drop_from_basis
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, padded
+from gasvm_gpu.engines.cpu.linear import apply_through_weights, sweep, typical_stiffness
 from gasvm_gpu.engines.cpu.newton import newton_round
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, largest, load, maximum, store, total
 from gasvm_gpu.engines.cpu.smo import smo_run
@@ -17,6 +18,11 @@ from gasvm_gpu.engines.cpu.state import BIG, Basis, Fit, Kernel, Round, Selectio
 from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
 
 _SETTLING = 0.3  # SMO steps for each support vector of the fold before; half or twice as many do nearly as well
+_LEAST_RUN = 80  # SMO steps. Most small class pairs end within them, with no check on the way and no basis
+_FIRST_RUN = 8  # of a regression, whose rows change sides only between runs: at first most of them want to
+_ROWS_FOR_SWEEPS, _STOPS_FOR_SWEEPS = 700, 20  # with fewer rows, or fewer that meet a bound, SMO is as quick
+_FIRST_STIFFNESS, _MOST_DOUBLINGS = 0.06, 16
+_SWEEPS_ON_THE_WAY, _LAST_SWEEPS = 7, 200
 
 
 @compiled
@@ -113,9 +119,8 @@ def _restore_sum(fit: Fit, excess: float, negligible: float) -> None:
 
 
 @compiled
-def raise_C(fit: Fit, factor: float) -> None:
-    """Widen the boxes of a solved fit. If any row is at its bound all follow it, which needs no kernel row."""
-    growth = factor if fit.n_bound > 0 else 1.0
+def scale_boxes(fit: Fit, factor: float, growth: float) -> None:
+    """Multiply C by `factor`, and beta by `growth`, which needs no kernel row."""
     for t in range(0, fit.n_rows, DOUBLES):
         store(fit.lower, t, factor * load(fit.lower, t))
         store(fit.upper, t, factor * load(fit.upper, t))
@@ -133,6 +138,9 @@ def refresh_gradient(kernel: Kernel, fit: Fit) -> None:
         while lanes:
             fit.moved[n_moved] = t + simd.lowest_bit(lanes)
             n_moved, lanes = n_moved + 1, lanes & (lanes - 1)
+    if kernel.has_weights and n_moved > 0:
+        apply_through_weights(kernel, fit)
+        n_moved = 0
 
     for first in range(0, n_moved, 4):
         if is_set(fit.stop):
@@ -197,7 +205,9 @@ def _take_movement(kernel: Kernel, fit: Fit, row: int) -> tuple[float, Floats]:
 def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float, max_iter: int) -> int:
     """Solve from the present beta, and from the basis if the fold before left one. Returns the number of steps."""
     n_rows, n_steps, newton_steps, had_basis = fit.n_rows, ZERO, 0, basis.size > 0
-    gap_before = 0.0
+    gap_before, taken = 0.0, ZERO
+    if kernel.has_weights and fit.n_bound + fit.n_free == 0 and _ROWS_FOR_SWEEPS <= n_rows <= max_iter:
+        _start_by_sweeps(kernel, fit)
     while True:
         refresh_gradient(kernel, fit)
         if not fit.highest - fit.lowest >= tol or n_steps >= max_iter or is_set(fit.stop):
@@ -205,7 +215,7 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
         if n_steps == 0 and had_basis:
             n_steps = _settle_bounds(kernel, fit, basis, tol)
             continue
-        if newton_steps == 0 and (had_basis or _newton_pays(fit, basis, n_steps, tol, gap_before)):
+        if newton_steps == 0 and (had_basis or _newton_pays(fit, basis, n_steps, tol, gap_before, taken)):
             _fill_basis(kernel, fit, basis)
         if basis.size > 0:
             taken = max(1, newton_round(kernel, fit, basis, state, tol, max_iter - n_steps))
@@ -213,12 +223,29 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
             if newton_steps > fast_solver.STALL * n_rows or basis.size == basis.capacity:
                 clear_basis(basis)
         else:
-            run = n_rows // 2 + 1 if newton_steps == 0 else fast_solver.LONG_RUN * n_rows
+            run = n_rows // 2 + _LEAST_RUN if newton_steps == 0 else fast_solver.LONG_RUN * n_rows
+            if fit.regression and newton_steps == 0:
+                run = min(run, _FIRST_RUN + n_steps // 4)
             gap_before = fit.highest - fit.lowest
             taken = smo_run(kernel, fit, tol, min(run, max_iter - n_steps))
         n_steps += taken
     _take_stock(fit)
     return n_steps
+
+
+@inlined
+def _start_by_sweeps(kernel: Kernel, fit: Fit) -> None:
+    """Put most rows at their bounds. A sweep does so only at a small C, so C is lowered, and doubled step by step."""
+    excess = math.log2(typical_stiffness(kernel, fit) / _FIRST_STIFFNESS)
+    n_doublings = int(min(max(0.0, excess + 1.0), _MOST_DOUBLINGS))
+    scale_boxes(fit, 0.5**n_doublings, 1.0)
+    for left in range(n_doublings, -1, -1):
+        for turn in range(_SWEEPS_ON_THE_WAY if left else _LAST_SWEEPS):
+            refresh_gradient(kernel, fit)
+            if is_set(fit.stop) or sweep(kernel, fit, turn + _SWEEPS_ON_THE_WAY * left) < _STOPS_FOR_SWEEPS:
+                break
+        if left:
+            scale_boxes(fit, 2.0, 2.0)
 
 
 @inlined
@@ -233,7 +260,7 @@ def _settle_bounds(kernel: Kernel, fit: Fit, basis: Basis, tol: float) -> int:
 
 
 @inlined
-def _newton_pays(fit: Fit, basis: Basis, smo_steps: int, tol: float, gap_before: float) -> bool:
+def _newton_pays(fit: Fit, basis: Basis, smo_steps: int, tol: float, gap_before: float, last_run: int) -> bool:
     if smo_steps == 0:
         return False
     _take_stock(fit)
@@ -242,9 +269,9 @@ def _newton_pays(fit: Fit, basis: Basis, smo_steps: int, tol: float, gap_before:
         return False
     cube, gap, step_cost = n_free * n_free * n_free, fit.highest - fit.lowest, n_rows + fast_solver.STEP_OVERHEAD
     # Not if SMO, narrowing the gap at the rate of its last run, would end before the basis was built.
-    if 0.5 * n_rows * step_cost * math.log(gap / tol) < cube * math.log(gap_before / gap):
+    if last_run * step_cost * math.log(gap / tol) < cube * math.log(gap_before / gap):
         return False
-    newton_cost = fast_solver.NEWTON_COST * (fast_solver.CPU_SQUARE * n_rows * n_rows + fast_solver.CPU_CUBE * cube)
+    newton_cost = fast_solver.NEWTON_COST * (fast_solver.SQUARE * n_rows * n_rows + fast_solver.CPU_CUBE * cube)
     return smo_steps * step_cost > newton_cost
 
 

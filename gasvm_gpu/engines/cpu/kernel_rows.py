@@ -15,6 +15,7 @@ from gasvm_gpu.svm.kernels import KERNEL_NAMES
 _RBF, _LINEAR, _POLY, _LAPLACE = map(KERNEL_NAMES.index, ("rbf", "linear", "poly", "laplace"))
 _ROUNDER = 1.5 * 2**23 + 127  # adding it rounds a float32 to an integer, and leaves that as a biased exponent
 _LEAST_EXPONENT = -40.0
+_ROWS_PER_WEIGHT = 8  # with fewer, the linear kernel's rows are as cheap as its weights
 _PIECE = 2400  # entries: a whole number of `_fill_row`'s vectors, and a few microseconds
 # (2^z - 1) / z on [-1/2, 1/2], interpolated at the Chebyshev points: within a rounding of float32.
 _P0, _P1, _P2, _P3, _P4, _P5 = 0.693147188, 0.240226508, 0.0555035711, 0.00961808256, 0.00133908634, 0.000154531629
@@ -57,7 +58,7 @@ def open_pair(kernel: Kernel, selection: Selection, first: int, second: int) -> 
     n_rows = kernel.n_first + kernel.n_second
     kernel.stride = padded(n_rows) + FLOATS  # the second class's last vector may reach past the padding
     kernel.n_lines = min(n_rows, kernel.cache_size // kernel.stride - 1)
-    kernel.hand = 0
+    kernel.hand, kernel.has_weights = 0, (kernel.kind == _LINEAR) & (_ROWS_PER_WEIGHT * kernel.n_selected < n_rows)
     for row in range(n_rows):
         kernel.row_line[row] = -1
 
@@ -89,9 +90,13 @@ def _fill_line(kernel: Kernel, row: int) -> Any:
     kernel.hand += 1
     kernel.row_line[row], kernel.line_row[line] = line, row
 
-    position = kernel.first_position + row if row < kernel.n_first else kernel.second_position + row - kernel.n_first
-    fill_pair(kernel, position, (line + 1) * kernel.stride)
+    fill_pair(kernel, position_of(kernel, row), (line + 1) * kernel.stride)
     return line
+
+
+@inlined
+def position_of(kernel: Kernel, row: int) -> int:
+    return kernel.first_position + row if row < kernel.n_first else kernel.second_position + row - kernel.n_first
 
 
 @compiled

@@ -66,7 +66,7 @@ def smo_run(kernel: Kernel, fit: Fit, tol: float, budget: int) -> int:
 
         row_i, row_j = entries, kernel_row(kernel, j)
         curvature = max(row_i[j] * np.float32(-2.0 / _OVERSHOOT), np.float32(LEAST_CURVATURE))
-        move, i_stops, j_stops = _move(fit, i, j, np.float64(gap_ij / curvature))
+        move, i_stops, j_stops = move_pair(fit, i, j, np.float64(gap_ij / curvature))
         rise_marks[i], fall_marks[i], fall_marks[j], rise_marks[j] = i + BARRED * i_stops, i, j + BARRED * j_stops, j
         step, squares, n_steps, idle = np.float32(move), squares + move * move, n_steps + 1, False
 
@@ -90,7 +90,7 @@ def _lowest(fit: Fit) -> Any:
 
 
 @inlined
-def _move(fit: Fit, i: int, j: int, wanted: float) -> tuple[float, bool, bool]:
+def move_pair(fit: Fit, i: int, j: int, wanted: float) -> tuple[float, bool, bool]:
     """Returns the step that the boxes allow, and whether each row has met its bound."""
     beta, upper, lower = fit.beta, fit.upper[i], fit.lower[j]
     room_i, room_j = upper - beta[i], beta[j] - lower

@@ -106,6 +106,7 @@ class Kernel(Struct):
     n_positions: int = 0
     first_outsider: int = 0
     has_distances: int = 0
+    has_weights: int = 0  # the pair is solved with the help of linear.py
     gamma: float = 0.0
     rate: float = 0.0  # for RBF, K = 2^-(rate * squared distance)
     pair: int = 0  # a number for the pair whose rows are in the cache, or -1

@@ -2,7 +2,7 @@
 
 from gasvm_gpu.engines.cpu.compiling import fetch_and_add, is_set, offset, pasted
 from gasvm_gpu.engines.cpu.distances import select_points
-from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, raise_C, seed_fold, solve_fold, start_cold
+from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, scale_boxes, seed_fold, solve_fold, start_cold
 from gasvm_gpu.engines.cpu.kernel_rows import help_with_entries, open_kernel, open_pair
 from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
 from gasvm_gpu.engines.cpu.smo import DRIFT
@@ -74,7 +74,8 @@ def _solve_pair(work: Work, space: Workspace, path: Longs, start: int, end: int,
             C, candidate, n_steps = work.point_C[point], work.point_candidate[point], 0
             if trained:
                 if point > first_point:
-                    raise_C(fit, C / work.point_C[point - 1])
+                    rise = C / work.point_C[point - 1]
+                    scale_boxes(fit, rise, rise if fit.n_bound > 0 else 1.0)  # if any row is at its bound, all follow
                 n_steps = solve_fold(kernel, fit, basis, space.round, tol, work.max_iter)
                 converged = fit.highest - fit.lowest < tol
                 if fit.n_free == 0:

@@ -6,7 +6,7 @@ from math import inf
 from gasvm_gpu.engines.cuda.device import attributes
 from gasvm_gpu.engines.cuda.program import Program
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of
-from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SLOW_FLOAT64, CUDA_SQUARE, DEFINES, ENTRANTS, NEWTON_COST
+from gasvm_gpu.engines.fast_solver import CUDA_HEADROOM, CUDA_SLOW_FLOAT64, DEFINES, ENTRANTS, NEWTON_COST, SQUARE
 
 # As in kernels/state.cuh.
 _PROGRESS_BYTES = 128
@@ -59,7 +59,7 @@ class Tuning:
         Tier(max_rows=1536, threads=128, threads_per_multiprocessor=512, basis_capacity=512, panel=12, tile=16),
         Tier(max_rows=inf, threads=512, threads_per_multiprocessor=512, basis_capacity=1024, panel=8, tile=64),
     )
-    newton_square_cost: float = NEWTON_COST * CUDA_SQUARE
+    newton_square_cost: float = NEWTON_COST * SQUARE
     newton_cube_cost: float = NEWTON_COST
 
     # These change no score.
