@@ -105,7 +105,7 @@ class Folds:
     def within(self, rows: NDArray[np.bool_]) -> list["Folds | None"]:
         """For each set of rows, the same splits among only those, less any with an empty side. None if all have one."""
         weights = self.weights * rows[:, None]
-        kept = rows[:, self.slot_row] & weights.any(axis=2)[:, self.slot_split]
+        kept = rows[:, self.slot_row] & (weights.max(axis=2) > 0)[:, self.slot_split]
         return [self.some_slots(slots, own) if slots.any() else None for slots, own in zip(kept, weights, strict=True)]
 
     def some_slots(self, slots: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Folds":

@@ -11,7 +11,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ class Order:
             joined = stage.candidates(all_masks, self.choices)
             parts = [(stage.problem, joined[start : start + count]) for start in range(0, len(joined), count)]
         else:
-            views = zip(map(stage.weighted, self.weights, masks.any(axis=1)), masks, strict=True)
+            views = zip(map(stage.weighted, self.weights, masks.max(axis=1)), masks, strict=True)
             parts = [(view.problem, view.candidates(own, self.choices)) for view, own in views]
         jobs = [Job(*part, task) for part, task in zip(parts, tasks, strict=True)]
         return jobs, prices.reshape(len(islands), -1).mean(axis=0)
@@ -103,7 +103,7 @@ def extended(islands: Islands, curve: Curve, kept: list[int]) -> Steps[Curve]:
     order = replace(curve.order, choices=[curve.choices[choice] for choice in kept])
     (more,) = yield from validate(islands, [replace(order, sizes=missing)])
     rising = np.append(curve.sizes, missing).argsort()
-    arrays = {name: np.append(getattr(curve, name), getattr(more, name))[rising] for name in ("sizes", "prices")}
+    arrays: Any = {name: np.append(getattr(curve, name), getattr(more, name))[rising] for name in ("sizes", "prices")}
     for name in ("scores", "steering"):
         arrays[name] = np.hstack([getattr(curve, name)[..., kept], getattr(more, name)])[:, rising]
     return replace(more, **arrays)

@@ -127,7 +127,7 @@ class Prepared:
         scaling = scaling or ("minmax" if self.settings.scaling == "auto" else self.settings.scaling)
         sample, n_searched = self.samples[level] if self.samples else None, len(self.training)
         stage = sample.stage(self.whole) if sample else self.whole
-        rows = self.encoded[stage.rows]  # a copy, since a scaling works in place
+        rows: Any = self.encoded[stage.rows]  # a copy, since a scaling works in place
         xp = library_for(rows.size, xp)
         rows = Scaling.fit(scaling, self.encoded[:n_searched], xp).apply(xp.asarray(rows), xp)
         matrix = (rows if xp is np else rows.get()).compress(self.used, axis=1)

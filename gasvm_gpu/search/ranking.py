@@ -65,7 +65,7 @@ class Ranking:
         """From the columns' places, by each gene's best."""
         genes, column_gene = self.stage.genes, self.stage.problem.column_gene
         best = np.full((*places.shape[:2], len(genes)), len(column_gene), np.int32)
-        for of_genes, of_columns in zip(best.reshape(-1, len(genes)), np.vstack(places), strict=True):
+        for of_genes, of_columns in zip(best.reshape(-1, len(genes)), np.concatenate(places), strict=True):
             np.minimum.at(of_genes, column_gene, of_columns + 1)
         return inverse(np, rising(np, best * ~self.given * genes.prices))
 

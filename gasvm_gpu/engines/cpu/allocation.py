@@ -51,13 +51,10 @@ def table_of(problem: Problem) -> Table:
 
 
 def splits_of(folds: Folds, problem: Problem) -> Splits:
-    is_trained = folds.weights.any(axis=0)
-    trained, outsiders = (
-        is_trained.nonzero()[0],
-        (np.bincount(folds.slot_row, minlength=problem.n_rows) > 0) > is_trained,
-    )
+    is_trained, is_held = folds.weights.max(axis=0) > 0, np.bincount(folds.slot_row, minlength=problem.n_rows) > 0
+    trained, outsiders = is_trained.nonzero()[0], (is_held & ~is_trained).nonzero()[0]
     section = folds.slot_split * problem.n_classes + problem.labels[folds.slot_row]
-    slots, rows = section.argsort(kind="stable"), np.concatenate([trained, outsiders.nonzero()[0]])
+    slots, rows = section.argsort(kind="stable"), np.concatenate([trained, outsiders])
     first_held = section[slots].searchsorted(np.arange(folds.n_splits * problem.n_classes + 1))
     held = first_held, folds.slot_row[slots].astype(np.int64), slots, folds.score_weights[slots]
     weights, bucket_mask = np.ascontiguousarray(folds.weights, np.float64), (2 << len(rows).bit_length()) - 1

@@ -1,7 +1,5 @@
 """The linear kernel on few columns. Its machine is one weight for each, so most of a fit needs no kernel row."""
 
-import numpy as np
-
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, position_of
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, load, load_widened, store, total
@@ -54,7 +52,7 @@ def sweep(kernel: Kernel, fit: Fit, turn: int) -> int:
         weights[column] = 0.0
     up, down = 0, 7 * turn % max(n_falling, 1)  # so that each sweep makes other pairs
     for _ in range(max(n_rising, n_falling) if min(n_rising, n_falling) else 0):
-        i, j = np.int64(rising[up]), np.int64(falling[down])
+        i, j = ZERO + rising[up], ZERO + falling[down]  # as wide as SMO's rows, or their callees compile twice
         up, down = (up + 1) * (up + 1 < n_rising), (down + 1) * (down + 1 < n_falling)
         x, z = offset(kernel.points, position_of(kernel, i)), offset(kernel.points, position_of(kernel, j))
         gap, curvature = fit.gradient[i] - fit.gradient[j], LEAST_CURVATURE
