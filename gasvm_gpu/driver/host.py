@@ -51,7 +51,7 @@ def _answers(function: Callable[..., Any], items: list[Any], clock: Clock, gpu: 
         if items[0] is None:
             return [function(clock)]
         if gpu:
-            with suppress(MemoryError):
+            with suppress(MemoryError, ImportError, RuntimeError):  # no room, or no cuBLAS
                 return list(function(items, clock, cupy()))
         return [function([item], clock, np)[0] for item in items]  # on the host, more at once only miss the cache
     except OutOfTime:

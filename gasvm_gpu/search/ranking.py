@@ -21,7 +21,7 @@ _BANDS = 3  # into which Relief cuts a target that has no classes
 _LEVELS_PER_DEVIATION, _MOST_LEVELS = 16, 56
 _CELLS_AT_ONCE = 1 << 18  # that are standardised
 _ROOM_ON_HOST, _ROOM_ON_DEVICE = 1 << 18, 1 << 24  # for the distances of the islands that are ranked together
-_CELLS_FOR_DEVICE = 1 << 19  # fewer take less time on the host than their thousands of launches would
+_CELLS_FOR_DEVICE = 1 << 21  # fewer take less time on the host than loading CuPy's kernels and launching them would
 
 
 def library_for(n_cells: int, xp: Any) -> Any:

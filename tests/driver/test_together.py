@@ -14,8 +14,10 @@ from sklearn.model_selection import KFold
 
 from gasvm_gpu import evaluate
 from gasvm_gpu.base_estimator import settings_of
+from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver import checkpoint, loop
+from gasvm_gpu.driver.host import computed
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Compute, Together, with_notices
 from gasvm_gpu.engines.evaluator import Engine
@@ -162,6 +164,22 @@ def test_ctrl_c_does_not_wait_for_the_hosts_work_and_stops_its_clocks():
     finally:
         released.set()
         signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "fault", "calls"),
+    [(False, None, [1] * 4), (True, None, [2, 2]), (True, ImportError, [1] * 4), (True, MemoryError, [1] * 4)],
+)
+def test_array_work_is_shared_on_a_card_and_falls_back_to_the_host(gpu, fault, calls, emulator):
+    def doubled(items, clock, xp):
+        if fault and xp is not np:
+            raise fault
+        sizes.append(len(items))
+        return (2 * xp.asarray(items)).tolist()
+
+    sizes, work = [], [(Compute(doubled, item=number), Clock()) for number in range(4)]
+    work.append((Compute(lambda clock: "plain"), Clock()))
+    assert computed(work, 2, bool, gpu) == [0, 2, 4, 6, "plain"] and sizes == calls
 
 
 def test_an_evaluation_is_the_same_on_any_number_of_threads():
