@@ -48,12 +48,12 @@ class Strategy(Protocol):
 class _Island:
     """It holds the fittest so far, since a strategy need not keep them among what it asks for."""
 
-    def __init__(self, stage: Stage, strategy: Strategy, number: int, ranks: NDArray[np.integer]) -> None:
+    def __init__(self, stage: Stage, strategy: Strategy, number: int, order: NDArray[np.intp]) -> None:
         self._layout, self._size = stage.plan.layout, stage.plan.breeding.population_size
         self._strategy, self._seed = deepcopy(strategy), island_seed(stage.plan.seed, number)
         self.fittest, self.fitness = np.zeros((0, self._layout.n_words), np.uint32), np.zeros(0)
         self.told = np.zeros(0)
-        self._strategy.start(Space(len(ranks), np.argsort(ranks), self._size, np.random.default_rng(self._seed)))
+        self._strategy.start(Space(len(order), order.copy(), self._size, np.random.default_rng(self._seed)))
 
     def ask(self, number: int) -> Population:
         layout = self._layout
@@ -71,7 +71,7 @@ class _Island:
 class OwnPopulations(Populations):
     def __init__(self, stage: Stage, folds: InnerFolds, filters: Ranks, strategy: Strategy) -> None:
         super().__init__(stage, folds, filters, guided=False)
-        self._islands = [_Island(stage, strategy, number, ranks) for number, ranks in enumerate(self._filtered)]
+        self._islands = [_Island(stage, strategy, number, order) for number, order in enumerate(self._order)]
 
     def advance(self, number: int) -> Steps[Summary]:
         stage, folds, asked = self.stage, self._folds(number), [island.ask(number) for island in self._islands]

@@ -35,7 +35,7 @@ class Populations:
         self.stage, self._folds, self.n_scored = stage, folds, 0
         self._density = _first_density(stage, filters) if guided else None
         in_turn = (filters * len(filters) + np.arange(len(filters))[:, None, None]).min(axis=0)
-        self._filtered = in_turn.argsort(axis=1)
+        self._order = in_turn.argsort(axis=1)  # each island's genes, as the filters take turns to name them
         breeding = stage.plan.breeding
         self.explores = guided and breeding.population_size > 3 * breeding.n_guided
         self._latest: Evolved | Snapshot | None = None
@@ -69,7 +69,7 @@ class Populations:
         if self.explores:  # on folds of its own, on which a lead's luck is gone
             votes += 2 * (yield from trimmed_leads(self.stage, last, self._folds(_TRIMMING_DEAL)))
         each, ranks = np.arange(len(votes))[:, None], np.empty(votes.shape, np.int32)
-        order = self._filtered[each, ranking((votes * (votes > _QUORUM))[each, self._filtered])]
+        order = self._order[each, ranking((votes * (votes > _QUORUM))[each, self._order])]
         ranks[each, order] = np.arange(votes.shape[1])
         return ranks
 

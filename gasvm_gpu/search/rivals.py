@@ -50,8 +50,11 @@ def choose_scaling(prepared: Prepared, first: Stage, islands: Islands) -> Steps[
 
 
 def _scaled(items: list[tuple[Prepared, str]], clock: Clock, xp: Any) -> list[Stage]:
-    clock.poll()
-    return [prepared.stage(scaling, xp=xp) for prepared, scaling in items]
+    stages = []
+    for prepared, scaling in items:
+        clock.poll()
+        stages.append(prepared.stage(scaling, xp=xp))
+    return stages
 
 
 def other_kernels(chosen: Curve, size: int, kernels: list[Kernel]) -> list[Order]:

@@ -42,6 +42,16 @@ def test_the_pages_strategy_is_validated_and_its_model_is_saved(page, tmp_path):
     np.testing.assert_array_equal(load(tmp_path / "model").predict(X), model.predict(X))
 
 
+def test_the_ranking_names_the_most_promising_columns_first():
+    class Noting(Asking):
+        def start(self, space):
+            firsts.append(set(space.ranking[:2]))
+
+    firsts, strategy = [], Noting(np.ones((3, 8), bool), 3.0, 1.0)
+    GASVMClassifier(strategy=strategy, max_generations=1, **QUICK).fit(np.roll(X, 3, axis=1), y)
+    assert firsts == [{3, 4}] * 5
+
+
 def test_a_checkpoint_brings_a_strategy_back_to_where_it_was(page, tmp_path):
     def fitted(generations, checkpoint=None):
         model = GASVMClassifier(strategy=page["HillClimb"](), max_generations=generations, **QUICK)
