@@ -18,12 +18,11 @@ from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import profiled
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.scaling import Scaling
-from gasvm_gpu.model.exact import Fit
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.model.low_rank import bytes_for_low_rank
 from gasvm_gpu.model.machine import SupportVectorMachine
-from gasvm_gpu.model.training import QUICK_ROWS, fit_winners, is_low_rank
+from gasvm_gpu.model.training import QUICK_ROWS, Fit, fit_winners, is_low_rank
 from gasvm_gpu.model.unseen import UnseenSplit, unseen_splits
 from gasvm_gpu.targets.target import HeldOutValues
 

@@ -54,15 +54,13 @@ class Islands:
         """For each island, those that hold out none of its fold, or if there are none, all but itself."""
         held = np.array([np.bincount(split.slot_row, minlength=self.rows.shape[1]) for split in self.splits], float)
         shared = held @ held.T
-        return [np.flatnonzero(shared[island] == 0).tolist() or rest for island, rest in enumerate(self._others)]
+        return [np.flatnonzero(row == 0).tolist() or rest for row, (rest, _) in zip(shared, self._without, strict=True)]
 
     @cached_property
-    def _others(self) -> list[list[int]]:
-        return [[other for other in range(len(self)) if other != island] for island in range(len(self))]
-
-    @cached_property
-    def _folds_without(self) -> list[Folds]:
-        return [self.folds.some_splits(others) for others in self._others]
+    def _without(self) -> list[tuple[list[int], Folds]]:
+        """For each island, the others and their folds."""
+        others = ([other for other in range(len(self)) if other != island] for island in range(len(self)))
+        return [(own, self.folds.some_splits(own)) for own in others if own]
 
     def inner_folds(self, stage: Stage, generation: int) -> list[Folds]:
         """For each island, the generation's folds among its own rows."""
@@ -89,8 +87,7 @@ class Islands:
         if isinstance(metric, CountMetric) and self.folds.slot_weight is None:
             counts = scores.confusion.sum(axis=1) - scores.confusion.swapaxes(0, 1)
             return metric.of_counts(np.concatenate(counts)).reshape(len(self), -1)
-        parts = zip(self._others, self._folds_without, strict=True) if len(self) > 1 else ()
-        return np.array([stage.score(scores.on_splits(self.folds, others), folds) for others, folds in parts])
+        return np.array([stage.score(scores.on_splits(self.folds, others), folds) for others, folds in self._without])
 
     def error(self, scores: Floats, is_rate: bool = False) -> Floats:
         """The standard error of the mean of `scores`, or of differences between them.

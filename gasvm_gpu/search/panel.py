@@ -74,7 +74,7 @@ def search_within(
     within = replace(settings, **UNCONSTRAINED | fixed, scheduler=None)
     if settings.max_fdr:  # the islands' own panels, which validate it, have none
         within = replace(within, column_weights=None)
-    (found,) = yield Together({name: partial(_one, search, training, within, notices)}, 1)
+    (found,) = yield Together({name: lambda n_jobs: search(training, within, notices)}, 1)
     if not is_empty:
         return found
     guessing = training.target.score_of_guessing(settings) * training.target.scoring(settings).unit
@@ -84,7 +84,3 @@ def search_within(
     )
     nothing = {"support": support, "front": front, "frequency": None, "islands": ()}
     return replace(found, score=guessing, validated=(guessing, 0.0), **nothing)
-
-
-def _one(search: Search, training: Training, settings: Settings, notices: Notices, n_jobs: int) -> Steps[Findings]:
-    return search(training, settings, notices)

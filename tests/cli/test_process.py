@@ -22,11 +22,11 @@ STALLING = """
 import hashlib, signal, sys
 from sklearn.svm import SVC
 from gasvm_gpu.cli import main
-from gasvm_gpu.model import exact
+from gasvm_gpu.model import training
 from gasvm_gpu.search.populations import Populations
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background inherits SIG_IGN
-places, due, breed, pair, fit = sys.argv.pop(1).split(), [], Populations.advance, exact._pair, SVC.fit
+places, due, breed, pair, fit = sys.argv.pop(1).split(), [], Populations.advance, training._pair, SVC.fit
 
 def noting_breed(self, generation):
     due.extend([True] * (generation == 2 and "worker" in places))
@@ -42,7 +42,7 @@ def stalling_fit(*arguments, **keywords):
         hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1, 4096)
     return fit(*arguments, **keywords)
 
-Populations.advance, exact._pair, SVC.fit = noting_breed, noting_pair, stalling_fit
+Populations.advance, training._pair, SVC.fit = noting_breed, noting_pair, stalling_fit
 main()
 """
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.model import machine as machines
-from gasvm_gpu.model.exact import exact_machines
 from gasvm_gpu.model.examples import Parameters
+from gasvm_gpu.model.training import exact_machines
 from gasvm_gpu.svm.kernels import Kernel
 from tests.model.examples import KERNELS, examples_of, reference, voted
 

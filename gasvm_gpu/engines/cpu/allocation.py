@@ -9,8 +9,20 @@ import psutil
 from numpy.typing import DTypeLike, NDArray
 
 from gasvm_gpu.core.problem import Folds, Problem
-from gasvm_gpu.engines.cpu.state import Basis, Fit, Kernel, Round, SavedFits, Selection, Splits, Table, Workspace
-from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS, Struct
+from gasvm_gpu.engines.cpu.state import (
+    DOUBLES,
+    FLOATS,
+    Basis,
+    Fit,
+    Kernel,
+    Round,
+    SavedFits,
+    Selection,
+    Splits,
+    Struct,
+    Table,
+    Workspace,
+)
 from gasvm_gpu.engines.fast_solver import ENTRANTS
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import KERNEL_NAMES

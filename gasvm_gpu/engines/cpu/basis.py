@@ -10,8 +10,7 @@ import math
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, load, store, total, totals
-from gasvm_gpu.engines.cpu.state import BIG, Basis, Kernel
-from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles
+from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, Basis, Doubles, Kernel
 from gasvm_gpu.engines.fast_solver import LEAST_PIVOT, TINY_PIVOT
 
 

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import extending, from_dtype, njit, types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 
-from gasvm_gpu.engines.cpu.structs import Struct
+from gasvm_gpu.engines.cpu.state import Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

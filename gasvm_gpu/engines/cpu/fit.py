@@ -14,8 +14,7 @@ from gasvm_gpu.engines.cpu.linear import apply_through_weights, sweep, typical_s
 from gasvm_gpu.engines.cpu.newton import newton_round
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, largest, load, maximum, store, total
 from gasvm_gpu.engines.cpu.smo import smo_run
-from gasvm_gpu.engines.cpu.state import BIG, Basis, Fit, Kernel, Round, Selection, Table
-from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
+from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, Basis, Doubles, Fit, Floats, Kernel, Round, Selection, Table
 
 _SETTLING = 0.3  # SMO steps for each support vector of the fold before; half or twice as many do nearly as well
 _LEAST_RUN = 80  # SMO steps. Most small class pairs end within them, with no check on the way and no basis

@@ -4,8 +4,7 @@ from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, position_of
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, load, load_widened, store, total
 from gasvm_gpu.engines.cpu.smo import move_pair
-from gasvm_gpu.engines.cpu.state import Fit, Kernel
-from gasvm_gpu.engines.cpu.structs import DOUBLES
+from gasvm_gpu.engines.cpu.state import DOUBLES, Fit, Kernel
 from gasvm_gpu.engines.fast_solver import LEAST_CURVATURE
 
 

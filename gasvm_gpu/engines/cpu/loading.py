@@ -12,7 +12,6 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba.core import event
 
 from gasvm_gpu.engines import fast_solver
 from gasvm_gpu.engines.cpu.compiling import pointer_to
@@ -22,7 +21,7 @@ from gasvm_gpu.errors import EngineUnavailableError
 from gasvm_gpu.svm import kernels
 
 _SOURCES = (*sorted(Path(__file__).parent.glob("*.py")), Path(fast_solver.__file__), Path(kernels.__file__))
-_LOADING = threading.Lock()
+_LOADING, _LOG = threading.Lock(), logging.getLogger("gasvm_gpu")
 
 
 def load_solver() -> Callable[[Work, Workspace, bool], None]:
@@ -37,8 +36,7 @@ def load_solver() -> Callable[[Work, Workspace, bool], None]:
 
 @cache
 def _solver() -> Any:
-    with event.install_listener("numba:compile", _Announcer()):
-        return cached_or_compiled(solve_queue, (pointer_to(Work), pointer_to(Workspace), numba.boolean), _SOURCES)
+    return cached_or_compiled(solve_queue, (pointer_to(Work), pointer_to(Workspace), numba.boolean), _SOURCES)
 
 
 def cached_or_compiled(function: Callable[..., Any], signature: Any, sources: tuple[Path, ...]) -> Any:
@@ -50,24 +48,13 @@ def cached_or_compiled(function: Callable[..., Any], signature: Any, sources: tu
     options = {"nogil": True, "error_model": "numpy"}
     with suppress(RuntimeError, OSError):  # no folder for the cache, or no room in it
         entry = numba.njit(cache=True, **options)(function)
+        if not any(Path(entry.stats.cache_path).glob(f"*{function.__qualname__}*")):
+            _LOG.warning("Compiling the solver for this processor, which is done only once")
         try:
             entry.compile(signature)
         except (EOFError, UnpicklingError):  # a file was cut short
             entry.recompile()  # which empties the cache
             entry.compile(signature)
         return entry
+    _LOG.warning("Compiling the solver, which cannot be stored; set NUMBA_CACHE_DIR to a folder with room")
     return numba.njit(signature, **options)(function)
-
-
-class _Announcer(event.Listener):
-    """Numba starts this event only if its cache has no code."""
-
-    announced = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.announced:
-            self.announced = True
-            logging.getLogger("gasvm_gpu").warning("Compiling the solver for this processor, which is done only once")
-
-    def on_end(self, ended: event.Event) -> None:
-        pass

@@ -9,8 +9,7 @@ from gasvm_gpu.engines.cpu.basis import add_to_basis, apply_basis, close_gap, di
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, largest, load, load_widened, maximum, store, total
-from gasvm_gpu.engines.cpu.state import BIG, Basis, Fit, Kernel, Round
-from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS
+from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, FLOATS, Basis, Fit, Kernel, Round
 from gasvm_gpu.engines.fast_solver import ENTRANTS, ROUND_END, ROUND_TOL, SNAP, UNEVEN
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, offset
 from gasvm_gpu.engines.cpu.simd import filled, load, store, tag_of
-from gasvm_gpu.engines.cpu.state import Fit, Selection, Splits, Table
-from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS, Bytes
+from gasvm_gpu.engines.cpu.state import DOUBLES, FLOATS, Bytes, Fit, Selection, Splits, Table
 
 _MOST_COLUMNS = 64  # wider masks seldom make rows equal
 _PROBES = 4  # a row whose equal is not found among so many keeps a position of its own

@@ -14,7 +14,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from gasvm_gpu.engines.cpu.compiling import Call, primitive
-from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS
+from gasvm_gpu.engines.cpu.state import DOUBLES, FLOATS
 
 BARRED = -1 << 24  # as bits of a float32: the sign, and an exponent that is at least 127
 _INT32 = ir.IntType(32)

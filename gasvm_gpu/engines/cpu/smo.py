@@ -11,8 +11,7 @@ from gasvm_gpu.engines.cpu import simd
 from gasvm_gpu.engines.cpu.compiling import compiled, inlined, is_set
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row
 from gasvm_gpu.engines.cpu.simd import BARRED, filled, largest, load, marked, maximum, store, tag_of
-from gasvm_gpu.engines.cpu.state import BIG, Fit, Kernel
-from gasvm_gpu.engines.cpu.structs import DOUBLES, FLOATS
+from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, FLOATS, Fit, Kernel
 from gasvm_gpu.engines.fast_solver import LEAST_CURVATURE, SNAP
 
 DRIFT = 0.01  # of `tol`: the rounding that a gradient may take over from SMO, by a generous estimate of its deviation

@@ -8,8 +8,7 @@ regression's errors, and for a sign that is beyond doubt.
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
 from gasvm_gpu.engines.cpu.kernel_rows import compute_entries, diagonal_entry, fill_pair, kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, load, load_widened, store, total
-from gasvm_gpu.engines.cpu.state import BIG, Work, Workspace
-from gasvm_gpu.engines.cpu.structs import DOUBLES, Doubles, Floats
+from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, Doubles, Floats, Work, Workspace
 from gasvm_gpu.engines.fast_solver import CLOSE_CALL, CLOSE_CALL_SHARE
 
 

@@ -1,13 +1,11 @@
 """What a thread runs: it takes paths from a job's queue, and solves each class pair on each split and at each C."""
 
 from gasvm_gpu.engines.cpu.compiling import fetch_and_add, is_set, offset, pasted
-from gasvm_gpu.engines.cpu.distances import select_points
 from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, scale_boxes, seed_fold, solve_fold, start_cold
-from gasvm_gpu.engines.cpu.kernel_rows import help_with_entries, open_kernel, open_pair
+from gasvm_gpu.engines.cpu.kernel_rows import help_with_entries, open_kernel, open_pair, select_points
 from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
 from gasvm_gpu.engines.cpu.smo import DRIFT
-from gasvm_gpu.engines.cpu.state import Work, Workspace
-from gasvm_gpu.engines.cpu.structs import Longs
+from gasvm_gpu.engines.cpu.state import Longs, Work, Workspace
 from gasvm_gpu.engines.cpu.vote import record_coefficients, record_errors, record_pair, vote
 
 _POLLS = 1 << 17  # of a helper, before it lets other threads run

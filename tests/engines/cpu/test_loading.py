@@ -34,6 +34,13 @@ def run(tmp_path, monkeypatch):
     return run
 
 
+def test_only_a_first_compilation_is_announced(run, capfd):
+    run(1)
+    assert "Compiling" in capfd.readouterr().err
+    run(1)
+    assert not capfd.readouterr().err
+
+
 def test_code_is_cached_until_any_source_changes_or_its_file_is_cut_short(run, tmp_path):
     assert [run(1), run(2), run(1)] == ["1 compiled", "2 compiled", "1 cached"]
     for stored in tmp_path.rglob("*.nbc"):
