@@ -1,5 +1,7 @@
 """What the estimators share: the scikit-learn face of a search and of its `FittedModel`."""
 
+import inspect
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeVar
@@ -37,9 +39,9 @@ from gasvm_gpu.search.tuning import retuned
 Column = str | int
 Estimator = TypeVar("Estimator", bound="type[GASVM]")
 
-# The fitted attributes, and the fields of `Findings` that they show.
-_NAMED_ALIKE = "C", "gamma", "support", "fitness", "history", "front", "engine", "scaling", "kernel"
-FOUND = {f"{name}_": name for name in _NAMED_ALIKE} | {"search_score_": "score"}
+# The fitted attributes, and the fields of `Findings` that they show. A field that is None has no attribute.
+_NAMED_ALIKE = "C", "gamma", "epsilon", "support", "fitness", "history", "front", "engine", "scaling", "kernel"
+_FOUND = {f"{name}_": name for name in _NAMED_ALIKE} | {"search_score_": "score", "q_values_": "q_values"}
 _ATTRIBUTES = """
     support_ : ndarray of bool, one for each input column
     validated_score_ : float
@@ -68,12 +70,11 @@ _ATTRIBUTES = """
 
 
 def documented(estimator: Estimator) -> Estimator:
-    declared = declared_for(estimator._task)
-    entries = (
-        f"    {name} : default={each.default!r}\n        {each.help} {each.python}" for name, each in declared.items()
-    )
-    parts = {"parameters": "\n".join(entries).strip(), "attributes": _ATTRIBUTES.strip()}
-    estimator.__doc__ = estimator.__doc__ and estimator.__doc__.format(**parts)
+    """Its docstring ends with its own attributes. This adds the shared ones, and the parameters with their ranges."""
+    declared, text = declared_for(estimator._task), inspect.cleandoc(estimator.__doc__ or "")
+    entries = (f"{name} : default={each.default!r}\n    {each.help} {each.python}\n" for name, each in declared.items())
+    parameters = f"Parameters\n----------\n{''.join(entries)}\n"
+    estimator.__doc__ = text.replace("Attributes\n", f"{parameters}Attributes\n") + textwrap.dedent(_ATTRIBUTES)
     estimator._parameter_constraints = {name: CONSTRAINTS[name] for name in declared}
     return estimator
 
@@ -126,7 +127,6 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
     verbose: int = 0
 
     _task: ClassVar[str]
-    _found_fields: ClassVar[dict[str, str]] = FOUND
     _model_fields: ClassVar[tuple[str, ...]] = ()  # of `FittedModel`, each shown with an underscore
     _parameter_constraints: ClassVar[dict[str, Any]]
 
@@ -187,9 +187,10 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
 
     @property
     def coef_(self) -> NDArray[np.float64]:
-        if (weights := self._fitted().weights) is None:
+        machine = self._fitted().machine
+        if machine.kernel.name != "linear":
             raise AttributeError("coef_ exists only with the linear kernel")
-        return weights
+        return machine.linear_weights() * (-1 if machine.n_classes > 2 else 1)  # the signs of `SVC.coef_`
 
     def transform(self, X: Any) -> Any:
         """The selected columns, as they came but for `preprocess`, which a later step could not redo from them."""
@@ -226,13 +227,12 @@ class GASVM(ShownWhenFitted, SelectorMixin, BaseEstimator):
 
     def _attributes(self, model: FittedModel) -> dict[str, Any]:
         found, features = model.found, model.encoding.features
-        shown = {attribute: getattr(found, name) for attribute, name in self._found_fields.items()}
+        shown = {each: getattr(found, name) for each, name in _FOUND.items() if getattr(found, name) is not None}
         shown |= {f"{name}_": getattr(model, name) for name in self._model_fields}
         if model.encoding.named:
             shown["feature_names_in_"] = np.array([feature.name for feature in features], dtype=object)
         shown["column_weights_"] = found.support * (1.0 if found.column_weights is None else found.column_weights)
         shown["selection_frequency_"] = found.support.astype(np.float64) if found.frequency is None else found.frequency
-        shown |= {} if found.q_values is None else {"q_values_": found.q_values}
         return shown | {"validated_score_": found.validated[0], "n_features_in_": len(features)}
 
     def __sklearn_clone__(self) -> Self:
@@ -294,7 +294,7 @@ def settings_of(estimator: GASVM) -> Settings:
 def model_of(estimator: GASVM) -> FittedModel:
     """With whatever the user has set since the fit."""
     model = estimator._fitted()
-    found = replace(model.found, **{name: getattr(estimator, each) for each, name in estimator._found_fields.items()})
+    found = replace(model.found, **{name: vars(estimator).get(each) for each, name in _FOUND.items()})
     then = {name: getattr(model.settings, name) for name in ("scoring", "class_weight")}
     own = {name: getattr(estimator, f"{name}_") for name in estimator._model_fields}
     return replace(model, settings=_settings(estimator).meaning(**then), found=found, **own)

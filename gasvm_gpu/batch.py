@@ -46,14 +46,12 @@ class BatchScores:
 
 @validate_params(
     {
-        "cv": ["cv_object"],
         "class_weight": [Mapping, StrOptions({"balanced"}), None],
         "kernel": [StrOptions(set(KERNEL_NAMES))],
-        **{name: CONSTRAINTS[name] for name in ("degree", "coef0")},
+        **{name: CONSTRAINTS[name] for name in ("cv", "degree", "coef0", "n_jobs")},
         "scale": ["boolean"],
         "tol": [Interval(Real, 1e-9, 1, closed="both")],
         "max_iter": [Interval(Integral, 1, 2**31, closed="left"), None],
-        "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
     },
     prefer_skip_nested_validation=True,
 )
@@ -165,10 +163,8 @@ def _candidates(C: ArrayLike, gamma: Any, masks: ArrayLike | None, epsilon: Any,
     for index in np.flatnonzero(~bits.any(axis=1)):
         raise InputError(f"mask {index} is empty; select at least one column")
     values = _numbers("C", C), _numbers("gamma", gamma), np.arange(len(bits)), _numbers("epsilon", epsilon, least=0)
-    if len({len(each) for each in values[:3]} - {1}) > 1:
-        raise InputError("C, gamma and masks have the lengths {}, {} and {}; match them".format(*map(len, values)))
-    if len({len(each) for each in values} - {1}) > 1:
-        raise InputError(f"epsilon has the length {len(values[3])}; give one value, or one for each candidate")
+    if len(set(lengths := list(map(len, values))) - {1}) > 1:
+        raise InputError("C, gamma, masks and epsilon have the lengths {}, {}, {} and {}; match them".format(*lengths))
     Cs, gammas, which, epsilons = map(np.array, np.broadcast_arrays(*values))
     return Candidates(Cs, gammas, bits[which].astype(np.bool_), epsilons)
 

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from gasvm_gpu.base_estimator import FOUND, GASVM, documented, model_of
+from gasvm_gpu.base_estimator import GASVM, documented, model_of
 from gasvm_gpu.core.folds import ClassWeight
 from gasvm_gpu.core.settings import CLASSIFICATION, PAPER, REGRESSION, SURVIVAL
 from gasvm_gpu.errors import InputError
@@ -27,15 +27,10 @@ class GASVMClassifier(ClassifierMixin, GASVM):
 
     It scales, imputes and encodes the table itself, and is a feature selector as well as a classifier.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     C_, gamma_ : float
         What `SVC` takes on the scaled, selected columns.
-    {attributes}
     threshold_ : float or None
         From `min_sensitivity`, `min_specificity` or `threshold`: the decision value at which `predict` turns to
         `classes_[1]`.
@@ -83,24 +78,18 @@ class GASVMRegressor(RegressorMixin, GASVM):
 
     It scales, imputes and encodes the table and standardises the target itself, and answers in the target's units.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     C_, gamma_ : float
         What `SVR` takes on the scaled, selected columns and the standardised target.
     epsilon_ : float
         In the target's units.
-    {attributes}
     """
 
     scoring: str | Callable[..., float] = "r2"
     epsilon_range: tuple[float, float] | str = "auto"
 
     _task = REGRESSION
-    _found_fields = FOUND | {"epsilon_": "epsilon"}
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A DataFrame is matched by column name and needs only the selected columns. An array needs all."""
@@ -121,24 +110,18 @@ class GASVMSurvival(GASVM):
 
     `y` is a structured array of the event, true if it was seen, and the time; or a DataFrame of those two columns.
 
-    Parameters
-    ----------
-    {parameters}
-
     Attributes
     ----------
     C_, gamma_ : float
         On the scaled, selected columns and the standardised logarithm of time.
     epsilon_ : float
         In units of that logarithm.
-    {attributes}
     """
 
     scoring: str = "concordance"
     epsilon_range: tuple[float, float] | str = "auto"
 
     _task = SURVIVAL
-    _found_fields = FOUND | {"epsilon_": "epsilon"}
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         """A risk, which is higher for an earlier event."""

@@ -99,7 +99,7 @@ def test_a_budget_of_steps_is_reported_as_data_and_rows_only_on_request(recwarn)
         ({"C_path": [0, 1]}, "C_path must be a positive"),
         ({"C": [1, 8], "C_path": [1, 4]}, "C_path lacks the value 8"),
         ({"gamma": "scale"}, "gamma must be a positive"),
-        ({"C": [1, 2], "gamma": [1, 2, 3]}, "the lengths 2, 3 and 1"),
+        ({"C": [1, 2], "gamma": [1, 2, 3]}, "the lengths 2, 3, 1 and 1"),
         ({"masks": [[1, 0]]}, "X's 5 columns"),
         ({"masks": [[1] * 5, [1]]}, "X's 5 columns"),
         ({"masks": [0, 1, 2, 3, 4]}, "a truth value"),

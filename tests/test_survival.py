@@ -24,9 +24,9 @@ from gasvm_gpu import (
 )
 from gasvm_gpu.cli import run
 from gasvm_gpu.errors import SearchWarning
-from gasvm_gpu.svm.reference import solve
 from gasvm_gpu.targets.survival import Risks
 from tests.evaluation.fixtures import small_grid  # noqa: F401
+from tests.svm.reference import solve
 from tests.targets.test_survival import followed
 from tests.test_docs import DOCS, SCALED_DOWN, code_blocks
 

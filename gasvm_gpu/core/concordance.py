@@ -12,18 +12,13 @@ MARGIN = 2.0**-7  # in a search, closer predictions tie: solvers stop at 0.001, 
 _MOST_CELLS = 2**17  # of a block of pairs, which then stays in the cache
 
 
-def pair_blocks(times: Floats, censored: NDArray[np.bool_]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """Each row that had the event, beside each row that is known to have outlasted it."""
+def _pairs(times: Floats, censored: NDArray[np.bool_]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """Each row that had the event, beside each row that is known to have outlasted it, a block at a time."""
     events, step = np.flatnonzero(~censored), max(1, _MOST_CELLS // max(1, len(times)))
     for start in range(0, len(events), step):
         own = times[events[start : start + step], None]
         first, later = np.nonzero((times > own) | ((times == own) & censored))
         yield events[start + first], later
-
-
-def credit(gaps: Floats, margin: float = 0.0) -> Floats:
-    """1 where the later row is predicted later, 0 where earlier, and a half for a tie."""
-    return np.add(gaps > margin, gaps >= -margin, dtype=np.float64) / 2
 
 
 def counted_pairs(predicted: Floats, targets: Floats, censored: NDArray[np.bool_], folds: Folds) -> Floats:
@@ -35,11 +30,12 @@ def counted_pairs(predicted: Floats, targets: Floats, censored: NDArray[np.bool_
     for split in range(folds.n_splits):
         slots = folds.slots(split)
         rows, weights = folds.slot_row[slots], folds.score_weights[slots]
-        for first, later in pair_blocks(targets[rows], censored[rows]):
+        for first, later in _pairs(targets[rows], censored[rows]):
             pair_weights, step = weights[first] * weights[later], max(1, _MOST_CELLS // max(1, len(first)))
             sums[:, split, 1] += pair_weights.sum()
             for start in range(0, len(predicted), step):
                 values = predicted[start : start + step, slots]
                 gaps = values.take(later, axis=1) - values.take(first, axis=1)
-                sums[start : start + step, split, 0] += (credit(gaps, MARGIN) * pair_weights).sum(axis=1)
+                credits = np.add(gaps > MARGIN, gaps >= -MARGIN, dtype=np.float64) / 2  # a half for a tie
+                sums[start : start + step, split, 0] += (credits * pair_weights).sum(axis=1)
     return sums

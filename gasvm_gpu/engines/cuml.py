@@ -14,7 +14,7 @@ from gasvm_gpu.engines.large_c import score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.engines.threads import for_each
 from gasvm_gpu.errors import EngineUnavailableError, InputError
-from gasvm_gpu.svm.reference import pulls
+from gasvm_gpu.svm.dual import pulls
 from gasvm_gpu.svm.vote import class_pairs
 
 Real: TypeAlias = type[np.float32] | type[np.float64]

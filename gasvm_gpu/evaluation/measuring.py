@@ -25,6 +25,7 @@ from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import Findings, FittedModel, support_of
 from gasvm_gpu.search.flow import search
 from gasvm_gpu.search.panel import search_within
+from gasvm_gpu.svm.vote import class_decisions
 from gasvm_gpu.targets.scoring import Scoring
 
 MOST_ROWS = 10_000  # on either side; a fit on all rows for every point would take longer than the search
@@ -150,6 +151,6 @@ def _answers(model: FittedModel, points: Sequence[FrontPoint], fold: Fold) -> St
     for start in range(0, len(points), step):
         (scores,) = yield Batch([Job(problem, candidates[start : start + step], task)])
         for values in scores.decisions:
-            decision = model.machine.decided(np.maximum(target.scale.restored(values), model.machine.lowest))
+            decision = class_decisions(target.scale.restored(values).clip(model.machine.lowest), len(model.classes))
             answers.append(fold.scoring.answered(test.target, model, decision))
     return answers

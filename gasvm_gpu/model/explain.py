@@ -18,6 +18,7 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.progress import status
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.preprocessing import Preprocessing
+from gasvm_gpu.files.columns import spare_name
 from gasvm_gpu.model.fitted import FittedModel
 
 _MOST_EXACT = 7  # columns, for which all orders are taken
@@ -62,10 +63,8 @@ def explain(model: FittedModel, X: Any, notices: Notices | None = None, rows_bef
             parts.append(_shares(model, matrix[start : start + size], typical, steps))
             done = start + len(parts[-1])
             show(f"Reasons for {rows_before + done:,} of {rows_before + len(matrix):,} rows", done)
-    baseline = "baseline"
-    while baseline in names:
-        baseline += "_"
-    return pd.DataFrame(np.concatenate(parts), X.index if isinstance(X, pd.DataFrame) else None, [*names, baseline])
+    names.append(spare_name("baseline", names))
+    return pd.DataFrame(np.concatenate(parts), X.index if isinstance(X, pd.DataFrame) else None, names)
 
 
 def _steps(n_columns: int) -> dict[tuple[int, int], float]:

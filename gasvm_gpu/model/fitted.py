@@ -100,13 +100,6 @@ class FittedModel:
         return self.calibration
 
     @property
-    def weights(self) -> Floats | None:
-        """(pairs, selected matrix columns), with the linear kernel. The signs are those of `SVC.coef_`."""
-        if self.machine.kernel.name != "linear":
-            return None
-        return self.machine.linear_weights() * (-1 if len(self.classes) > 2 else 1)
-
-    @property
     def selected(self) -> list[Feature]:
         return list(compress(self.encoding.features, self.found.support))
 

@@ -42,11 +42,7 @@ class SupportVectorMachine:
         return len(self.n_vectors)
 
     def decision_function(self, matrix: Floats) -> Floats:
-        return np.concatenate([*map(self.decided, self.pair_decisions(matrix))])
-
-    def decided(self, values: Floats) -> Floats:
-        """From (rows, pairs) to what `decision_function` gives."""
-        return values[:, 0] if len(self.intercepts) == 1 else class_decisions(values, self.n_classes)
+        return np.concatenate([class_decisions(part, self.n_classes) for part in self.pair_decisions(matrix)])
 
     def pair_decisions(self, matrix: Floats) -> Iterator[Floats]:
         """The (rows, pairs) decision values, some rows at a time so that memory stays bounded."""

@@ -1,1 +1,1 @@
-"""The support vector machine, stated once: its dual problem, its kernels, a plain solver, and the vote."""
+"""The support vector machine, stated once: its dual problem, its kernels, a dense solver, and the vote."""

@@ -20,12 +20,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gasvm_gpu.svm.kernels import Floats
+
 
 @dataclass(frozen=True, eq=False)
 class Dual:
     """p and the boxes. A row joins a fit on side 0 or 1, by whether its class is the pair's first or second."""
 
-    linear: NDArray[np.float64]  # (sides, rows): p
+    linear: Floats  # (sides, rows): p
     lower: tuple[float, float]  # of each side; times C and the row's weight, it is the row's bound
     upper: tuple[float, float]
     censored: NDArray[np.bool_] | None = None  # (rows,): the truth is at least the target, so the lower bound is 0
@@ -36,11 +38,17 @@ class Dual:
         return cls(np.repeat([[1.0], [-1.0]], n_rows, axis=1), lower=(-1.0, 0.0), upper=(0.0, 1.0))
 
     @classmethod
-    def of_targets(cls, targets: NDArray[np.float64], censored: NDArray[np.bool_] | None = None) -> Self:
+    def of_targets(cls, targets: Floats, censored: NDArray[np.bool_] | None = None) -> Self:
         """b is the textbook's alpha less its alpha*, and p is -y. The sides are alike."""
         return cls(np.stack([-targets, -targets]), lower=(-1.0, -1.0), upper=(1.0, 1.0), censored=censored)
 
-    def boxes(self, sides: NDArray[np.integer], rows: NDArray[np.integer]) -> tuple[NDArray[np.float64], ...]:
+    def boxes(self, sides: NDArray[np.integer], rows: NDArray[np.integer]) -> tuple[Floats, ...]:
         """These rows' lower and upper bounds, where C times the weight is 1."""
         lower = np.take(self.lower, sides)
         return lower if self.censored is None else np.where(self.censored[rows], 0.0, lower), np.take(self.upper, sides)
+
+
+def pulls(b: Floats, gradient: Floats, lower: Floats, upper: Floats, epsilon: float) -> tuple[Floats, Floats]:
+    """From -(Kb + p), each row's gradient for rising and for falling; infinite where its box forbids that."""
+    rising = np.where(b < upper, gradient - np.where(b < 0, -epsilon, epsilon), -np.inf)
+    return rising, np.where(b > lower, gradient - np.where(b > 0, epsilon, -epsilon), np.inf)

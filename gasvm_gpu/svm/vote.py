@@ -28,12 +28,12 @@ def _summed_by_class(classes: NDArray[np.intp], values: NDArray[np.float64] | No
 
 
 def class_decisions(decisions: NDArray[np.float64], n_classes: int) -> NDArray[np.float64]:
-    """Pair values as scikit-learn's `decision_function`: (...,) for two classes, else (..., classes).
+    """Pair values as scikit-learn's `decision_function`: (...,) for a single pair, else (..., classes).
 
     A class's value is its votes plus its summed margins squeezed into (-1/3, 1/3). Where votes tie, the largest
     value is handed to the class that LIBSVM predicts, so that the argmax is always the prediction.
     """
-    if n_classes == 2:
+    if n_classes <= 2:
         return decisions[..., 0]
     votes = count_votes(decisions, n_classes)
     first, second = (np.broadcast_to(side, decisions.shape) for side in np.triu_indices(n_classes, 1))

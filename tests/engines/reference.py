@@ -12,8 +12,8 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines.large_c import dense_scores
 from gasvm_gpu.engines.protocols import Job, Task, ignore
 from gasvm_gpu.svm.kernels import Kernel
-from gasvm_gpu.svm.reference import solve
 from gasvm_gpu.svm.vote import class_pairs
+from tests.svm.reference import solve
 
 TOL = 1e-5  # well below the default, so that decision values can be held to CLOSE
 CLOSE = 2e-3

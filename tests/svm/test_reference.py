@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from sklearn.svm import SVC
 
 from gasvm_gpu.svm.kernels import Kernel
-from gasvm_gpu.svm.reference import solve
 from tests.engines.reference import CANDIDATES, KERNELS, MILD, Bound, Case, NumpyScorer, Regression, with_epsilon
+from tests.svm.reference import solve
 from tests.tables import planted
 
 

@@ -10,8 +10,8 @@ from gasvm_gpu.core.concordance import counted_pairs
 from gasvm_gpu.engines import large_c
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job
-from gasvm_gpu.svm.reference import solve
 from tests.engines.reference import CLOSE, KERNELS, MILD, Regression, with_epsilon
+from tests.svm.reference import solve
 
 CANDIDATES = with_epsilon(MILD)[1:]
 

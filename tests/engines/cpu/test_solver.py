@@ -20,8 +20,8 @@ from gasvm_gpu.engines.cpu import allocation
 from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.errors import InputError
+from gasvm_gpu.svm.dual import pulls
 from gasvm_gpu.svm.kernels import Kernel
-from gasvm_gpu.svm.reference import pulls
 from gasvm_gpu.svm.vote import class_pairs
 from tests.engines.reference import (
     CANDIDATES,

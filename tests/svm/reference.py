@@ -1,14 +1,9 @@
-"""The whole method in plain NumPy: slow, and short enough to check by eye. dual.py states the problem."""
+"""The whole method in plain NumPy: slow, and short enough to check by eye. svm/dual.py states the problem."""
 
 import numpy as np
 
+from gasvm_gpu.svm.dual import pulls
 from gasvm_gpu.svm.kernels import Floats
-
-
-def pulls(b: Floats, gradient: Floats, lower: Floats, upper: Floats, epsilon: float) -> tuple[Floats, Floats]:
-    """From -(Kb + p), each row's gradient for rising and for falling; infinite where its box forbids that."""
-    rising = np.where(b < upper, gradient - np.where(b < 0, -epsilon, epsilon), -np.inf)
-    return rising, np.where(b > lower, gradient - np.where(b > 0, epsilon, -epsilon), np.inf)
 
 
 def solve(K: Floats, p: Floats, lower: Floats, upper: Floats, tol: float, epsilon: float = 0.0) -> tuple[Floats, float]:
