@@ -15,7 +15,7 @@ from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.generation import bred
-from gasvm_gpu.engines.large_c import dense_scores
+from gasvm_gpu.engines.large_c import score_densely
 from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Request, Task, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel
@@ -78,8 +78,8 @@ def _trial(engine: Engine, prefix: str = "") -> Trial:
 
     job = Job(problem, plan.layout.decode(ours[first].population[0]), Task(folds, keep_predictions=True))
     is_svc = engine.name == "sklearn"  # which cannot be its own check
-    name, reference = ("the NumPy solver", _numpy_scores) if is_svc else ("scikit-learn", _sklearn_scores)
-    expected = reference(job)
+    name, reference = ("the NumPy solver", score_densely) if is_svc else ("scikit-learn", SklearnScorer(1).score)
+    (expected,) = reference([job])
     agreement = Agreement.between(_answer(engine, job), expected)
     score = plan.objective.metric.of(expected, problem, folds)
     fitness = plan.objective.fitness(score, job.candidates.masks.sum(axis=1))
@@ -95,21 +95,13 @@ def _trial(engine: Engine, prefix: str = "") -> Trial:
     return Trial(agreement, name, prefix + fault if fault else None)
 
 
-def _same_regression(engine: Engine, reference: Callable[[Job], Scores], job: Job, kernel: Kernel) -> bool:
+def _same_regression(engine: Engine, reference: Callable[..., list[Scores]], job: Job, kernel: Kernel) -> bool:
     problem, targets = job.problem, np.sin(4.0 * job.problem.matrix.sum(axis=1, dtype=np.float64))
     problem = Problem(problem.matrix, np.zeros_like(problem.labels), 1, problem.column_gene, kernel, targets)
     masks = np.ones((2, len(problem.column_gene)), np.bool_)
     job = Job(problem, Candidates(np.array([1.0, 8.0]), np.ones(2), masks, np.array([0.2, 0.05])), Task(job.task.folds))
-    ours, theirs = _answer(engine, job).errors, reference(job).errors
+    ours, theirs = _answer(engine, job).errors, reference([job])[0].errors
     return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0.01)
-
-
-def _sklearn_scores(job: Job) -> Scores:
-    return SklearnScorer(1).score([job])[0]
-
-
-def _numpy_scores(job: Job) -> Scores:
-    return Scores.joined(dense_scores(job.part([index]), lambda: False) for index in range(len(job.candidates)))
 
 
 def _answer(engine: Engine, request: Request) -> Any:

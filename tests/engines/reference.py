@@ -8,8 +8,8 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.folds import class_weights, weighted_folds
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
-from gasvm_gpu.engines.large_c import dense_scores
+from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.engines.pair_fits import score_by_pairs
 from gasvm_gpu.engines.protocols import Job, Task, ignore
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs
@@ -23,11 +23,14 @@ class NumpyScorer:
     """The plain SMO solver as a `Scorer`, for small problems. It takes no budget of steps."""
 
     def score(self, jobs, poll=ignore):
-        def plain(K, p, lower, upper, epsilon, tol, stopped):
-            return *solve(K, p, lower, upper, tol, epsilon), 0, True
+        def plain(fits, abandoned):
+            for fit in fits:
+                train, kernel = fit.points(fit.rows), fit.problem.kernel
+                K = kernel.matrix(train, train, fit.gamma)
+                fit.b, fit.bias = solve(K, fit.p, fit.lower, fit.upper, fit.task.tol, fit.epsilon)
+                fit.decisions = kernel.matrix(fit.points(fit.held_out), train, fit.gamma) @ fit.b + fit.bias
 
-        each_alone = ([job.part([index]) for index in range(len(job.candidates))] for job in jobs)
-        return [Scores.joined(dense_scores(one, lambda: False, plain) for one in own) for own in each_alone]
+        return score_by_pairs(plain, jobs, ignore, 1)
 
 
 def candidates_of(*rows):

@@ -10,6 +10,7 @@ import pytest
 
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.engines import cuml as engine
+from gasvm_gpu.engines import pair_fits
 from gasvm_gpu.engines.cuda.device import cupy
 from gasvm_gpu.engines.cuml import CumlScorer, require_cuml
 from gasvm_gpu.engines.protocols import Task
@@ -84,11 +85,10 @@ def test_a_fit_that_uses_up_its_budget_has_not_converged(cuml_library):
 
 
 @pytest.mark.parametrize("keep_decisions", [True, False])
-def test_scores_do_not_depend_on_threads_or_parts(cuml_library, monkeypatch, keep_decisions):
+def test_scores_do_not_depend_on_threads(cuml_library, keep_decisions):
     problem = make_problem()
     task = make_task(problem, keep_decisions=keep_decisions)
     whole = scorer_of(problem, 1).score(CANDIDATES, task)
-    monkeypatch.setattr(engine, "_PART_BYTES", 2 * 8 * problem.n_rows * problem.n_pairs)
     assert_same(scorer_of(problem, 4).score(CANDIDATES, task), whole)
 
 
@@ -127,8 +127,8 @@ def test_each_stream_is_waited_for_before_another_reads_its_work(before_fit, mon
 
 
 def test_fewer_fits_are_in_flight_when_memory_is_short(cuml_on_path, monkeypatch):
-    counts, for_each = [], engine.for_each
-    monkeypatch.setattr(engine, "for_each", lambda *given: (counts.append(given[2]), for_each(*given)))
+    counts, for_each = [], pair_fits.for_each
+    monkeypatch.setattr(pair_fits, "for_each", lambda *given: (counts.append(given[2]), for_each(*given)))
     problem = make_problem(2)
     scorer, task = scorer_of(problem, 4), make_task(problem)
     plenty = scorer.score(CANDIDATES, task)
@@ -139,8 +139,8 @@ def test_fewer_fits_are_in_flight_when_memory_is_short(cuml_on_path, monkeypatch
 
 
 def test_fits_overlap_in_a_pool_that_the_driver_counts_as_taken(cuml_on_path, monkeypatch):
-    counts, for_each = [], engine.for_each
-    monkeypatch.setattr(engine, "for_each", lambda *given: (counts.append(given[2]), for_each(*given)))
+    counts, for_each = [], pair_fits.for_each
+    monkeypatch.setattr(pair_fits, "for_each", lambda *given: (counts.append(given[2]), for_each(*given)))
     monkeypatch.setattr(cupy().cuda.runtime, "memGetInfo", lambda: (10 << 20, cuml_on_path.memory_bytes))
     problem = make_problem(2)
     scorer_of(problem, 3).score(CANDIDATES, make_task(problem))

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.dask.cluster import Cluster
 from gasvm_gpu.engines.dask.worker import EngineRequest, Resident
-from gasvm_gpu.engines.large_c import put
+from gasvm_gpu.engines.pair_fits import put
 from gasvm_gpu.engines.protocols import Job, Poll, ignore
 from gasvm_gpu.engines.threads import POLL_SECONDS
 
