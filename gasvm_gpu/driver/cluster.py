@@ -1,25 +1,24 @@
 """Dealing whole searches out to a Dask cluster. Each worker drives its share as a local run would."""
 
 import time
-import warnings
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from uuid import uuid4
 
 from distributed import get_worker
 
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import Checkpoint
 from gasvm_gpu.driver.steps import State, Together
+from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.dask.cluster import Cluster
 from gasvm_gpu.engines.dask.worker import EngineRequest, stop_if_abandoned
-from gasvm_gpu.engines.threads import POLL_SECONDS
+from gasvm_gpu.engines.threads import POLL_SECONDS, thread_count
 
 _SECONDS_PER_COLLECTION = 2.0
-_CHECKPOINTS: dict[str, Checkpoint] = {}  # on a worker: of the shares under way, by their tasks' keys
+_CHECKPOINTS: dict[Any, Checkpoint] = {}  # on a worker: of the shares under way, by their tasks' keys
 _Outcomes = dict[str, Any]  # each search's result or error
 
 
@@ -40,11 +39,9 @@ def dealt_out(
     try:
         for number, worker in enumerate(workers):
             share = Together({name: step.searches[name] for name in names[number :: len(workers)]}, step.cells)
-            key = f"gasvm-searches-{uuid4().hex}"
-            task = partial(_on_a_worker, run, share, replace(settings, scheduler=None, verbose=0), held, key)
-            with cluster.answering(), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                remotes.append(client.submit(task, key=key, workers=[worker], allow_other_workers=True))
+            task = partial(_on_a_worker, run, share, replace(settings, scheduler=None, verbose=0), held)
+            with cluster.answering():
+                remotes.append(cluster.submit("searches", worker, task))
             shares.add(cluster.in_background(partial(client.gather, remotes[-1])))
         collect = partial(client.run, _collect, [remote.key for remote in remotes], on_error="ignore")
         collecting: Future[Any] | None = None
@@ -71,19 +68,20 @@ def dealt_out(
 
 
 def _on_a_worker(
-    run: Callable[..., _Outcomes], share: Together, settings: Settings, checkpoint: Checkpoint | None, key: str
+    run: Callable[..., _Outcomes], share: Together, settings: Settings, checkpoint: Checkpoint | None
 ) -> tuple[_Outcomes, Mapping[str, State]]:
-    worker, request = get_worker(), EngineRequest(settings.engine, settings.n_jobs)
+    worker, request = get_worker(), EngineRequest(choose_engine, settings.engine, settings.n_jobs)
+    key = worker.get_current_task()
     if checkpoint:
         _CHECKPOINTS[key] = checkpoint
     try:
-        settings = replace(settings, n_jobs=request.n_threads(worker.state.nthreads))
+        settings = replace(settings, n_jobs=thread_count(settings.n_jobs, worker.state.nthreads))
         outcomes = run(share, settings, checkpoint, request.engine(worker), partial(stop_if_abandoned, worker, key))
         return outcomes, _collect([key])
     finally:
         _CHECKPOINTS.pop(key, None)
 
 
-def _collect(keys: list[str]) -> dict[str, State]:
+def _collect(keys: list[Any]) -> dict[str, State]:
     """The states that these shares have reached."""
     return {name: state for key in keys if (own := _CHECKPOINTS.get(key)) for name, state in own.new.copy().items()}

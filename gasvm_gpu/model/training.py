@@ -16,7 +16,7 @@ from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.problem import Candidates, Folds, Problem
 from gasvm_gpu.core.progress import status
 from gasvm_gpu.core.settings import GPU_ENGINES, Settings
-from gasvm_gpu.engines.local import local_engine
+from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job, Task, or_raise
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError, Notices, Setting
@@ -181,7 +181,7 @@ def _fitted(
     fits: Sequence[Fit], name: str, n_jobs: int | None, clock: Clock, poll: Callable[[], None]
 ) -> list[SupportVectorMachine]:
     with clock.paused():
-        engine = local_engine(name, n_jobs)
+        engine = choose_engine(name, n_jobs)
     wholes = [(examples, parameters, examples.problem(parameters.kernel)) for examples, parameters in fits]
     pairs, solutions = (_pair(*whole, pair) for whole in wholes for pair in whole[0].pairs), []
     while batch := list(islice(pairs, _PAIRS_PER_THREAD * thread_count(n_jobs))):

@@ -9,7 +9,7 @@ import pytest
 from gasvm_gpu import cross_validate_batch
 from gasvm_gpu.core.problem import Scores
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.engines import local
+from gasvm_gpu.engines import choice
 from gasvm_gpu.engines.agreement import Agreement, trial
 from gasvm_gpu.engines.choice import choose_engine, engine_for
 from gasvm_gpu.engines.cuda import device
@@ -26,10 +26,10 @@ def bare_machine(monkeypatch, tmp_path):
     """No card and no CuPy, whatever this machine has."""
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setattr(device, "DRIVER_FILES", [tmp_path / path.name for path in device.DRIVER_FILES])
-    monkeypatch.setattr(local, "user_cache_path", lambda *_, **__: tmp_path / "cache")
-    local._gpu_obstacle.cache_clear()
+    monkeypatch.setattr(choice, "user_cache_path", lambda *_, **__: tmp_path / "cache")
+    choice._fault.cache_clear()
     yield
-    local._gpu_obstacle.cache_clear()
+    choice._fault.cache_clear()
 
 
 class Sound:
@@ -123,7 +123,7 @@ def test_an_engine_asked_for_by_name_never_falls_back(name):
 def test_auto_checks_a_gpu_once_and_then_trusts_it(monkeypatch):
     install_gpu(monkeypatch, Sound)
     assert choose_engine("auto").detail == "Test card; chosen because it passed a check against the CPU"
-    monkeypatch.setattr(local, "trial", lambda *_: pytest.fail("checked again"))
+    monkeypatch.setattr(choice, "trial", lambda *_: pytest.fail("checked again"))
     assert choose_engine("auto").scorer().prepare(SMALL) == "a small solver"
 
 
@@ -174,8 +174,8 @@ def rivals(monkeypatch):
     monkeypatch.setattr("gasvm_gpu.engines.cuml.require_cuml", lambda: "Test cuML")
     monkeypatch.setattr("gasvm_gpu.engines.cuml.CumlScorer", Rival)
     monkeypatch.setattr("gasvm_gpu.engines.cpu.scorer.CpuScorer", Rival)
-    monkeypatch.setattr(local, "time", SimpleNamespace(perf_counter=lambda: state.now))
-    monkeypatch.setattr(local, "FEWEST_ROWS", 30)
+    monkeypatch.setattr(choice, "time", SimpleNamespace(perf_counter=lambda: state.now))
+    monkeypatch.setattr(choice, "FEWEST_ROWS", 30)
     return state
 
 
@@ -195,7 +195,7 @@ def test_a_verdict_is_kept_whatever_a_later_timing_would_say_so_that_a_seed_repe
     assert choose_engine("auto", 1, problem=SMALL).name == "cpu"
     rivals.cuda_seconds = 0.5
     monkeypatch.setattr(
-        local, "user_cache_path", lambda *_, **__: next((tmp_path / "cache").iterdir()) / "cannot be made"
+        choice, "user_cache_path", lambda *_, **__: next((tmp_path / "cache").iterdir()) / "cannot be made"
     )
     assert choose_engine("auto", 1, problem=SMALL).name == "cuda"
     assert not rivals.batches
@@ -231,7 +231,7 @@ def test_auto_takes_another_engine_for_a_table_that_cuda_cannot_hold(rivals, mon
 
 @pytest.mark.parametrize("name", ["cuda", "cuml", "cpu"])
 def test_each_engine_can_be_timed(cuml_on_path, name):
-    assert 0 < local._seconds(choose_engine(name, 1), local._work(LARGE, 2, 2), math.inf) < math.inf
+    assert 0 < choice._seconds(choose_engine(name, 1), choice._work(LARGE, 2, 2), math.inf) < math.inf
 
 
 def test_an_unknown_engine_is_refused_with_the_choices():

@@ -33,6 +33,8 @@ from gasvm_gpu.engines.dask import cluster as dask_cluster  # noqa: E402
 from gasvm_gpu.engines.dask import worker as dask_worker  # noqa: E402
 from gasvm_gpu.engines.dask.scorer import deal  # noqa: E402
 
+ENGINE_OF_REQUEST = dask_worker.EngineRequest.engine
+
 
 @contextmanager
 def local_client(n_workers, processes=False, threads=1, **settings):
@@ -90,7 +92,14 @@ def eventually(condition):
 
 def change_engines(monkeypatch, change):
     """For workers in this process."""
-    monkeypatch.setattr(dask_worker, "local_engine", lambda name, n_jobs, **_: change(choose_engine("sklearn", n_jobs)))
+
+    def changed(name, n_jobs, **options):
+        return change(choose_engine("sklearn", n_jobs))
+
+    def engine(request, worker):
+        return ENGINE_OF_REQUEST(replace(request, choose=changed), worker)
+
+    monkeypatch.setattr(dask_worker.EngineRequest, "engine", engine)
 
 
 @pytest.mark.parametrize("name", ["sklearn", "cpu"])
@@ -158,10 +167,9 @@ def test_the_kernel_cache_keeps_to_the_workers_memory_limit(work):
 
 
 @pytest.mark.parametrize(("name", "n_jobs", "expected"), [("cpu", None, 1), ("cuml", None, None), ("cuml", 3, 3)])
-def test_cumls_fits_overlap_on_a_worker_of_one_thread(monkeypatch, name, n_jobs, expected):
-    monkeypatch.setattr(dask_worker, "local_engine", lambda name, n_jobs, **_: n_jobs)
+def test_cumls_fits_overlap_on_a_worker_of_one_thread(name, n_jobs, expected):
     worker = SimpleNamespace(state=SimpleNamespace(nthreads=1), memory_manager=SimpleNamespace(memory_limit=None))
-    assert dask_worker.EngineRequest(name, n_jobs).engine(worker) == expected
+    assert dask_worker.EngineRequest(lambda name, n_jobs, **_: n_jobs, name, n_jobs).engine(worker) == expected
 
 
 def test_a_search_on_islands_gives_the_local_result(processes):

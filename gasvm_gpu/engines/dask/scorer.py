@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
@@ -20,10 +21,12 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.dask.cluster import Cluster
-from gasvm_gpu.engines.dask.worker import EngineRequest, Resident
+from gasvm_gpu.engines.dask.worker import EngineRequest, Resident, describe_engine, mixed_engines
+from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.pair_fits import put
 from gasvm_gpu.engines.protocols import Job, Poll, ignore
-from gasvm_gpu.engines.threads import POLL_SECONDS
+from gasvm_gpu.engines.threads import POLL_SECONDS, thread_count
+from gasvm_gpu.wording import counted
 
 _MOST_ROUNDS = 6  # parts for each worker: more balance better, and each costs a few milliseconds of messages
 _LEAST_PER_THREAD = 4  # candidates in a part, so that the threads seldom wait for its longest fit
@@ -42,6 +45,19 @@ class _Flight:
     started: float
     remote: distributed.Future  # releasing it ends `scores` too; cancelling that would leave Dask a task to log about
     scores: Future[list[Scores]]
+
+
+def cluster_engine(scheduler: Any, request: EngineRequest) -> Engine:
+    """Each worker runs an engine of its own, and the population stays here."""
+    cluster = Cluster(scheduler)
+    with cluster.answering():
+        engines = cluster.client.run(describe_engine, request, workers=list(cluster.roll.threads))
+    worker_with = {name: worker for worker, (name, _) in engines.items()}
+    if len(worker_with) > 1:
+        raise mixed_engines(", ".join(f"{name} at {worker}" for name, worker in worker_with.items()))
+    (name,), kinds = worker_with, Counter(detail for _, detail in engines.values())
+    detail = " and ".join(f"{counted(count, 'Dask worker')} with {kind}" for kind, count in kinds.items())
+    return Engine(name, detail, partial(DaskScorer, cluster, replace(request, chosen=name)))
 
 
 class DaskScorer:
@@ -67,7 +83,7 @@ class DaskScorer:
         return scores
 
     def _least_in_a_part(self) -> int:
-        threads = self._request.n_threads(max(self._cluster.roll.threads.values(), default=1))
+        threads = thread_count(self._request.n_jobs, max(self._cluster.roll.threads.values(), default=1))
         least = _LEAST_FOR_A_CARD if self._request.chosen == "cuda" else _LEAST_PER_THREAD * threads
         return max(least, int(_PART_SECONDS * self._rate))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,7 +13,6 @@ from distributed import Reschedule, get_worker
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
 from gasvm_gpu.engines.cpu.allocation import kernel_budget
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.local import local_engine
 from gasvm_gpu.engines.protocols import Job, Scorer, Task
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import EngineUnavailableError
@@ -23,18 +22,16 @@ _USABLE_SHARE = 0.7  # of a worker's memory limit: there Dask moves results to d
 
 @dataclass(frozen=True)
 class EngineRequest:
+    choose: Callable[..., Engine]  # `choose_engine`, which the worker calls for its own machine
     name: str  # as the user gave it
     n_jobs: int | None
     chosen: str | None = None  # the engine that the first workers took for that name
 
-    def n_threads(self, worker_threads: int) -> int:
-        return thread_count(self.n_jobs, worker_threads)
-
     def engine(self, worker: Any) -> Engine:
         # cuML's threads only wait for the card. With a dask-cuda worker's one thread, no fits would overlap.
-        n_jobs = self.n_jobs if self.name == "cuml" else self.n_threads(worker.state.nthreads)
+        n_jobs = self.n_jobs if self.name == "cuml" else thread_count(self.n_jobs, worker.state.nthreads)
         try:
-            engine = local_engine(self.name, n_jobs, kernel_bytes=_kernel_bytes(worker))
+            engine = self.choose(self.name, n_jobs, kernel_bytes=_kernel_bytes(worker))
         except EngineUnavailableError as error:
             raise EngineUnavailableError(f"on the Dask worker at {worker.address}, {error}") from error
         if self.chosen and engine.name != self.chosen:
