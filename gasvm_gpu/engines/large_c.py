@@ -14,7 +14,7 @@ from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.pair_fits import PairFit, put, score_by_pairs
 from gasvm_gpu.engines.protocols import Job, Poll, ignore
 from gasvm_gpu.engines.threads import libraries
-from gasvm_gpu.svm.interior_point import solve_dense
+from gasvm_gpu.svm.dual import solve_dense
 from gasvm_gpu.svm.kernels import Floats
 
 MOST_FOR_FLOAT32 = 2.0**15  # of that product. The RBF kernel's contrast is at most 1, so the usual grid is within it

@@ -1,4 +1,4 @@
-"""The problem that every fit solves. It has one coefficient b for each row:
+"""The problem that every fit solves, and a dense solver for it. It has one coefficient b for each row:
 
     minimise    b'Kb / 2 + p'b + epsilon * sum(|b|)
     subject to  lower <= b <= upper  and  sum(b) = 0
@@ -14,13 +14,19 @@ b[i] K[i, i]. The fast solvers work on that form, and rely on nothing about it b
 it is K - 1, whose digits float32 keeps where a small gamma puts all of K near 1; for the linear one, -|x - z|^2 / 2.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lu_factor, lu_solve
 
 from gasvm_gpu.svm.kernels import Floats
+
+_MOST_STEPS = 100
+_GAP = 1e-9  # relative to the objective
+_RIDGE = 1e-15  # of K's trace. It keeps a step finite where K is singular, and does not move the optimum
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +58,47 @@ def pulls(b: Floats, gradient: Floats, lower: Floats, upper: Floats, epsilon: fl
     """From -(Kb + p), each row's gradient for rising and for falling; infinite where its box forbids that."""
     rising = np.where(b < upper, gradient - np.where(b < 0, -epsilon, epsilon), -np.inf)
     return rising, np.where(b > lower, gradient - np.where(b > 0, epsilon, -epsilon), np.inf)
+
+
+def solve_dense(
+    K: Floats, p: Floats, lower: Floats, upper: Floats, epsilon: float, tol: float, stopped: Callable[[], bool]
+) -> tuple[Floats, float, int, bool]:
+    """b, the bias, the number of steps, and whether it converged. Some rows must be able to rise, and some to fall.
+
+    This primal-dual interior-point method (Mehrotra, 1992) takes a few dozen factorisations in float64 whatever C is,
+    so it serves where C is too large for float32 kernel values.
+    """
+    # A row has a variable for each side of zero that its box reaches to, which makes epsilon a linear term.
+    side, row = np.nonzero([upper > 0, lower < 0])
+    sign, two_sided = 1.0 - 2.0 * side, (lower < 0) & (upper > 0)
+    cost, bias = sign * p[row] + epsilon, 0.0
+    slack = np.tile(np.where(side, -lower[row], upper[row]) / 2, (2, 1))  # the distances to the box's two ends
+    price = np.full(slack.shape, 1 + np.abs(cost + sign * (K @ np.bincount(row, sign * slack[0]))[row]).max())
+    system = np.pad(K, (0, 1), constant_values=1.0)
+    system[-1, -1], diagonal = 0.0, K.diagonal() + _RIDGE * abs(K.trace())
+
+    for n_steps in range(_MOST_STEPS + 1):
+        b = np.bincount(row, sign * slack[0])
+        values, products = K @ b, slack * price
+        gradient = cost + sign * (values[row] + bias)
+        residual = max(np.abs(gradient - price[0] + price[1]).max(), abs(b.sum()) / slack.max())
+        gap = products.sum() / (1 + abs(b @ values / 2 + cost @ slack[0]))
+        converged = residual < tol and gap < _GAP
+        if converged or gap < _GAP**2 or n_steps == _MOST_STEPS or stopped():
+            break
+        stiffness = (price / slack).sum(axis=0)
+        row_stiffness = 1 / np.bincount(row, 1 / stiffness)
+        part = sign * row_stiffness[row] / stiffness  # of its row's step
+        np.fill_diagonal(system[:-1, :-1], diagonal + row_stiffness)
+        factors, aim = lu_factor(system, check_finite=False), np.zeros(slack.shape)
+        for reach in (1.0, 0.995):  # the first step only shows how far the products can fall
+            pull = aim[0] / slack[0] - aim[1] / slack[1] - gradient
+            step = lu_solve(factors, np.append(np.bincount(row, part * pull), -b.sum()), check_finite=False)
+            together = two_sided * np.bincount(row, pull) / np.bincount(row, stiffness)  # which leaves b as it is
+            slack_step = np.array([[1], [-1]]) * (part * step[row] + together[row])
+            price_step = (aim - price * slack_step) / slack - price
+            share = reach / max(reach, -(slack_step / slack).min(), -(price_step / price).min())
+            next_slack, next_price = slack + share * slack_step, price + share * price_step
+            aim = (next_slack * next_price).mean() ** 3 / products.mean() ** 2 - slack_step * price_step
+        slack, price, bias = next_slack, next_price, bias + share * step[-1]
+    return np.asarray(b, np.float64), float(bias), n_steps, bool(converged)

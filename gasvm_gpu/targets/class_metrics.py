@@ -17,7 +17,6 @@ from gasvm_gpu.targets.class_calibration import Labels, OperatingPoint
 from gasvm_gpu.targets.reliability import Reliability, logit_interval, rate_interval, wilson_interval
 from gasvm_gpu.targets.scoring import NO_BETTER, Answers, BaseMetrics, Flaw, Interval, spread
 
-Members = NDArray[np.bool_]  # (classes, rows): the rows that each class's part of an average is taken over
 OUTCOMES = ("tp", "tn", "fp", "fn")
 _RESOLUTION = 1e-4  # of a decision value: the solver stops within 1e-3, so differences far below that are noise
 _NEARLY_ALL = 0.95
@@ -229,11 +228,11 @@ def _mean_curve(curves: list[Roc]) -> Roc | None:
     return Roc(np.repeat(rates, 2), heights.ravel() / len(curves))
 
 
-def auc_interval(area: float, members: Members, values: Floats, units: NDArray[np.intp]) -> tuple[Interval, bool]:
+def auc_interval(area: float, members: NDArray[Any], values: Floats, units: NDArray[np.intp]) -> tuple[Interval, bool]:
     """DeLong's variance, summed within units as Obuchowski (1997) does, on the logit scale; and whether it is that.
 
-    `values` is (classes, rows). Where classes are fully apart, or lie in one unit, there is no variance to estimate,
-    and the interval is Wilson's, of a rate over the units of the smaller side.
+    `members` and `values` are (classes, rows). Where classes are fully apart, or lie in one unit, there is no variance
+    to estimate, and the interval is Wilson's, of a rate over the units of the smaller side.
     """
     influences, fewest = np.zeros(units.max() + 1), len(units)
     for rows, value in zip(members, values, strict=True):

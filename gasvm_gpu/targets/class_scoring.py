@@ -30,17 +30,9 @@ _FROM_COUNTS = {
     **{f"{name}_weighted": (measure, Average.WEIGHTED) for name, measure in _PER_CLASS.items()},
     **{f"{name}_micro": (Measure.ACCURACY, Average.MACRO) for name in _PER_CLASS},
 }
-_FROM_ROWS = (
-    "average_precision",
-    "jaccard",
-    "jaccard_macro",
-    "jaccard_micro",
-    "jaccard_weighted",
-    "neg_negative_likelihood_ratio",
-    "positive_likelihood_ratio",
-    "roc_auc",
-    "top_k_accuracy",
-)
+_JACCARDS = "jaccard", "jaccard_macro", "jaccard_micro", "jaccard_weighted"
+_LIKELIHOOD_RATIOS = "neg_negative_likelihood_ratio", "positive_likelihood_ratio"
+_FROM_ROWS = "average_precision", "roc_auc", "top_k_accuracy", *_JACCARDS, *_LIKELIHOOD_RATIOS
 
 
 class _ClassReplay(ClassifierMixin, Replay):

@@ -130,7 +130,7 @@ class RegressionMetrics(BaseMetrics):
 
 
 class RegressionScoring(Scoring):
-    metrics_type = RegressionMetrics
+    answers_type, metrics_type = Estimates, RegressionMetrics
 
     def __init__(self, scoring: Any, targets: Floats, weights: Any = None, coverage: float = COVERAGE) -> None:
         by_name, for_classes = isinstance(scoring, str), " is for classes, and the target is a measurement"
@@ -143,6 +143,7 @@ class RegressionScoring(Scoring):
         self.name = scoring if by_name else getattr(scoring, "__name__", repr(scoring))
         self.rule = get_scorer(scoring) if by_name else scoring
         self.searched = Estimates(targets, targets, weights)  # all the rows, with their own targets as the answers
+        self.scale = TargetScale.of(targets, self.searched.weights)
         self.coverage = coverage  # of the answers' prediction intervals
 
     def of(self, answers: Estimates) -> float:
@@ -152,10 +153,6 @@ class RegressionScoring(Scoring):
         plain = self.name == "neg_max_error" or np.isin(answers.weights, (0, 1)).all()
         answers = answers[answers.weights > 0] if plain else answers
         return Replay(answers.predicted).scored(self.rule, answers.truth, None if plain else answers.weights)
-
-    @cached_property
-    def scale(self) -> TargetScale:
-        return TargetScale.of(self.searched.truth, self.searched.weights)
 
     @cached_property
     def unit(self) -> float:  # type: ignore[override]
@@ -195,9 +192,6 @@ class RegressionScoring(Scoring):
             return self.of(replace(self.searched, predicted=targets + shrinkage * (self.scale.centre - targets)))
         except Exception as error:
             raise self._failure(error) from error
-
-    def answers(self, rows: Any, predicted: Floats) -> Estimates:
-        return Estimates(rows.y, predicted, rows.weights)
 
     def answered(self, rows: Any, model: Any, decision: Floats, matrix: Floats | None = None) -> Estimates:
         vouched = matrix is not None and model.calibration and model.calibration.vouches_for(self.coverage)

@@ -64,6 +64,7 @@ class Answers:
 class Scoring(ABC):
     """The user's `scoring`, larger for better. `rows` is a `Target`, and `model` a `FittedModel`."""
 
+    answers_type: ClassVar[Any]
     metrics_type: ClassVar[type["BaseMetrics"]]
     name: str
     unit = 1.0  # a search's score times this is the user's
@@ -77,9 +78,9 @@ class Scoring(ABC):
     def trial(self, truth: Any) -> float:
         """The score of made-up answers. It shows a faulty scorer before any fit, and tells two lambdas apart."""
 
-    @abstractmethod
     def answers(self, rows: Any, predicted: NDArray[Any]) -> Any:
         """With no more than these predictions say."""
+        return self.answers_type(rows.y, predicted, rows.weights)
 
     def answered(self, rows: Any, model: Any, decision: Floats, matrix: Floats | None = None) -> Any:
         """From what a machine's `decision_function` gives. With the rows' `matrix`, the calibrated answers too."""

@@ -217,16 +217,13 @@ class SurvivalMetrics(BaseMetrics):
 
 
 class Concordance(Scoring):
-    name, metrics_type = "concordance", SurvivalMetrics
+    name, answers_type, metrics_type = "concordance", Risks, SurvivalMetrics
 
     def metric(self, truth: Any) -> ErrorMetric:
         return ErrorMetric(ErrorMeasure.CONCORDANCE)
 
     def trial(self, truth: Any) -> float:
         return _CHANCE
-
-    def answers(self, rows: Any, predicted: Floats) -> Risks:
-        return Risks(rows.y, predicted, rows.weights)
 
     def of(self, answers: Risks) -> float:
         return answers.concordance()[0]
