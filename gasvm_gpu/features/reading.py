@@ -41,7 +41,6 @@ class Dataset:
     task: str = CLASSIFICATION
     unlabelled: int = 0  # rows dropped for having no label
     notices: tuple[str, ...] = ()
-    sha256: str | None = None  # of the file as stored
 
     @property
     def target(self) -> str:
@@ -139,7 +138,7 @@ def read_dataset(
         if target is None and not options.labels and all(dtype.kind in "iuf" for dtype in dataset.X.dtypes.iloc[2:]):
             turned = () if options.transpose else (", and if the samples are in the columns, ", TRANSPOSE)
             hint = Message(". If the labels are in another file, give ", LABELS, *turned)
-        raise InputError(where, f": {error}", hint) from error
+        raise InputError(where, ": ", error.message, hint) from error
     return dataset
 
 
@@ -190,7 +189,9 @@ def _read(source: Source, given: Given, ignore: Sequence[Column], task: str | No
 
 def role_cells(places: dict[Setting, int], names: list[str], contents: Contents, block: Block, source: Source) -> Cells:
     """Weights, an order and a measured target are read as features are, and the others stay text."""
-    cells = {WEIGHTS: contents.weights_of(block)} if contents.weights else {}
+    cells = {}
+    if contents.weights:  # a row that declares none has 1
+        cells[WEIGHTS] = pd.Series([contents.weights.get(line, "1") for line in block.index], block.index, dtype=object)
     for flag, place in places.items():
         is_numeric = flag in (WEIGHTS, ORDER_BY) or (flag == TARGET and source.measured)
         cells[flag] = (block.numbers(place, source) if is_numeric else block.text(place)).rename(names[place])
@@ -216,7 +217,7 @@ def dataset_of(X: pd.DataFrame, y: Any, cells: Cells, origin: Origin, source: So
     if EVENT in cells:
         y, task = roles.read_survival(y, cells[EVENT].loc[X.index], source.name), SURVIVAL
     found = read(GROUPS, roles.read_groups), read(ORDER_BY, roles.read_order), read(WEIGHTS, roles.read_weights)
-    return Dataset(source.name, X, y, origin, *found, task, unlabelled, tuple(source.notices), source.sha256())
+    return Dataset(source.name, X, y, origin, *found, task, unlabelled, tuple(source.notices))
 
 
 def _total_rows(X: pd.DataFrame) -> NDArray[np.bool_]:

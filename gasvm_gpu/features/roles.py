@@ -34,7 +34,7 @@ _HARDLY_A_CLASS = (
 )
 _FORMULA_ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!")
 _SAS_TIME = re.compile(r"(?i)^(\d\d?[a-z]{3}\d+):")
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.]\d{2,4}")
 ID, IGNORE, GROUPS, ORDER_BY, EVENT = (Setting(name, "") for name in ("id", "ignore", "groups", "order_by", "event"))
 Given = Mapping[Setting, Column | None]  # the column that the user names for each role, if any
 Cells = dict[Setting, pd.Series]  # of the columns that have a role, under their names in the file
@@ -98,8 +98,9 @@ def read_groups(text: pd.Series, what: str) -> NDArray[np.object_]:
 
 
 def read_order(cells: pd.Series, what: str) -> NDArray[Any]:
-    numbers = pd.to_numeric(cells.astype(object), errors="coerce")
-    return numbers.to_numpy() if numbers.notna().all() else read_dates(cells, what)
+    """Numbers or dates, which sort as the rows' times do."""
+    times = cells if cells.dtype.kind in "biufmM" else pd.to_numeric(cells.astype(object), errors="coerce")
+    return times.to_numpy() if times.notna().all() else read_dates(cells, what)
 
 
 def read_dates(text: pd.Series, what: str) -> NDArray[np.datetime64]:
@@ -110,8 +111,8 @@ def read_dates(text: pd.Series, what: str) -> NDArray[np.datetime64]:
     month_first = any(int(found[3]) > 12 for found in pairs)
     # Told that days come first, pandas would also read 2024-01-02 as February.
     if pairs and (day_first == month_first or (day_first and words.matching(r"^\d{4}").any())):
-        cause = f"cannot tell day from month in dates such as {quoted(pairs[0].string)}"
-        raise InputError(what, f": {cause}; write them as 2024-12-31")
+        doubtful = _first_of(words.per_row(words.matching(f"^{_DAY_AND_MONTH.pattern}"), False), text)
+        raise InputError(what, f": cannot tell day from month in {doubtful}; write dates as 2024-12-31")
     spelt = pd.Series([_SAS_TIME.sub(r"\1 ", word) for word in words.distinct])
     dates = pd.to_datetime(spelt, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
     unread = (dates.isna() | ~words.matching(DATE)).to_numpy()[words.codes]

@@ -19,6 +19,7 @@ from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.dependence import OVERRULE, Dependence, column_of_groups, find_dependence
 from gasvm_gpu.features.encoding import Encoding, fit_encoding
 from gasvm_gpu.features.kinds import Feature
+from gasvm_gpu.features.roles import read_order
 from gasvm_gpu.features.table import Table, as_table, column_positions, consolidated
 from gasvm_gpu.targets import Target, target_of
 from gasvm_gpu.wording import counted, listed, quoted
@@ -110,14 +111,14 @@ def labelled_rows(
     order: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Rows:
-    """Checked. `order` gives each row's time: numbers, dates, or dates as ISO 8601 text.
+    """Checked. `order` gives each row's time: numbers, dates, or dates as text.
 
     Without groups, an order or a splitter as the settings' `cv`, rows that depend on each other are looked for.
     """
     table = as_table(consolidated(X) if isinstance(X, pd.DataFrame) else X)
     target = _screened(target_of(y, table.n_rows, weights, settings.task), table)
     groups = None if groups is None else checked_groups(groups, table.n_rows)
-    times = None if order is None else _ranks(order, table)
+    times = None if order is None else _ranks(order, table.n_rows)
     rows = Rows(target, table, np.arange(table.n_rows), groups, times, None, None)
     if settings.independent_rows:
         return rows
@@ -213,18 +214,11 @@ def require_groups_apart(train: NDArray[Any] | None, test: NDArray[Any] | None, 
         raise InputError(f"{what} holds out the group {quoted(test[shared.argmax()])}, which is trained on; {way_out}")
 
 
-def _ranks(order: ArrayLike, table: Table) -> NDArray[np.intp]:
-    times = pd.Series(np.asarray(order)).infer_objects()
-    if len(times) != table.n_rows:
-        raise InputError(f"there are {counted(table.n_rows, 'row')} and {counted(len(times), 'time')} to order them by")
-    # Any other spelling of a date can be read in two ways, and sorts wrongly as text.
-    read = times if times.dtype.kind in "biufmM" else pd.to_datetime(times, format="ISO8601", errors="coerce", utc=True)
-    for row in np.flatnonzero(read.isna()).tolist():
-        raise InputError(
-            f"the column to order by has {'no value' if pd.isna(times[row]) else quoted(times[row])} at "
-            f"{table.row_name(row)}; give every row a number, or a date such as 2024-12-31"
-        )
-    return pd.factorize(read, sort=True)[0]
+def _ranks(order: ArrayLike, n_rows: int) -> NDArray[np.intp]:
+    times = pd.Series(np.asarray(order)).infer_objects().rename_axis("row")
+    if len(times) != n_rows:
+        raise InputError(f"there are {counted(n_rows, 'row')} and {counted(len(times), 'time')} to order them by")
+    return pd.factorize(read_order(times, "the column to order by"), sort=True)[0]
 
 
 def checked_groups(groups: ArrayLike, n_rows: int) -> NDArray[Any]:

@@ -43,11 +43,7 @@ def read_arff(source: Source) -> Contents:
 
 
 def _records(
-    lines: Iterator[tuple[int, str]],
-    names: list[str],
-    declared: dict[int, list[str]],
-    weights: dict[int, str],
-    source: Source,
+    lines: Iterator[Record], names: list[str], declared: dict[int, list[str]], weights: dict[int, str], source: Source
 ) -> Iterator[Record]:
     """The weights that rows declare go to `weights`, by line."""
     zeros = [declared.get(place, ["0"])[0] for place in range(len(names))]  # what a sparse row leaves out

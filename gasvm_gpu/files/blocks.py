@@ -184,10 +184,6 @@ class Contents:
         taken = set(self.header)
         return [name or spare_name(numbered_name(number), taken) for number, name in enumerate(self.header, 1)]
 
-    def weights_of(self, block: Block) -> pd.Series:
-        """As text. A row that declares none has 1."""
-        return pd.Series([self.weights.get(line, "1") for line in block.index], block.index, dtype=object)
-
     def annotated(self, columns: Mapping[str, list[str]]) -> "Contents":
         block, width = joined(self.blocks), len(self.header)
         added = pd.DataFrame(columns, block.index, dtype=object)

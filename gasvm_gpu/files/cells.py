@@ -31,7 +31,7 @@ ZERO_PADDED = r"^0\d+$"
 # pandas would take the codes T1, 1st and 10-12 for dates, and miss a month that is not named in English.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(\pL{2,}\.?,|(mon|tue|wed|thu|fri|sat|sun)[a-z]*) "
-_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d:?\d\d))?"
+_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|[+-]\d\d(:?\d\d)?))?"
 _DAY = (
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d{4}-(0[1-9]|1[0-2])"
     rf"|(\d\d?(st|nd|rd|th|\.)?[- /])?{_MONTH}[- /,]+(\d{{4}}|\d\d)|{_MONTH} \d\d?(st|nd|rd|th)?,? \d{{4}}"

@@ -1,6 +1,5 @@
 """A file as bytes and as lines of text, decompressed, with what the user and the model have said of it."""
 
-import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -125,10 +124,6 @@ class Source:
             except UnicodeError as error:
                 raise self.error(f"is not {self._encoding} text; name its encoding with ", ENCODING) from error
 
-    def sha256(self) -> str:
-        with self._raw() as raw:
-            return hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type,call-overload]
-
     @cached_property
     def _encoding(self) -> str:
         from chardet import detect
@@ -171,14 +166,12 @@ class Source:
     def _unpacked(self, kind: str = "a table", *way_out: Part) -> Iterator[tuple[IO[bytes], bool]]:
         """The bytes, and whether they were compressed. A failure in the block shows that they are not of `kind`."""
         try:
-            with self._raw() as raw, xopen(raw, "rb", threads=0) as stream:
+            # Without its name, so that the content tells the compression: a browser may have unpacked a .gz already.
+            raw = os.fdopen(os.open(self._path, os.O_RDONLY), "rb") if self._piped is None else io.BytesIO(self._piped)
+            with raw, xopen(raw, "rb", threads=0) as stream:
                 yield stream, stream is not raw
         except InputError:
             raise
         except Exception as error:  # each decompressor and parser has errors of its own
             cause = f"cannot be read as {kind} ({' '.join(str(error).split())[:200]})"
             raise self.error(f"{cause}; if it is cut off or damaged, export it again", *way_out) from error
-
-    def _raw(self) -> IO[bytes]:
-        """It has no name, so that its content tells the compression: a browser may have unpacked a .gz already."""
-        return os.fdopen(os.open(self._path, os.O_RDONLY), "rb") if self._piped is None else io.BytesIO(self._piped)

@@ -1,7 +1,6 @@
 import bz2
 import csv
 import gzip
-import hashlib
 import io
 import json
 import lzma
@@ -346,7 +345,6 @@ def test_roles_rows_and_notices_are_reported(write):
     assert dataset.X.index.tolist() == [2, 6, 7]
     assert dataset.groups.tolist() == ["007", "7", "8"]
     assert dataset.order.astype("datetime64[D]").astype(str).tolist() == ["2024-01-13", "2024-02-01", "2024-03-01"]
-    assert dataset.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
     facts = json.loads(json.dumps(describe(dataset, fit_encoding(as_table(dataset.X)))))
     assert (facts["rows"], facts["target"], facts["classes"]) == (3, "Class", {"-1": 1, "1": 2})
     assert facts["columns"] == [{"name": "x", "kind": "numeric", "missing": 1}]
