@@ -27,7 +27,7 @@ from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import replacing
 from gasvm_gpu.files.columns import TARGET, find_columns
-from gasvm_gpu.files.csv_output import write_rows
+from gasvm_gpu.files.delimited import write_rows
 from gasvm_gpu.model.file import read_model, write_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.model.refit import for_refit

@@ -20,7 +20,7 @@ _NOT_PLAIN = re.compile(r"""['"{%<]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def read_arff(source: Source) -> Contents:
+def read(source: Source) -> Contents:
     lines, names, declared, output = enumerate(source.lines(), 1), list[str](), dict[int, list[str]](), None
     for number, line in lines:
         line = _COMMENT.sub(r"\1", line).strip()
@@ -35,7 +35,7 @@ def read_arff(source: Source) -> Contents:
         elif line.lower().startswith("@data") and names:
             source.decimal.given, weights = source.options.decimal or ".", dict[int, str]()
             # KEEL does not hold a column to its declared values.
-            checked = {} if output or source.options.format == "keel" else declared
+            checked = {} if output or source.format == "keel" else declared
             blocks = text_blocks(_records(lines, names, checked, weights, source), len(names), "line")
             target = names.index(output) if output in names else None
             return Contents(tuple(names), blocks, frozenset(declared), target, weights=weights)

@@ -1,11 +1,13 @@
-"""CSV and its relatives."""
+"""Reading CSV and its relatives, and writing CSV that is safe to open in a spreadsheet."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TextIO
+
+import pandas as pd
 
 from gasvm_gpu.files.blocks import DIVIDER, Contents, Record, row_of
 from gasvm_gpu.files.cells import folded
@@ -15,9 +17,12 @@ from gasvm_gpu.files.source import SEPARATOR, Source
 _SEPARATORS = "\t;|, "  # the earlier wins a tie
 _SAMPLE_CHARACTERS = 100_000
 _NUMERAL = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
+# A spreadsheet runs a cell that starts with one of these, unless it is a plain number or a bare sign.
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_HARMLESS = re.compile(r"[+-]((\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
 
-def read_delimited(source: Source) -> Contents:
+def read(source: Source) -> Contents:
     skipped = source.options.skip_rows or 0
     lines = islice(source.lines(), skipped, None)
     head = list(islice(lines, 12))
@@ -97,3 +102,16 @@ def _misfit(lines: list[str], separator: str) -> tuple[int, float, float] | None
     share_of_words = sum(map(len, words)) / sum(len(row[:200]) for row in rows)
     # Spaces that leave commas in every row have split sentences, however evenly.
     return len(lines) if separator == " " and mixed > 0.5 else len(rows) - usual, mixed, share_of_words
+
+
+def safe_cell(value: object) -> str:
+    """The value as text, behind an apostrophe if it could run as a formula. A gap is empty."""
+    text = "" if value is None or value is pd.NA or value != value else str(value)
+    return "'" + text if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def write_rows(stream: TextIO, rows: Iterable[Iterable[object]]) -> None:
+    """Header and data alike. Open a file with newline="" for this."""
+    # csv quotes a carriage return only if the line end has one, and unquoted it would start a new row.
+    cells = ([safe_cell(value).replace("\r\n", "\n").replace("\r", "\n") for value in row] for row in rows)
+    csv.writer(stream, lineterminator="\n").writerows(cells)

@@ -24,7 +24,11 @@ _NEXT_KEY = r";\s*([^\W\d][^;:=(]*(?:\(\w*\))?){0}|,\s*([^\W\d][^,;:=(]*(?:\(\w*
 _END = "!series_matrix_table_end"
 
 
-def read_gct(source: Source) -> Contents:
+def read(source: Source) -> Contents:
+    return _read_gct(source) if source.format == "gct" else _read_series_matrix(source)
+
+
+def _read_gct(source: Source) -> Contents:
     """Version 1.2 has two columns before the samples. 1.3 states their number, and that of the rows about samples."""
     lines = enumerate(source.lines(), 1)
     filled = (line for line in lines if line[1].strip())
@@ -48,7 +52,7 @@ def read_gct(source: Source) -> Contents:
     return replace(transposed(grid, source, 1 + n_descriptions), annotations=annotations, targets=annotations)
 
 
-def read_series_matrix(source: Source) -> Contents:
+def _read_series_matrix(source: Source) -> Contents:
     lines = source.lines()
     above = list(takewhile(lambda line: not line.lstrip('"').lower().startswith("!series_matrix_table_begin"), lines))
     table = list(lines)

@@ -1,31 +1,21 @@
 """Telling a file's format from its content, since names such as .dat and .data say nothing."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from importlib import import_module
 from itertools import chain, islice
 
 from gasvm_gpu.errors import Setting
-from gasvm_gpu.files.arff import read_arff
 from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.columns import refuse_duplicates
-from gasvm_gpu.files.delimited import read_delimited
-from gasvm_gpu.files.expression import read_gct, read_series_matrix
-from gasvm_gpu.files.libsvm import read_libsvm
 from gasvm_gpu.files.limits import check_shape
-from gasvm_gpu.files.matlab import read_matlab
-from gasvm_gpu.files.parquet import read_parquet
 from gasvm_gpu.files.source import NO_HEADER, Source
-from gasvm_gpu.files.stat_packages import read_package_file
 from gasvm_gpu.files.transposing import transposed_contents
-from gasvm_gpu.files.workbook import read_workbook
 
-_READERS: dict[str, Callable[[Source], Contents]] = {
-    **{"csv": read_delimited, "xlsx": read_workbook, "parquet": read_parquet, "libsvm": read_libsvm},
-    **{"arff": read_arff, "keel": read_arff, "gct": read_gct, "geo": read_series_matrix, "matlab": read_matlab},
-    **{name.lower(): partial(read_package_file, package=name) for name in ("SPSS", "Stata", "SAS")},
-}
+# A format is read by `read` in the module of its name, or else in this one. Each loads with its library when needed.
+_MODULES = {"csv": "delimited", "xlsx": "workbook", "keel": "arff", "gct": "expression", "geo": "expression"}
+_MODULES |= dict.fromkeys(("spss", "stata", "sas"), "stat_packages")
 _SIGNATURES = {
     "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1\x15",
@@ -49,7 +39,8 @@ _PAIRS = re.compile(r"([^\s:,;]+\s+|\d+(,\d+)+\s+)?(qid:\d+\s+)?\d+:[^\s:,;]+(\s
 
 def read_contents(source: Source) -> Contents:
     """With at least one block, and within the limits."""
-    contents = _READERS[format_of(source)](source)
+    source.format = name = format_of(source)
+    contents: Contents = import_module(f"{__package__}.{_MODULES.get(name, name)}").read(source)
     if source.options.transpose and not contents.transposed:
         contents = transposed_contents(replace(contents, blocks=_checked_blocks(contents, source)), source)
     refuse_duplicates([name or str(place) + "\0" for place, name in enumerate(contents.header)], source.name)

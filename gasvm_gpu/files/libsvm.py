@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_svmlight_file
 
 from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents
 from gasvm_gpu.files.columns import column_number, numbered_name
@@ -19,7 +20,7 @@ _LABEL = re.compile(r"([^\s:]+)(?:\s+|$)")
 _Row = tuple[int, str, str]  # line, label, index:value pairs
 
 
-def read_libsvm(source: Source) -> Contents:
+def read(source: Source) -> Contents:
     rows = _rows(source)
     if source.features:  # the file leaves out zeros, so only the model can say how many columns there are
         indices = _model_indices(source)
@@ -62,8 +63,6 @@ def _block(rows: list[_Row], matrix: Any, indices: list[int]) -> Block:
 
 
 def _parsed(rows: list[_Row], source: Source) -> Any:
-    from sklearn.datasets import load_svmlight_file
-
     text = "".join(f"0 {pairs}\n" for _, _, pairs in rows)
     try:
         return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)[0]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.io.matlab import MatlabOpaque, loadmat
 
 from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.cells import text_of
@@ -20,7 +21,7 @@ from gasvm_gpu.wording import listed, quoted
 _OBJECTS = "a string, categorical, table or datetime cannot be read: convert it with cellstr, double or table2array"
 
 
-def read_matlab(source: Source) -> Contents:
+def read(source: Source) -> Contents:
     variables, has_objects = _variables(source)
     name = _features_name(variables, source, has_objects)
     matrix, part = variables.pop(name), _part(name)
@@ -86,9 +87,6 @@ def _part(name: str) -> str:
 
 def _variables(source: Source) -> tuple[dict[str, Any], bool]:
     """The arrays, and whether there are also objects, which only MATLAB can read."""
-    from scipy.io import loadmat
-    from scipy.io.matlab import MatlabOpaque
-
     with source.parsing("MATLAB data") as stream, warnings.catch_warnings(action="ignore"):  # of objects named "None"
         stored = {name: value for name, value in loadmat(stream).items() if not name.startswith("__")}
     objects = [stored.pop(name) for name, value in list(stored.items()) if isinstance(value, MatlabOpaque)]

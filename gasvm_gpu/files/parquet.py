@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow.parquet import ParquetFile
 
 from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents
 from gasvm_gpu.files.cells import text_of
@@ -13,9 +14,7 @@ from gasvm_gpu.files.source import Source
 _WHOLE = {pa.int64(): pd.Int64Dtype()}  # as floats, long ids with a gap among them would lose their last digits
 
 
-def read_parquet(source: Source) -> Contents:
-    from pyarrow.parquet import ParquetFile
-
+def read(source: Source) -> Contents:
     with source.parsing("Parquet") as stream:
         file = ParquetFile(stream)
         schema, about = file.schema_arrow, file.metadata
@@ -34,8 +33,6 @@ def read_parquet(source: Source) -> Contents:
 
 
 def _blocks(source: Source, order: list[int]) -> Iterator[Block]:
-    from pyarrow.parquet import ParquetFile
-
     first = 1
     with source.parsing("Parquet") as stream:
         for batch in ParquetFile(stream).iter_batches(max(1024, BLOCK_CELLS // max(1, len(order)))):

@@ -87,6 +87,7 @@ class Source:
     measured = False  # the target is known to be a regression's
     samples: tuple[str, ...] = ()  # as its label file names them
     is_label_file = False
+    format = ""  # one of FORMATS, known once reading has begun
     n_lines = 0  # known once `lines` has begun
 
     def __init__(self, path: PathLike, options: ReadOptions, streaming: bool = False) -> None:

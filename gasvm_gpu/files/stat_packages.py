@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 
 from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.cells import text_of
@@ -23,8 +24,8 @@ _NO_ANSWER = re.compile(
 )
 
 
-def read_package_file(source: Source, package: str) -> Contents:
-    frame, about = _parsed(source, package)
+def read(source: Source) -> Contents:
+    frame, about = _parsed(source)
     frame = frame.infer_objects()  # whole numbers with gaps come as objects
     for name, written in about.original_variable_types.items():
         unit = next((unit for pattern, unit in _DATE_UNITS.items() if re.match(pattern, written or "")), None)
@@ -42,15 +43,13 @@ def read_package_file(source: Source, package: str) -> Contents:
     return Contents(tuple(map(text_of, frame.columns)), iter([Block.of_frame(frame)]))
 
 
-def _parsed(source: Source, package: str) -> tuple[pd.DataFrame, Any]:
-    import pyreadstat
-
+def _parsed(source: Source) -> tuple[pd.DataFrame, Any]:
     is_transport, given = source.start.startswith(b"HEADER"), source.options.encoding
-    kinds = {"SPSS": "sav" if source.start.startswith(b"$FL") else "por", "Stata": "dta", "SAS": "sas7bdat"}
-    kind, options = "xport" if is_transport else kinds[package], {}
+    kinds = {"spss": "sav" if source.start.startswith(b"$FL") else "por", "stata": "dta", "sas": "sas7bdat"}
+    kind, options = "xport" if is_transport else kinds[source.format], {}
     if given and kind != "por":  # which holds its own table of characters
         options["encoding"] = codecs.lookup(given).name.replace("mac-roman", "macintosh")  # as iconv calls it
-    with source.parsing(f"{package} data", "; if its text is at fault, name its encoding with ", ENCODING) as stream:
+    with source.parsing(f"a {kind} file", "; if its text is at fault, name its encoding with ", ENCODING) as stream:
         check_bytes(size := stream.seek(0, io.SEEK_END), source.name)
         if is_transport and size % 80:  # the reader would return the rows that are left
             raise source.error("is cut off; export it again")

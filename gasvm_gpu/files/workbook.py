@@ -3,7 +3,9 @@
 import re
 import zipfile
 from itertools import islice
-from typing import IO, Any
+from typing import IO
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gasvm_gpu.files.blocks import Contents, row_of
 from gasvm_gpu.files.cells import text_of
@@ -16,9 +18,7 @@ from gasvm_gpu.wording import listed, quoted
 _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 
 
-def read_workbook(source: Source) -> Contents:
-    from python_calamine import CalamineWorkbook
-
+def read(source: Source) -> Contents:
     with source.parsing("a workbook", "; if it is an archive, unpack it; if it has a password, remove that") as stream:
         _check_size(stream, source.name)
         stream.seek(0)
@@ -42,9 +42,7 @@ def _check_size(stream: IO[bytes], file: str) -> None:
                 check_shape(int(corner[2]), n_columns, f"a sheet of {file}")
 
 
-def _chosen_sheet(book: Any, source: Source) -> Any:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
+def _chosen_sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet:
     if source.options.sheet is not None:
         return book.get_sheet_by_index(find_column(source.options.sheet, book.sheet_names, SHEET, source.name, "sheet"))
     worksheets = (about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet)

@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gasvm_gpu.files.atomic import PathLike, replacing
-from gasvm_gpu.files.csv_output import write_rows
+from gasvm_gpu.files.delimited import write_rows
 from gasvm_gpu.report import figures
 from gasvm_gpu.report.content import Block, Plot, Record, RecordTable
 from gasvm_gpu.report.formats import printable

@@ -4,7 +4,7 @@ import io
 import pandas as pd
 import pytest
 
-from gasvm_gpu.files.csv_output import safe_cell, write_rows
+from gasvm_gpu.files.delimited import safe_cell, write_rows
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+A1", "@SUM(A1)", " =1", "\t1", "\uff1d1"])
