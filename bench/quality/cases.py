@@ -15,7 +15,7 @@ from bench.datasets import GENE_SETS, PAPER_SETS, REGRESSION_SETS, data_file, re
 from gasvm_gpu import read_table
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
-from gasvm_gpu.features.costs import read_costs
+from gasvm_gpu.features.reading import read_costs
 from gasvm_gpu.targets.survival import outcomes_of
 
 NARROW = (*PAPER_SETS, "ecoli", "glass", "kc1", "newthyroid", "saheart", "segment")

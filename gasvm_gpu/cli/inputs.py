@@ -16,18 +16,17 @@ from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
 from gasvm_gpu.core.validation import OutOfRangeError, checked, typable
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.features.costs import read_costs
 from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.matching import Matcher
-from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_dataset
+from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_costs, read_dataset
 from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Origin
 from gasvm_gpu.features.rows import Rows, Training, labelled_rows, training_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import TARGET, find_column, find_columns
-from gasvm_gpu.files.label_files import is_cls
 from gasvm_gpu.files.source import ReadOptions, Source
+from gasvm_gpu.files.tables import is_cls
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import quoted, suggestion
 

@@ -19,8 +19,8 @@ from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import read_numerals, words_of
 from gasvm_gpu.files.columns import TARGET, Column, column_number, find_names, numbered_name, refuse_reordered
-from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import LABELS, ReadOptions, Source
+from gasvm_gpu.files.tables import read_with_labels
 from gasvm_gpu.targets.target import WEIGHTS
 from gasvm_gpu.wording import counted, listed, quoted
 

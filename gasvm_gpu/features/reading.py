@@ -1,7 +1,8 @@
-"""A labelled table, ready for a search: from a file, or one of the examples."""
+"""What a search takes from files: a labelled table, or one of the examples, and the costs of its columns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.columns import NAMESAKES, TARGET, Column
-from gasvm_gpu.files.label_files import read_with_labels
 from gasvm_gpu.files.source import DECIMAL, LABELS, TRANSPOSE, ReadOptions, Source
+from gasvm_gpu.files.tables import read_contents, read_with_labels
 from gasvm_gpu.targets import KINDS, target_of
 from gasvm_gpu.targets.survival import checked_outcomes
 from gasvm_gpu.targets.target import WEIGHTS
@@ -27,6 +28,7 @@ from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
 EXAMPLES = ("breast_cancer", "digits", "iris", "wine")
 _CHOOSES_ANOTHER = Message(TARGET, " chooses another")
+_PLAIN_FORM = "the plain form is UTF-8 CSV with the header feature,cost and rows such as age,1200.5"
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,3 +271,42 @@ def checked_features(X: pd.DataFrame, source: Source) -> pd.DataFrame:
     except InputError as error:  # such as infinity
         raise InputError(f"{source.name}: {error}") from error
     return X
+
+
+def read_costs(path: PathLike, notices: Notices | None = None) -> dict[str, float]:
+    """A row for each column: its name, then its cost. A table with more columns needs one named "cost"."""
+    try:
+        source = Source(path, ReadOptions())
+        costs = _costs_in(source)
+    except InputError as error:
+        raise InputError(_without_settings(error.message)) from error.__cause__
+    (notices or Notices()).extend(map(_without_settings, source.notices), f"{source.name}: ")
+    return costs
+
+
+def _without_settings(message: str) -> str:
+    """The settings that guide reading are for the table, and would not help here."""
+    lead = "".join(map(str, takewhile(lambda part: isinstance(part, str), Message(message).parts)))
+    return message if lead == message else f"{lead.rpartition('; ')[0]}; {_PLAIN_FORM}"
+
+
+def _costs_in(source: Source) -> dict[str, float]:
+    contents = read_contents(source)
+    block = joined(contents.blocks)
+    filled = [place for place in range(len(contents.header)) if block.n_filled(place)]
+    titled = [place for place in filled if "cost" in contents.header[place].casefold()] or filled[1:]
+    if len(titled) != 1 or len(filled) < 2:
+        raise source.error("is not a table of costs; give it two columns, a feature's name and its cost")
+    cost_place, name_place = titled[0], min(set(filled) - set(titled))
+    cells = block.numbers(cost_place, source)
+    costs: dict[str, float] = {}
+    for (line, name), cost in zip(block.text(name_place).items(), roles.numbers_in(cells)[0].tolist(), strict=True):
+        where = f"{source.name}, {block.index.name} {line}"
+        if not name or name in costs:
+            cause = f"{quoted(name)} has a cost already" if name else "a cost has no name"
+            raise InputError(f"{where}: {cause}; give each feature one row")
+        if not cost > 0:  # as NaN is not
+            typed = block.text(cost_place)[line]
+            raise InputError(f"{where}: the cost of {quoted(name)} is {quoted(typed)}; give a positive number")
+        costs[name] = cost
+    return costs

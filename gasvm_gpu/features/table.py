@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -13,8 +14,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from gasvm_gpu.errors import InputError, Setting
-from gasvm_gpu.files.columns import find_range, refuse_duplicates
-from gasvm_gpu.wording import quoted, suggestion
+from gasvm_gpu.files.columns import find_column, find_columns, refuse_duplicates
+from gasvm_gpu.wording import quoted
 
 _BLOCK_CELLS, _BLOCK_COLUMNS, _COPIED_CELLS = 2**22, 2048, 10**7
 _RUNS, _RUN_ROWS = 100, 1000
@@ -61,17 +62,7 @@ class Table:
 
     def position(self, column: str | int, what: str) -> int:
         """Where a column is, given its name or its position from 0. `what` is the setting that asks."""
-        setting = Setting(what)
-        if isinstance(column, str):
-            if column in (names := self.column_names):
-                return names.index(column)
-            way_out = suggestion(column, names) if self.names else "X has no column names, so give a position from 0"
-            raise InputError(setting, f": no column {quoted(column)}; {way_out}")
-        if isinstance(column, bool) or not isinstance(column, Integral):
-            raise InputError(setting, f": {quoted(column)} is not a column; give a name or a position from 0")
-        if not 0 <= column < self.n_columns:
-            raise InputError(setting, f": no column at position {column}; positions run from 0 to {self.n_columns - 1}")
-        return int(column)
+        return find_column(column, self.column_names, Setting(what), "X", base=0)
 
     def take(self, rows: NDArray[np.integer]) -> "Table":
         values = self.values
@@ -145,22 +136,12 @@ def column_positions(table: Table, columns: Any, setting: str) -> list[int]:
     columns = [columns] if np.isscalar(columns) else list(columns)
     if len(columns) == table.n_columns and all(isinstance(column, bool | np.bool_) for column in columns):
         return np.flatnonzero(columns).tolist()
-    names = table.column_names
-
-    def end(text: str) -> int:
-        return table.position(int(text) if text.isdecimal() and text not in names else text, setting)
-
-    positions = []
-    for column in columns:
-        positions += find_range(column, names, end, Setting(setting)) or [table.position(column, setting)]
-    return positions
+    return list(chain.from_iterable(find_columns(columns, table.column_names, Setting(setting), "X", base=0)))
 
 
 def infinity_error(table: Table, row: int, position: int) -> InputError:
-    return InputError(
-        f"column {quoted(table.name(position))} contains infinity at {table.row_name(row)}; "
-        "replace it with a number or a missing value"
-    )
+    cause = f"column {quoted(table.name(position))} contains infinity at {table.row_name(row)}"
+    return InputError(f"{cause}; replace it with a number or a missing value")
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:

@@ -1,9 +1,10 @@
-"""Naming a file's columns, and finding the ones that a user or a model asks for."""
+"""Naming a table's columns, and finding the ones that a user or a model asks for."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from gasvm_gpu.errors import InputError, Part, Setting
 from gasvm_gpu.files.cells import folded, read_numerals
 from gasvm_gpu.wording import listed, quoted, suggestion
 
-Column = str | int  # a name, or a number from 1
+Column = str | int  # a name, or a number: from 1 in a file, and from 0 in Python
 TARGET = Setting("target", "")
 LABEL_NAMES = ("class", "label", "target", "outcome", "diagnosis")
 NAMESAKES = "namesakes"  # in a turned table's `attrs`: the lines of this text are features whose rows had one name
@@ -46,38 +47,38 @@ def find_samples(wanted: Sequence[str], names: Sequence[str]) -> list[int | None
     return find_names(wanted, names, lambda name: re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", folded(name))))
 
 
-def find_column(column: Column, names: Sequence[str], flag: Part, file: str, noun: str = "column") -> int:
-    """A name wins over a number, for a header such as 2019, 2020."""
-    place = None if isinstance(column, Integral) else find_names([str(column)], names)[0]
-    if place is not None:
+def find_column(typed: Column, names: Sequence[str], flag: Part, what: str, base: int = 1, noun: str = "column") -> int:
+    """Numbers count from `base`. A name wins over a number, for a header such as 2019, 2020."""
+    if isinstance(typed, str) and typed in names:  # the usual case, and much quicker
+        return names.index(typed)
+    if not isinstance(typed, Integral) and (place := find_names([str(typed)], names)[0]) is not None:
         return place
-    if not re.fullmatch(r"-?\d{1,9}", str(column)):
-        raise InputError(flag, f": no {noun} {quoted(column)} in {file}; {suggestion(str(column), names, f'{noun}s')}")
-    if not 1 <= int(column) <= len(names):
-        raise InputError(flag, f": no {noun} {column} in {file}; its {noun}s are numbered from 1 to {len(names)}")
-    return int(column) - 1
+    if not re.fullmatch(r"-?\d{1,9}", str(typed)):
+        raise InputError(flag, f": no {noun} {quoted(typed)} in {what}; {suggestion(str(typed), names, f'{noun}s')}")
+    if not base <= int(typed) <= (last := base + len(names) - 1):
+        raise InputError(flag, f": no {noun} {typed} in {what}; its {noun}s are numbered from {base} to {last}")
+    return int(typed) - base
 
 
-def find_columns(typed: Sequence[Column], names: Sequence[str], flag: Part, file: str) -> list[list[int]]:
+def find_columns(typed: Sequence[Any], names: Sequence[str], flag: Part, what: str, base: int = 1) -> list[list[int]]:
     """The columns of each name, number or range. Commas part them, unless the whole text is a name: Weight, kg."""
     found = []
     for text in typed:
         is_whole = not isinstance(text, str) or "," not in text or find_names([text], names) != [None]
-        for column in [text] if is_whole else filter(None, map(str.strip, str(text).split(","))):
-            span = find_range(column, names, lambda end: find_column(end, names, flag, file), flag)
-            found.append(span or [find_column(column, names, flag, file)])
+        columns = [text] if is_whole else filter(None, map(str.strip, text.split(",")))
+        found += [_find_range(column, names, flag, what, base) for column in columns]
     return found
 
 
-def find_range(text: object, names: Sequence[str], find: Callable[[str], int], flag: Part) -> list[int] | None:
-    """The columns from FIRST to LAST, both included, if `text` is FIRST:LAST and no column's own name."""
+def _find_range(text: Column, names: Sequence[str], flag: Part, what: str, base: int) -> list[int]:
+    """The columns of FIRST:LAST, with both ends, or else the one column that `text` is."""
     if not isinstance(text, str) or ":" not in text or find_names([text], names) != [None]:
-        return None
+        return [find_column(text, names, flag, what, base)]
     splits = [(text[: colon.start()].strip(), text[colon.end() :].strip()) for colon in re.finditer(":", text)]
     ends = min(splits, key=lambda ends: find_names(ends, names).count(None))  # a name may hold colons: chr1:100
     if not all(ends):
         raise InputError(flag, f": the range {quoted(text)} needs both ends, as in FIRST:LAST")
-    first, last = _by_value(ends, names, flag) or map(find, ends)
+    first, last = _by_value(ends, names, flag) or [find_column(end, names, flag, what, base) for end in ends]
     if first > last:
         raise InputError(flag, f": the range {quoted(text)} runs backwards; write {quoted(':'.join(ends[::-1]))}")
     return list(range(first, last + 1))

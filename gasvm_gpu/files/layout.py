@@ -255,9 +255,8 @@ class _Sample:
     def after_header(self, header: int) -> int:
         """Past the rows of units, types, questions or further names that follow it."""
         below = self.rows[header + 1 : header + 3]
-        if _orange_rows(below) or (
-            len(below) == 2 and below[1][0].startswith('{"ImportId"')
-        ):  # or Qualtrics' rows
+        is_qualtrics = len(below) == 2 and below[1][0].startswith('{"ImportId"')
+        if _orange_rows(below) or is_qualtrics:
             return header + 3
         place = header + 1
         while place + 1 < len(self.rows) and self._describes_columns(place):

@@ -1,12 +1,13 @@
-"""A file as bytes and as lines of text, decompressed, with what the user and the model have said of it."""
+"""A file: its bytes, its lines and its format, and what the user and the model have said of it."""
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -27,6 +28,26 @@ _MARK_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space"
 _PIECE = 2**20
 # A table has too few words to tell more code pages apart: given more, the library takes "°C" for Korean.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "mac-roman"]
+_SIGNATURES = {
+    "xlsx": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    # Version 4 starts with five integers, in either byte order, and a variable's name.
+    "matlab": rb"MATLAB 5|(.\0{3}.{8}[\0\1]\0{3}.\0{3}|\0\0[\3\4].{9}\0{3}[\0\1]\0{3}.)[A-Za-z]\w*\0",
+    "spss": rb"\$FL[23]@\(#\)|.{,200}SPSS PORT FILE",
+    "stata": rb"<stata_dta>|[f-s][\x01\x02]\x01",
+    "sas": rb"HEADER RECORD\*{7}LIB|\x00{12}\xc2\xea\x81\x60",
+}
+_UNREADABLE = {
+    "is of MATLAB's version 7.3; save it again with save(..., '-v7')": rb"MATLAB 7\.3",
+    "is in GEO's SOFT format; give the study's _series_matrix.txt file": rb"\^(DATABASE|DATASET|SERIES|SAMPLE) *=",
+    "is in HDF5, as gctx and h5ad files are; save the table as CSV or Parquet": rb"\x89HDF",
+    "is one of R's own files; save the table with write.csv": rb"RD[AX]\d\n|X\n\0\0\0",
+    "is in Matrix Market's format, which has no names or labels; save the table as CSV": rb"%%MatrixMarket",
+    "was written by SAS's CPORT; save it as sas7bdat, or with the XPORT engine": rb"\*\*COMPRESSED\*\*",
+}
+_OPENINGS = {"gct": r'"?#1\.[23]"?[\s,;]*$', "geo": r'(?i)"?!(series|sample)_'}
+_PAIRS = re.compile(r"([^\s:,;]+\s+|\d+(,\d+)+\s+)?(qid:\d+\s+)?\d+:[^\s:,;]+(\s+\d+:\S+|\s*#|\s*$)")
+_BARE_LABEL = re.compile(r"[+-]?[\d.]+")
 
 
 @dataclass(frozen=True)
@@ -87,7 +108,6 @@ class Source:
     measured = False  # the target is known to be a regression's
     samples: tuple[str, ...] = ()  # as its label file names them
     is_label_file = False
-    format = ""  # one of FORMATS, known once reading has begun
     n_lines = 0  # known once `lines` has begun
 
     def __init__(self, path: PathLike, options: ReadOptions, streaming: bool = False) -> None:
@@ -124,6 +144,30 @@ class Source:
                 yield from text
             except UnicodeError as error:
                 raise self.error(f"is not {self._encoding} text; name its encoding with ", ENCODING) from error
+
+    @cached_property
+    def format(self) -> str:
+        """One of FORMATS. The content tells it, since names such as .dat and .data say nothing."""
+        for cause, signature in _UNREADABLE.items():
+            if re.match(signature, self.start) and self.options.format != "csv":
+                raise self.error(cause)
+        signed = (name for name, signature in _SIGNATURES.items() if re.match(signature, self.start, re.DOTALL))
+        if name := self.options.format or next(signed, None) or (self.options.separator and "csv"):
+            return name
+        filled = filter(None, (line[:1000].strip() for line in islice(self.lines(), self.options.skip_rows, None)))
+        opening = next(filled, "")
+        for name, pattern in _OPENINGS.items():
+            if re.match(pattern, opening):
+                return name
+        head = list(islice((line for line in chain([opening], filled) if not line.startswith(("%", "#"))), 20))
+        first = head[0].lower() if head else ""
+        if first.startswith(("@relation", "@attribute")):
+            return "arff"
+        if re.match(r'\[\s*($|[{\[])|\{\s*($|")|<(\?xml|!doctype|html|table)', first):
+            forced = Setting("format", "'csv'", "--format csv")
+            raise self.error("holds JSON or markup, not a table; save it as CSV, or force ", forced)
+        paired = [bool(_PAIRS.match(line)) for line in head if not _BARE_LABEL.fullmatch(line)]
+        return "libsvm" if paired and paired[0] and sum(paired) >= len(paired) / 2 else "csv"
 
     @cached_property
     def _encoding(self) -> str:

@@ -43,8 +43,8 @@ def _check_size(stream: IO[bytes], file: str) -> None:
 
 
 def _chosen_sheet(book: CalamineWorkbook, source: Source) -> CalamineSheet:
-    if source.options.sheet is not None:
-        return book.get_sheet_by_index(find_column(source.options.sheet, book.sheet_names, SHEET, source.name, "sheet"))
+    if (given := source.options.sheet) is not None:
+        return book.get_sheet_by_index(find_column(given, book.sheet_names, SHEET, source.name, noun="sheet"))
     worksheets = (about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet)
     visible = (about.name for about in worksheets if about.visible == SheetVisibleEnum.Visible)
     sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]

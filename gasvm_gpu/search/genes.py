@@ -88,7 +88,7 @@ def _costs(table: Table, given: Any, needed: NDArray[np.bool_]) -> NDArray[np.fl
     if given is None:
         return np.ones(table.n_columns)
     if isinstance(given, str | os.PathLike):
-        from gasvm_gpu.features.costs import read_costs
+        from gasvm_gpu.features.reading import read_costs
 
         given = read_costs(given)
     if isinstance(given, Mapping | pd.Series):

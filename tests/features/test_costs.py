@@ -1,7 +1,7 @@
 import pytest
 
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.features.costs import read_costs
+from gasvm_gpu.features.reading import read_costs
 
 pytestmark = pytest.mark.filterwarnings("ignore::gasvm_gpu.errors.SearchWarning")
 

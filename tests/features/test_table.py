@@ -48,7 +48,8 @@ def test_bad_tables_are_refused_by_cause(X, message):
 def test_a_column_is_found_by_name_or_position_and_a_near_miss_is_suggested():
     table = as_table(pd.DataFrame({"age": [1], "income": [2]}))
     assert table.position("income", "keep") == table.position(np.int64(1), "keep") == 1
-    with pytest.raises(InputError, match=r"keep: no column 'Incme'; did you mean 'income'"):
+    assert table.position("INCOME", "keep") == 1
+    with pytest.raises(InputError, match=r"keep: no column 'Incme' in X; did you mean 'income'"):
         table.position("Incme", "keep")
     for column in (2, -1, True, 1.0):
         with pytest.raises(InputError, match="keep: "):

@@ -1,23 +1,48 @@
-"""Labels that are kept in a file of their own: a table that is joined by the samples' names, or CLS, by their order."""
+"""A file's table, with any labels that are kept apart: in a table, joined by name, or in CLS, joined by order."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from itertools import islice
 
 from gasvm_gpu.errors import InputError, Message
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import text_of
-from gasvm_gpu.files.columns import find_names, find_samples, spare_name
-from gasvm_gpu.files.formats import format_of, read_contents
-from gasvm_gpu.files.source import LABELS, TRANSPOSE, ReadOptions, Source
+from gasvm_gpu.files.columns import find_names, find_samples, refuse_duplicates, spare_name
+from gasvm_gpu.files.limits import check_shape
+from gasvm_gpu.files.source import LABELS, NO_HEADER, TRANSPOSE, ReadOptions, Source
+from gasvm_gpu.files.transposing import transposed_contents
 from gasvm_gpu.wording import counted, listed, quoted
 
+# A format is read by `read` in the module of its name, or else in this one. Each loads with its library when needed.
+_MODULES = {"csv": "delimited", "xlsx": "workbook", "keel": "arff", "gct": "expression", "geo": "expression"}
+_MODULES |= dict.fromkeys(("spss", "stata", "sas"), "stat_packages")
 _CLS_START = re.compile(r'(\d+[ \t]+\d+[ \t]+1\s*\n\s*"?#|#\s*numeric\s*\n)', re.IGNORECASE)
 _HEADING = re.compile(r"(?i)(sample)?[ _.]?(id|name|no|number)?")
 _MOST_LISTED = 20
+
+
+def read_contents(source: Source) -> Contents:
+    """With at least one block, and within the limits."""
+    contents: Contents = import_module(f"{__package__}.{_MODULES.get(source.format, source.format)}").read(source)
+    if source.options.transpose and not contents.transposed:
+        contents = transposed_contents(replace(contents, blocks=_checked_blocks(contents, source)), source)
+    refuse_duplicates(contents.names, source.name)
+    return replace(contents, blocks=_checked_blocks(contents, source))
+
+
+def _checked_blocks(contents: Contents, source: Source) -> Iterator[Block]:
+    n_rows = 0
+    for block in contents.blocks:
+        n_rows += len(block.index)
+        check_shape(1 if source.streaming else n_rows, len(contents.header), source.name)
+        if n_rows:
+            yield block
+    if not n_rows:
+        raise source.error("has a header but no rows of data; export it again, or give ", NO_HEADER, " if that is data")
 
 
 def read_with_labels(source: Source) -> Contents:
@@ -50,7 +75,7 @@ def read_with_labels(source: Source) -> Contents:
 
 
 def is_cls(file: Source) -> bool:
-    return format_of(file) == "csv" and bool(_CLS_START.match("".join(islice(file.lines(), 5)).lstrip()))
+    return file.format == "csv" and bool(_CLS_START.match("".join(islice(file.lines(), 5)).lstrip()))
 
 
 def _cls_columns(file: Source, n_samples: int, source: Source) -> dict[str, list[str]]:
