@@ -55,8 +55,8 @@ def find_column(typed: Column, names: Sequence[str], flag: Part, what: str, base
         return place
     if not re.fullmatch(r"-?\d{1,9}", str(typed)):
         raise InputError(flag, f": no {noun} {quoted(typed)} in {what}; {suggestion(str(typed), names, f'{noun}s')}")
-    if not base <= int(typed) <= (last := base + len(names) - 1):
-        raise InputError(flag, f": no {noun} {typed} in {what}; its {noun}s are numbered from {base} to {last}")
+    if int(typed) not in (numbers := range(base, base + len(names))):
+        raise InputError(flag, f": no {noun} {typed} in {what}; its {noun}s are numbered from {base} to {numbers[-1]}")
     return int(typed) - base
 
 
