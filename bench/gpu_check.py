@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +22,7 @@ from gasvm_gpu.errors import EngineUnavailableError
 
 ROOT = Path(__file__).parents[1]
 PASSED, NOT_RUN = "passed", "not run"
-_PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "tests.engines.card_only")
+_PYTEST = (sys.executable, "-m", "pytest", "-q", "--tb=short", "-pno:cacheprovider", "-p", "tests.engines.card_only")
 _BENCH = (sys.executable, "-m", "bench")
 _TESTS = ("tests/engines/test_every_engine.py", "tests/engines/test_cuml.py", "tests/engines/cuda")
 # Small problems that between them run each variant of the solver and the breeder's kernels.
@@ -31,6 +32,7 @@ SANITIZED_TESTS = (
     "tests/engines/test_every_engine.py::test_the_trial_that_auto_relies_on_passes[cuda]",
 )
 _SANITIZER_TOOLS = ("memcheck", "synccheck", "racecheck")
+_SECONDS_TO_REPORT = 5  # for a stage that is out of time
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,19 @@ def _run(command: Sequence[str], deadline: float) -> str:
     except subprocess.TimeoutExpired:
         return "FAILED: out of time"
     finally:
-        if process.returncode is None:  # its workers too, or they would slow what is timed next
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        if process.returncode is None:
+            _stop(process)
     return f"FAILED: exit status {status}" if status else PASSED
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """By Ctrl-C first, at which pytest tells what has failed so far, and Python where it was."""
+    os.killpg(process.pid, signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_SECONDS_TO_REPORT)
+    with suppress(ProcessLookupError):  # its workers too, or they would slow what is timed next
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def main() -> None:

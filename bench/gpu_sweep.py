@@ -54,19 +54,29 @@ def _scaled(sizes: Tier | Tuning, factors: dict[str, int]) -> Iterator[tuple[str
         yield from ((name, type(value)(scaled)) for scaled in (value / factor, value * factor))
 
 
+def tunings_for(workload: Workload) -> dict[str, Tuning]:
+    return {DEFAULT: TUNING} | dict(variants(TUNING.tier(workload.problem.largest_pair)))
+
+
+def compile_all(workloads: list[Workload]) -> None:
+    """Side by side and beforehand, since it takes longer than the timing. An error comes again in the sweep."""
+    programs = {
+        tuning.tier(own.problem.largest_pair).program for own in workloads for tuning in tunings_for(own).values()
+    }
+    with ThreadPoolExecutor() as pool:
+        wait([pool.submit(program.kernel, "solve") for program in programs])
+
+
 def sweep(workload: Workload, seconds: float) -> Entry:
     """Each variant's times, or why it has none. All but the default stop after `seconds`, even within a fit."""
-    deadline, problem = time.monotonic() + seconds, workload.problem
-    tunings = {DEFAULT: TUNING} | dict(variants(CudaScorer().prepare(problem).block.tier))
-    with ThreadPoolExecutor() as pool:  # compiling takes longer than timing; an error comes again below
-        wait([pool.submit(CudaScorer(tuning).prepare, problem) for tuning in tunings.values()])
+    deadline = time.monotonic() + seconds
 
     def in_time(n_fits: int) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError
 
     expected, results = _predict(CudaScorer(), workload, ignore), Entry()
-    for label, tuning in tunings.items():
+    for label, tuning in tunings_for(workload).items():
         try:
             results[label] = _measure(CudaScorer(tuning), workload, expected, ignore if label == DEFAULT else in_time)
         except TimeoutError:
@@ -105,8 +115,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=900, help="shared between the tables")
     deadline = time.monotonic() + parser.parse_args().seconds
     card, record, wrong = require_gpu(), Record("gpu_sweep"), False
-    for done, (rows, classes, count) in enumerate(TABLES):
-        workload = Workload.standard(scaled_problem(*noisy_table(rows, classes)), count)
+    workloads = [Workload.standard(scaled_problem(*noisy_table(*shape)), count) for *shape, count in TABLES]
+    compile_all(workloads)
+    for done, ((rows, classes, count), workload) in enumerate(zip(TABLES, workloads, strict=True)):
         results = sweep(workload, (deadline - time.monotonic()) / (len(TABLES) - done))
         title = f"{card}: {rows:,} rows, {classes} classes, {count:,} chromosomes"
         record.add(title, results)

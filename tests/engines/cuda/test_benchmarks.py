@@ -124,6 +124,22 @@ def test_the_check_goes_on_after_a_failure_and_tells_it_from_a_tool_that_cannot_
     assert [outcome.split(":")[0] for outcome in outcomes.values()] == [*["FAILED"] * 2, *["not run"] * 2, "passed"]
 
 
+def test_a_stage_that_is_out_of_time_may_report_and_is_killed_if_it_stays(monkeypatch, capfd):
+    def wait(process, timeout=None):
+        """The stage is out of time as soon as it has begun."""
+        nonlocal printed
+        while not printed:
+            printed = capfd.readouterr().out
+        return really_wait(process, timeout)
+
+    printed, really_wait = "", subprocess.Popen.wait
+    monkeypatch.setattr(subprocess.Popen, "wait", wait)
+    monkeypatch.setattr(gpu_check, "_SECONDS_TO_REPORT", 1)
+    code = "from signal import *; signal(SIGINT, lambda *_: print('report', flush=True)); print(flush=True)\n"
+    assert gpu_check._run(python(code + "while True: pause()"), 0) == "FAILED: out of time"
+    assert "report" in capfd.readouterr().out
+
+
 def test_the_check_fits_in_ten_minutes_and_names_tests_that_exist(tmp_path):
     assert sum(stage.seconds for stage in gpu_check.stages(tmp_path)) <= 560  # the rest is for starting
     for path, name in (test.split("::") for test in gpu_check.SANITIZED_TESTS):
