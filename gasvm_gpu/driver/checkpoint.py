@@ -3,6 +3,7 @@
 The file holds a state for each key: that of a search after its last generation, or that of a finished fold.
 """
 
+import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -51,9 +52,14 @@ class Checkpoint:
             self.write()
 
     def write(self) -> None:
+        def set_aside(array: np.ndarray) -> dict[str, str]:
+            name = str(len(arrays))
+            arrays[name] = array
+            return {_ARRAY: name}
+
+        started, arrays = time.monotonic(), dict[str, np.ndarray]()
         if self._changed and self._format:
-            started, arrays = time.monotonic(), dict[str, Any]()
-            self._format.write(self.path, {"states": _without_arrays(self.states, arrays)}, arrays)
+            self._format.write(self.path, {"states": json.loads(json.dumps(self.states, default=set_aside))}, arrays)
             self._changed, self._next_write = False, time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - started)
 
 
@@ -78,18 +84,5 @@ def opened(path: PathLike | None, format: Format) -> Iterator[Checkpoint | None]
             checkpoint.write()
 
 
-def _without_arrays(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.ndarray):
-        arrays[name := str(len(arrays))] = value
-        return {_ARRAY: name}
-    if isinstance(value, Mapping):
-        return {key: _without_arrays(item, arrays) for key, item in value.items()}
-    return [_without_arrays(item, arrays) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _with_arrays(value: Any, arrays: Mapping[str, Any]) -> Any:
-    if isinstance(value, dict) and _ARRAY in value:
-        return arrays[value[_ARRAY]]
-    if isinstance(value, dict):
-        return {key: _with_arrays(item, arrays) for key, item in value.items()}
-    return [_with_arrays(item, arrays) for item in value] if isinstance(value, list) else value
+def _with_arrays(states: Any, arrays: Mapping[str, Any]) -> Any:
+    return json.loads(json.dumps(states), object_hook=lambda item: arrays[item[_ARRAY]] if _ARRAY in item else item)

@@ -104,7 +104,7 @@ def _fastest(
         problem and problem.largest_pair >= FEWEST_ROWS and problem.kernel.in_libsvm and problem.censored is None
     )
     rival = named("cuml" if suits_cuml and not _fault("cuml") else "cpu")
-    if obstacle or not cuda:
+    if not cuda or obstacle:
         notices.add(f"the engine cuda is passed over for {rival.name}: {obstacle}")
         return rival, "cuda could not be used"
     if problem and _faster_rival(problem, batch_size, cuda, rival):

@@ -105,8 +105,9 @@ def _solve_in(real: Real, fit: PairFit, matrix: Any) -> None:
     settings = fit.problem.kernel.keywords | {"C": fit.C, "gamma": fit.gamma, "tol": fit.task.tol, "max_iter": max_iter}
     settings |= {"cache_size": cache_mib(len(fit.rows), real), "output_type": "cupy"}
     model = svm.SVR(epsilon=fit.epsilon, **settings) if regression else svm.SVC(**settings)
-    training, decide = points(fit.rows), model.predict if regression else model.decision_function
+    training = points(fit.rows)
     model.fit(training, cp.asarray(fit.problem.truth[fit.rows]), sample_weight=cp.asarray(fit.weights[fit.rows]))
+    decide = model.predict if regression else model.decision_function
     if len(fit.held_out):  # cuML refuses to predict no rows
         fit.decisions = decide(points(fit.held_out)).get()  # they favour the second class, as ours do
     fit.b, fit.bias = np.zeros(len(fit.rows)), cp.asarray(model.intercept_).item()

@@ -28,7 +28,8 @@ class PairFit:
         self.lower, self.upper = (self.C * self.weights[self.rows] * end for end in dual.boxes(self.sides, self.rows))
         self.p = dual.linear[self.sides, self.rows]
         # A solver sets the rest. It starts as what `Scores` prescribes where there is nothing to fit.
-        self.bias = 0.0 if problem.targets is not None else float(np.where(self.lower.any(), -1, 1))
+        sole_class = -1.0 if self.lower.any() else 1.0
+        self.bias = sole_class if problem.targets is None else 0.0
         self.b, self.decisions = np.zeros(len(self.rows)), np.full(len(self.held_out), self.bias)
         self.n_iter, self.converged = 0, True
 
@@ -43,12 +44,12 @@ Solver = Callable[[list[PairFit], Callable[[], bool]], None]
 def score_by_pairs(solve: Solver, jobs: Sequence[Job], poll: Poll, n_threads: int) -> list[Scores]:
     """A thread takes one split of one candidate at a time. The one that ends a candidate counts its votes."""
     scores = {job: job.blank_scores() for job in jobs}
-    work = [(job, *at) for job in scores for at in np.ndindex(len(job.candidates), job.task.folds.n_splits)]
+    work = [(job, at) for job in scores for at in np.ndindex(len(job.candidates), job.task.folds.n_splits)]
     solved = defaultdict[tuple[Job, int], dict[int, list[PairFit]]](dict)  # by candidate, and then by split
     lock, abandoned = threading.Lock(), threading.Event()
 
     def solve_split(item: int) -> None:
-        job, index, split = work[item]
+        job, (index, split) = work[item]
         fits = [PairFit(job, index, split, *pair) for pair in class_pairs(max(2, job.problem.n_classes))]
         if trainable := [fit for fit in fits if fit.lower.any() and fit.upper.any()]:
             solve(trainable, abandoned.is_set)
@@ -58,7 +59,7 @@ def score_by_pairs(solve: Solver, jobs: Sequence[Job], poll: Poll, n_threads: in
                 put(scores[job], [index], _scores(job.part([index]), solved.pop((job, index))))
 
     try:
-        for_each(len(work), solve_split, n_threads, poll, [job.problem.n_pairs for job, _, _ in work])
+        for_each(len(work), solve_split, n_threads, poll, [job.problem.n_pairs for job, _ in work])
     finally:
         abandoned.set()
     return [scores[job] for job in jobs]

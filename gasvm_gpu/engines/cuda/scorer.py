@@ -74,29 +74,26 @@ class CudaScorer(HoldsDeviceMemory):
         needed = bytes_of(jobs) + sum(block.least_bytes for block in queued)
         try:
             to_device(jobs)
-            self._run(queued, self._workspaces(queued), poll)
+            self._run(queued, self._workspaces(queued, self.budget() // len(queued)), poll)
         except MemoryError:  # CuPy's own, or a plain one from the allocator that importing cuML gives it
             self._release()
             raise too_large(needed) from None
         return [job.results for job in jobs]
 
-    def _workspaces(self, queued: dict[Block, list[Struct]]) -> list[Struct]:
-        """The queues share the budget equally. If the card gives less than it promised, the budget is halved."""
-        budget = self.budget() // len(queued)
-        while True:
-            workspaces = [self._plan(block, jobs, budget) for block, jobs in queued.items()]
+    def _workspaces(self, queued: dict[Block, list[Struct]], budget: int) -> list[Struct]:
+        """Each queue has this budget. If the card gives less than it promised, the budget is halved."""
+        workspaces = [self._plan(block, jobs, budget) for block, jobs in queued.items()]
+        if self._memory is None or len(self._memory) < bytes_of(workspaces):
+            self._memory = None
+            self._pool.free_all_blocks()
             try:
-                if self._memory is None or len(self._memory) < bytes_of(workspaces):
-                    self._memory = None
-                    self._pool.free_all_blocks()
-                    self._memory = cupy().empty(bytes_of(workspaces), np.uint8)
+                self._memory = cupy().empty(bytes_of(workspaces), np.uint8)
             except MemoryError:
-                if not budget:
+                if budget <= min(block.least_bytes for block in queued):
                     raise
-                budget = budget // 2 if budget > min(block.least_bytes for block in queued) else 0
-            else:
-                to_device(workspaces, self._memory)
-                return workspaces
+                return self._workspaces(queued, budget // 2)
+        to_device(workspaces, self._memory)
+        return workspaces
 
     def _plan(self, block: Block, jobs: list[Struct], budget: int) -> Struct:
         """Cut the jobs, and size their workspace. A candidate is cut into pieces only to keep the card busy. They share

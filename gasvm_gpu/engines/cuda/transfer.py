@@ -81,7 +81,7 @@ def table(structs: Sequence[Struct]) -> DeviceArray:
 
 def to_device(structs: Sequence[Struct], memory: DeviceArray = None) -> None:
     """In place. NumPy arrays become parts of one upload, and shapes become parts of `memory` or of new zeros."""
-    members = _unplaced(structs)
+    members = list(_unplaced(structs))
     for kind in np.ndarray, _Blank:
         own = [member for member in members if isinstance(member[2], kind)]
         if not (arrays := [array for _, _, array in own]):
@@ -110,15 +110,13 @@ def bytes_of(structs: Sequence[Struct]) -> int:
     return _n_bytes([array for _, _, array in _unplaced(structs)])
 
 
-def _unplaced(structs: Iterable[Struct]) -> list[tuple[Struct, str, Any]]:
-    found = []
+def _unplaced(structs: Iterable[Struct]) -> Iterator[tuple[Struct, str, Any]]:
     for struct in structs:
         for name, value in vars(struct).items():
             if isinstance(value, (np.ndarray, _Blank)):
-                found.append((struct, name, value))
+                yield struct, name, value
             elif isinstance(value, Struct):
-                found += _unplaced([value])
-    return found
+                yield from _unplaced([value])
 
 
 def _n_bytes(arrays: Sequence[Any]) -> int:
