@@ -294,7 +294,7 @@ def settings_of(estimator: GASVM) -> Settings:
 def model_of(estimator: GASVM) -> FittedModel:
     """With whatever the user has set since the fit."""
     model = estimator._fitted()
-    found = replace(model.found, **{name: vars(estimator).get(each) for each, name in _FOUND.items()})
+    found = replace(model.found, **{_FOUND[each]: value for each, value in vars(estimator).items() if each in _FOUND})
     then = {name: getattr(model.settings, name) for name in ("scoring", "class_weight")}
     own = {name: getattr(estimator, f"{name}_") for name in estimator._model_fields}
     return replace(model, settings=_settings(estimator).meaning(**then), found=found, **own)

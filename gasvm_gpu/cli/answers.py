@@ -150,7 +150,7 @@ class ClassTally(Tally):
             self._n_contradicted += int(np.count_nonzero(lost := shortfalls(predicted, chances)))
             self._lost += lost.sum()
         self._counts += np.bincount(predicted, minlength=len(self._counts))
-        answers = Predictions(model.classes, predicted, predicted, decision, chances)
+        answers = Predictions(predicted, predicted, classes=model.classes, decision=decision, probabilities=chances)
         columns = answer_columns(answers)
         decisions = {key: columns.pop(key) for key in list(columns) if key.startswith("decision")}
         return answers, columns | decisions if self._flags.decision else columns

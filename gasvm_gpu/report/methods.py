@@ -91,7 +91,7 @@ def _of_search(result: SearchResult) -> Iterator[str]:
         yield "No rows were held out, so performance on new rows was not measured."
     else:
         yield "Performance was measured once, on the test set."
-        yield from _intervals(result.holdout.metrics)
+        yield from _intervals(run.task, result.holdout.metrics)
     if result.covariate_gain:
         yield "The gain over the covariates alone was measured on the test set, with a jackknife interval."
     if test := result.permutation_test:
@@ -139,7 +139,7 @@ def _of_evaluation(result: Evaluation) -> Iterator[str]:
             "t-test (Nadeau and Bengio, 2003), two-sided and not adjusted for multiple comparisons. The stability of "
             "the selection was measured by a chance-corrected index (Nogueira et al., 2018)."
         )
-    yield from _intervals(pooled, " pooled over the folds" * (len(result.folds) > 1))
+    yield from _intervals(run.task, pooled, " pooled over the folds" * (len(result.folds) > 1))
 
 
 def _search(result: _Result, scaling: str, generations: str, n_rows: int, n_classes: int) -> Iterator[str]:
@@ -228,9 +228,9 @@ def _final_fit(run: Provenance, classes: Sequence[Any]) -> Iterator[str]:
         yield _OWN_COLUMNS
 
 
-def _intervals(metrics: Any, pooled: str = "") -> Iterator[str]:
+def _intervals(task: str, metrics: Any, pooled: str = "") -> Iterator[str]:
     counting = {"rows": "", "groups": ", counting each group once"}.get(metrics.interval_unit, ", counting copies once")
-    sentence = _INTERVALS[metrics.task].format(pooled) + counting
+    sentence = _INTERVALS[task].format(pooled) + counting
     if getattr(metrics, "auc_by_delong", False):
         clustered = "; Obuchowski, 1997" if counting else ""
         sentence += f", and the AUC got one on the logit scale (DeLong et al., 1988{clustered})"

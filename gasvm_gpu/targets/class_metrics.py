@@ -12,7 +12,6 @@ from sklearn.metrics import auc, roc_curve
 
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import picked
-from gasvm_gpu.core.settings import CLASSIFICATION
 from gasvm_gpu.targets.class_calibration import Labels, OperatingPoint
 from gasvm_gpu.targets.reliability import Reliability, logit_interval, rate_interval, wilson_interval
 from gasvm_gpu.targets.scoring import NO_BETTER, Answers, BaseMetrics, Flaw, Interval, spread
@@ -23,18 +22,14 @@ _NEARLY_ALL = 0.95
 _SAME_MEASURES = {"roc_auc": "auc", "recall": "sensitivity", "recall_macro": "balanced_accuracy"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Predictions(Answers):
-    """Classes are given by their position in `classes`."""
+    """The truth and the predictions are positions in `classes`."""
 
     BY_ROW = (*Answers.BY_ROW, "decision", "probabilities")
-
     classes: NDArray[Any]
-    truth: Labels  # (rows,)
-    predicted: Labels  # (rows,)
     decision: Floats  # (rows,), above 0 for classes[1]; with more than two classes, (rows, classes)
     probabilities: Floats | None = None  # (rows, classes), from a calibrated model
-    weights: Floats = None  # type: ignore[assignment]  # (rows,); if left out, ones
     from_svm: bool = True  # another model's scores may be on any scale, so all their digits count
 
     @property
@@ -102,7 +97,6 @@ class Metrics(BaseMetrics):
     Rows' weights count in every rate, and not in `confusion` or in TP, TN, FP and FN.
     """
 
-    task = CLASSIFICATION
     FIGURES = ("accuracy", "precision", "sensitivity", "specificity", "f1", "auc")
 
     def __init__(self, scoring: Any, answers: Predictions, units: NDArray[np.intp], unit: str) -> None:

@@ -140,13 +140,13 @@ class ClassScoring(Scoring):
 
     def _among_all(self, rows: Any, known: NDArray[Any], decision: Floats, predicted: Labels) -> Predictions:
         """From the answers of a model that has only the classes `known`, in whose positions `predicted` is."""
-        places = self.positions(known)
+        places, truth = self.positions(known), self.positions(rows.y)
         if len(known) < len(self.classes):
             if len(known) == 2:  # as a vote among three, of which the third loses to both
                 decision = class_decisions(np.column_stack([decision, np.full((len(decision), 2), -1.0)]), 3)[:, :2]
             own, decision = decision, np.full((len(decision), len(self.classes)), _NO_VOTES)
             decision[:, places] = own
-        return Predictions(self.classes, self.positions(rows.y), places[predicted], decision, None, rows.weights)
+        return Predictions(truth, places[predicted], rows.weights, classes=self.classes, decision=decision)
 
 
 def _decision(model: Any, X: Any, predicted: NDArray[np.intp], n_classes: int) -> Floats:

@@ -15,7 +15,6 @@ from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.svm.vote import count_votes
 from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES, Calibration, OperatingPoint, positive_class
-from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.target import WEIGHTS, HeldOutValues, Target, as_vector, row_weights
 from gasvm_gpu.wording import listed, quoted
@@ -33,7 +32,8 @@ class Classes(Target):
 
     @classmethod
     def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
-        return cls(*encode_labels(y, n_rows), row_weights(sample_weight, n_rows), sample_weight is not None)
+        classes, labels = encode_labels(y, n_rows)
+        return cls(classes[labels], classes, labels, row_weights(sample_weight, n_rows), sample_weight is not None)
 
     def require_variety(self) -> None:
         if len(self.classes) < 2:
@@ -52,7 +52,8 @@ class Classes(Target):
             notices.add(f"{rough}: {', '.join(small)}")
 
     def of_model(self, classes: NDArray[Any], name: str = "X") -> Self:
-        return replace(self, classes=classes, labels=known_labels(self.y, classes, name))
+        labels = known_labels(self.y, classes, name)
+        return replace(self, y=classes[labels], classes=classes, labels=labels)
 
     def require_comparable(self, training: Self) -> None:
         if not set(found := self.classes.tolist()) & set(known := training.classes.tolist()):
@@ -60,10 +61,6 @@ class Classes(Target):
                 f"the test rows have the classes {listed(found)} and the training rows {listed(known)}; "
                 "label both in the same way"
             )
-
-    @property
-    def y(self) -> NDArray[Any]:
-        return self.classes[self.labels]
 
     @property
     def contrasts(self) -> Floats:
@@ -99,8 +96,8 @@ class Classes(Target):
         return ClassScoring(self.settled(settings).scoring, classes, positive, point, self.weighted)
 
     def score_of_guessing(self, settings: Settings) -> float:
-        guess = Predictions(self.classes, self.labels, self.labels, np.zeros(0), None, self.weights).guessed()
-        return self.scoring(settings).score(guess) or 0.0
+        scoring = self.scoring(settings)
+        return scoring.score(scoring.answers(self, self.labels).guessed()) or 0.0
 
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
         """Without a threshold, which trades one kind of error for the other on purpose."""

@@ -18,7 +18,6 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats, RowMetric
 from gasvm_gpu.core.json_types import finite, picked
 from gasvm_gpu.core.problem import Folds
-from gasvm_gpu.core.settings import REGRESSION
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.targets.scoring import CONFIDENCE, NO_BETTER, Answers, BaseMetrics, Flaw, Interval, Replay, Scoring
 from gasvm_gpu.targets.target import TargetScale
@@ -47,10 +46,6 @@ class Estimates(Answers):
     """In the user's units."""
 
     BY_ROW = (*Answers.BY_ROW, "bounds")
-
-    truth: Floats  # (rows,)
-    predicted: Floats  # (rows,)
-    weights: Floats = None  # type: ignore[assignment]  # (rows,); if left out, ones
     bounds: Floats | None = None  # (rows, 2): the low and the high end of each prediction interval
 
     def figures(self) -> dict[str, Any]:
@@ -81,7 +76,6 @@ class Estimates(Answers):
 
 
 class RegressionMetrics(BaseMetrics):
-    task = REGRESSION
     FIGURES = ("r2", "rmse", "mae")
 
     def __init__(self, scoring: "RegressionScoring", answers: Estimates, units: NDArray[np.intp], unit: str) -> None:

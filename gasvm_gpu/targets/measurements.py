@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -97,19 +97,18 @@ def _error_curve(predicted: Floats, errors: Floats, weights: Floats, n_rows: int
 class Measurements(Target):
     """A wild target, such as 9999 for a missing value, would decide the scale and every score. It gets weight 0."""
 
-    given: Floats  # (rows,), in the user's units
     wild: NDArray[np.bool_]  # (rows,)
 
     task = REGRESSION
     parameter_names = ("epsilon",)
-    BY_ROW = (*Target.BY_ROW, "given", "wild")
-    calibration: ClassVar[Any] = Conformal
+    BY_ROW = (*Target.BY_ROW, "wild")
+    calibration = Conformal
 
     @classmethod
     def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
-        given, weights = measured_targets(y, n_rows), row_weights(sample_weight, n_rows)
+        y, weights = measured_targets(y, n_rows), row_weights(sample_weight, n_rows)
         one_class = np.zeros(1, np.int32), np.zeros(n_rows, np.int32)
-        return cls(*one_class, weights, sample_weight is not None, given, np.zeros(n_rows, np.bool_))
+        return cls(y, *one_class, weights, sample_weight is not None, np.zeros(n_rows, np.bool_))
 
     def require_variety(self) -> None:
         if len(counting := self._counting) < 2:
@@ -118,26 +117,22 @@ class Measurements(Target):
             raise InputError(f"the target is constant at {counting[0]:g}, with nothing to predict; choose another")
 
     def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
-        if len(self.given) < _FEWEST_SPLIT:
+        if len(self.y) < _FEWEST_SPLIT:
             raise InputError(f"cross-validation of a regression needs at least {_FEWEST_SPLIT} rows; add rows")
 
     def screened(self) -> Self:
         low, high = usual_range(self._counting)
-        wild = (self.weights > 0) & ((self.given < low) | (self.given > high))
+        wild = (self.weights > 0) & ((self.y < low) | (self.y > high))
         return replace(self, weights=self.weights * ~wild, weighted=True, wild=wild) if wild.any() else self
 
     @property
-    def y(self) -> Floats:
-        return self.given
-
-    @property
     def _counting(self) -> Floats:
-        return self.given[self.weights > 0]
+        return self.y[self.weights > 0]
 
     @cached_property
     def values(self) -> Floats:
         """A wild row keeps its place, with another row's target, which upsets no sum and no scorer."""
-        return np.where(self.wild, self.given[self.weights.argmax()], self.given)
+        return np.where(self.wild, self.y[self.weights.argmax()], self.y)
 
     @cached_property
     def scale(self) -> TargetScale:  # type: ignore[override]
@@ -152,12 +147,12 @@ class Measurements(Target):
         return self.values[:, None]
 
     def described(self) -> dict[str, Any]:
-        return {"values": pd.Series(self.given).agg(["min", "max", "mean", "std"]).to_dict()}
+        return {"values": pd.Series(self.y).agg(["min", "max", "mean", "std"]).to_dict()}
 
     def warnings(self, row_name: Callable[[int], str]) -> list[str]:
         if not (rows := np.flatnonzero(self.wild).tolist()):
             return []
-        cells = ", ".join(f"{self.given[row]:.10g} at {row_name(row)}" for row in rows[:3]) + ", ..." * (len(rows) > 3)
+        cells = ", ".join(f"{self.y[row]:.10g} at {row_name(row)}" for row in rows[:3]) + ", ..." * (len(rows) > 3)
         return [
             f"the target is {cells}, far from its other values, so {counted(len(rows), 'row')} had no part in fits or "
             "scores; correct an error or a code for a missing value, or if it is real, predict the target's logarithm"

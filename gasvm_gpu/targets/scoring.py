@@ -25,13 +25,14 @@ NO_BETTER, NOT_CLEARLY_BETTER = "no better than guessing", "not clearly better t
 _LARGEST_SCORE = 1e100  # fitness stays finite under any weights
 
 
+@dataclass(frozen=True, eq=False)
 class Answers:
-    """A model's answers for some rows, beside the truth. Each kind is a dataclass."""
+    """A model's answers for some rows, beside the truth."""
 
     BY_ROW: ClassVar[tuple[str, ...]] = ("truth", "predicted", "weights")  # arrays over the rows, or None
     truth: NDArray[Any]
     predicted: NDArray[Any]
-    weights: Floats
+    weights: Floats = None  # type: ignore[assignment]  # if left out, ones
 
     def __post_init__(self) -> None:
         if self.weights is None:
@@ -49,7 +50,7 @@ class Answers:
     def joined(cls, parts: Sequence[Self]) -> Self:
         columns = {name: [getattr(part, name) for part in parts] for name in cls.BY_ROW}
         whole = {name: None if any(x is None for x in each) else np.concatenate(each) for name, each in columns.items()}
-        return replace(parts[0], **whole)  # type: ignore[type-var]
+        return replace(parts[0], **whole)  # type: ignore[arg-type]
 
     @classmethod
     def pooled(cls, folds: Sequence[Self]) -> Self:
@@ -58,7 +59,7 @@ class Answers:
 
     def __getitem__(self, rows: NDArray[Any]) -> Self:
         given = {name: values[rows] for name in self.BY_ROW if (values := getattr(self, name)) is not None}
-        return replace(self, **given)  # type: ignore[type-var]
+        return replace(self, **given)
 
 
 class Scoring(ABC):
@@ -176,7 +177,6 @@ class Flaw(NamedTuple):
 
 
 class BaseMetrics(ABC):
-    task: ClassVar[str]
     FIGURES: ClassVar[tuple[str, ...]]  # the names of its own measures, the usual one first
     baseline: SimpleNamespace  # the figures of always giving one answer
 

@@ -134,11 +134,9 @@ class Hazard:
 
 @dataclass(frozen=True, eq=False)
 class Risks(Answers):
-    BY_ROW = (*Answers.BY_ROW, "folds")
+    """The truth is `Outcomes`, and a prediction is higher for an earlier event."""
 
-    truth: Outcomes
-    predicted: Floats  # (rows,): higher for an earlier event
-    weights: Floats = None  # type: ignore[assignment]  # (rows,); if left out, ones
+    BY_ROW = (*Answers.BY_ROW, "folds")
     folds: NDArray[np.intp] | None = None  # (rows,): each fold's risks have their own scale, so no pair spans two
 
     @classmethod
@@ -188,7 +186,6 @@ def _later_rows(order: NDArray[np.intp], ranks: NDArray[np.intp], weights: Float
 
 
 class SurvivalMetrics(BaseMetrics):
-    task = SURVIVAL
     FIGURES = ("concordance", "uno_concordance")
     baseline = SimpleNamespace(concordance=_CHANCE, uno_concordance=_CHANCE, score=_CHANCE)
 
@@ -230,51 +227,46 @@ class Concordance(Scoring):
 
 
 @dataclass(frozen=True, eq=False)
-class Survival(Measurements):
-    """`given` is minus the log time."""
-
-    outcomes: Outcomes
+class Survival(Target):
+    risks: Floats  # (rows,): minus the log time
 
     task = SURVIVAL
-    BY_ROW = (*Measurements.BY_ROW, "outcomes")
+    parameter_names = ("epsilon",)
+    BY_ROW = (*Target.BY_ROW, "risks")
     calibration = Hazard
     C_factor = 1 / 16  # even rows of equal risk have their events far apart, so a smoother fit is better
-    lowest = -np.inf
 
     @classmethod
     def of(cls, y: Any, n_rows: int, sample_weight: Any = None) -> Self:
-        outcomes = checked_outcomes(y, n_rows)
-        times = outcomes["time"]
+        y, weights = checked_outcomes(y, n_rows), row_weights(sample_weight, n_rows)
+        times, one_class = y["time"], (np.zeros(1, np.int32), np.zeros(n_rows, np.int32))
         times = np.where(times > 0, times, min(times[times > 0], default=1.0) / 2)
-        return cls(**vars(Measurements.of(-np.log(times), n_rows, sample_weight)), outcomes=outcomes)
+        return cls(y, *one_class, weights, sample_weight is not None, -np.log(times))
 
     def require_variety(self) -> None:
         if (count := self._n_events) < FEWEST_EVENTS:
-            found = f"{counted(count, 'event')} among {counted(len(self.outcomes), 'row')} to train on"
+            found = f"{counted(count, 'event')} among {counted(len(self.y), 'row')} to train on"
             raise InputError(f"there are too few events: {found}, and a search needs {FEWEST_EVENTS}; add rows")
-        if not np.ptp(self.given[self.weights > 0]):
+        if not np.ptp(self.risks[self.weights > 0]):
             raise InputError("every row has the same time, so there is no order to learn; classify the event")
 
     def check_folds(self, splits: Sequence[Split], n_folds: int, notices: Notices) -> None:
-        perfect = (Risks(self.y[test], self.given[test], self.weights[test]) for _, test in splits)
+        perfect = (Risks(self.y[test], self.risks[test], self.weights[test]) for _, test in splits)
         if all(np.isnan(each.concordance()[0]) for each in perfect):
             cause = " holds out no event together with a later row, so there is no concordance; give fewer folds"
             raise InputError(Setting("cv"), cause)
 
-    def screened(self) -> Self:
-        return self
-
     @property
-    def y(self) -> Any:
-        return self.outcomes
+    def values(self) -> Floats:
+        return self.risks
 
     @property
     def keys(self) -> Floats:
-        return np.where(self.censored, -1 - self.outcomes["time"], self.outcomes["time"])
+        return np.where(self.censored, -1 - self.y["time"], self.y["time"])
 
     @property
     def censored(self) -> NDArray[np.bool_]:
-        return ~self.outcomes["event"]
+        return ~self.y["event"]
 
     @cached_property
     def scale(self) -> TargetScale:  # type: ignore[override]
@@ -285,12 +277,12 @@ class Survival(Measurements):
     @property
     def contrasts(self) -> Floats:
         """Martingale residuals: the event, less the events to be expected of any row that is followed so long."""
-        _, place, hazards = risk_sets(self.outcomes, self.weights)
-        return (self.outcomes["event"] - hazards.cumsum()[place])[:, None]
+        _, place, hazards = risk_sets(self.y, self.weights)
+        return (self.y["event"] - hazards.cumsum()[place])[:, None]
 
     @property
     def _n_events(self) -> int:
-        return int(np.count_nonzero(self.weights[self.outcomes["event"]]))
+        return int(np.count_nonzero(self.weights[self.y["event"]]))
 
     @property
     def n_informative(self) -> int:
@@ -301,11 +293,11 @@ class Survival(Measurements):
         return Measurements.of(self.y["time"], len(self.y)).described() | {"events": self._n_events}
 
     def warnings(self, row_name: Callable[[int], str]) -> list[str]:
-        if not len(rows := np.flatnonzero(self.outcomes["time"] == 0)):
+        if not len(rows := np.flatnonzero(self.y["time"] == 0)):
             return []
         return [
             f"the time is 0 in {counted(len(rows), 'row')}, the first at {row_name(rows[0])}; 0 has no logarithm, so "
-            f"fits take it as {np.exp(-self.given[rows[0]]):.3g}, half the least other time"
+            f"fits take it as {np.exp(-self.risks[rows[0]]):.3g}, half the least other time"
         ]
 
     def settled(self, settings: Settings) -> Settings:
@@ -321,8 +313,10 @@ class Survival(Measurements):
         return _CHANCE
 
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
-        return super().losses(decisions, rows) * ~(self.censored[rows] & (decisions[:, 0] < self.values[rows]))
+        """A censored row may have lasted longer, so a lower risk is no error."""
+        errors = decisions[:, 0] - self.risks[rows]
+        return np.square(errors / self.scale.spread) * ~(self.censored[rows] & (errors < 0))
 
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
         rows = held_out.rows
-        return {"calibration": Hazard.fit(held_out.values[:, 0], self.outcomes[rows], self.weights[rows])}
+        return {"calibration": Hazard.fit(held_out.values[:, 0], self.y[rows], self.weights[rows])}

@@ -54,6 +54,7 @@ class HeldOutValues:
 class Target(ABC):
     """The checked outcomes of some rows. A kind with a single machine has one class, which all its rows are of."""
 
+    y: NDArray[Any]  # (rows,), in the user's terms
     classes: NDArray[Any]
     labels: NDArray[np.int32]  # (rows,): positions in `classes`
     weights: Floats  # (rows,): on C and in every score. A row of weight 0 is neither trained on nor scored
@@ -63,7 +64,7 @@ class Target(ABC):
     has_classes: ClassVar[bool] = False  # its outcomes are labels, and not numbers
     C_factor: ClassVar[float] = 1.0  # on the values of C that a search tries first
     parameter_names: ClassVar[tuple[str, ...]] = ()  # those of its machine besides C and gamma
-    BY_ROW: ClassVar[tuple[str, ...]] = ("weights",)  # its arrays over the rows, besides `labels`
+    BY_ROW: ClassVar[tuple[str, ...]] = ("y", "weights")  # its arrays over the rows, besides `labels`
     # The type of `FittedModel.calibration`. Its STORED names each array in a model file, and then that array's rows.
     calibration: ClassVar[Any]
     scale = TargetScale(0.0, 1.0)  # from a solver's decision values to the user's
@@ -98,11 +99,6 @@ class Target(ABC):
 
     def require_comparable(self, training: Self) -> None:  # noqa: B027
         """Refuse test rows whose outcomes are in other terms than the training rows'."""
-
-    @property
-    @abstractmethod
-    def y(self) -> NDArray[Any]:
-        """In the user's terms."""
 
     @property
     def keys(self) -> NDArray[Any]:

@@ -67,7 +67,7 @@ def test_many_classes_fit_the_terminal(shown, twelve_classes):
 
 def test_always_answering_negative_shows_high_accuracy_no_precision_and_the_warning():
     classes, truth = np.array(["no", "yes"]), np.repeat([0, 1], [95, 5])
-    answers = Predictions(classes, truth, np.zeros(100, int), np.full(100, -1.0))
+    answers = Predictions(truth, np.zeros(100, int), classes=classes, decision=np.full(100, -1.0))
     print_metrics(answers, ClassScoring("accuracy", classes, 1).measure(answers), stream := io.StringIO())
     words = " ".join(stream.getvalue().split())
     for part in ("95.0% accuracy", "Precision 0.0%", "does not beat always guessing", "TP 0 FN 5", "FP 0 TN 95"):

@@ -35,7 +35,8 @@ def of_answers(answers, scoring="accuracy", **options):
 
 
 def calibrated(truth, decision, chance):
-    return Predictions(CLASSES, truth, (decision >= 0) * 1, decision, np.column_stack([1 - chance, chance]))
+    chances = np.column_stack([1 - chance, chance])
+    return Predictions(truth, (decision >= 0) * 1, classes=CLASSES, decision=decision, probabilities=chances)
 
 
 @pytest.mark.parametrize("scoring", ["accuracy", "balanced_accuracy", "f1", "roc_auc"])
@@ -85,7 +86,7 @@ def test_methods_with_the_same_errors_differ_no_more_often_than_p_allows():
 
 def test_a_threshold_that_flags_nearly_everybody_is_named():
     truth, decision = np.repeat([1, 0], [30, 100]), np.repeat([2.0, 1.0, -1.0], [30, 96, 4])
-    answers = Predictions(CLASSES, truth, (decision > 0) * 1, decision)
+    answers = Predictions(truth, (decision > 0) * 1, classes=CLASSES, decision=decision)
     found = of_answers(answers, "roc_auc", operating_point=OperatingPoint("sensitivity", 0.9, 1))
     assert found.beats_baseline and found.verdicts == ["flags nearly every row"]
 
@@ -105,7 +106,7 @@ def test_probabilities_that_are_too_sure_are_named_and_true_ones_draw_no_note():
 
 def test_digits_below_the_solvers_tolerance_rank_only_another_models_rows():
     truth = np.arange(40) % 2
-    answers = Predictions(CLASSES, truth, 0 * truth, -1 + 1e-7 * truth)
+    answers = Predictions(truth, 0 * truth, classes=CLASSES, decision=-1 + 1e-7 * truth)
     ours, theirs = (of_answers(replace(answers, from_svm=flag), "roc_auc") for flag in (True, False))
     assert (ours.auc, ours.score) == (0.5, 0.5)
     assert theirs.auc == theirs.score == roc_auc_score(truth, answers.decision) == 1

@@ -18,7 +18,7 @@ def measured(truth, decision, scoring="accuracy", positive=1, **counting):
     truth, decision = np.asarray(truth), np.asarray(decision, float)
     classes = np.array(list("abcdef"[: 2 if decision.ndim == 1 else decision.shape[1]]))
     predicted = (decision >= 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
-    predictions = Predictions(classes, truth, predicted, decision)
+    predictions = Predictions(truth, predicted, classes=classes, decision=decision)
     return ClassScoring(scoring, classes, positive).measure(predictions, **counting)
 
 

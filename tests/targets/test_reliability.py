@@ -13,7 +13,8 @@ from gasvm_gpu.targets.reliability import THRESHOLDS, Reliability
 
 def judged(truth, chance, weights=None, units=None, positive=1):
     truth, chance = np.asarray(truth) * 1, np.asarray(chance)
-    answers = Predictions(np.arange(2), truth, (chance > 0.5) * 1, chance - 0.5, np.c_[1 - chance, chance], weights)
+    given = {"decision": chance - 0.5, "probabilities": np.c_[1 - chance, chance]}
+    answers = Predictions(truth, (chance > 0.5) * 1, weights, classes=np.arange(2), **given)
     return Reliability(answers, positive, np.arange(len(truth)) if units is None else units)
 
 
