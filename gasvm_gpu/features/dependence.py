@@ -175,11 +175,9 @@ def _grouped_by(table: Table, place: int, is_id: bool) -> Dependence:
     name, column = table.name(place), table.column(place)
     codes = pd.factorize(column)[0] if table.is_numeric[place] else words_of(column).codes
     groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
-    notice = (
-        f"column {quoted(name)} marks {groups.max() + 1:,} subjects with several rows each, so a subject's rows are "
-        f"kept on one side of every split{', and the column is no feature' * is_id}"
-    )
-    return Dependence(Message(notice, OVERRULE), groups, id_column=name if is_id else None)
+    cause = f"column {quoted(name)} marks {groups.max() + 1:,} subjects with several rows each"
+    effect = "a subject's rows are kept on one side of every split" + ", and the column is no feature" * is_id
+    return Dependence(Message(f"{cause}, so {effect}", OVERRULE), groups, id_column=name if is_id else None)
 
 
 def _discord_within(table: Table, sample: _Sample, place: int, codes: Codes, is_code: bool) -> float:

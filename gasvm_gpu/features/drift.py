@@ -69,9 +69,8 @@ class Drift:
         gaps = 0.9 * bool(feature.missing)
         if feature.categories or self._encoding.preprocessing.steps:
             return Profile(0, 0, 0, gaps, 1)
-        return Profile(
-            feature.low, feature.fill, feature.high, gaps, 0.9 if feature.low < feature.fill < feature.high else 1
-        )
+        commonest = 0.9 if feature.low < feature.fill < feature.high else 1
+        return Profile(feature.low, feature.fill, feature.high, gaps, commonest)
 
 
 def profiled(encoding: Encoding, table: Table, selected: NDArray[np.bool_] | None = None) -> Encoding:

@@ -82,10 +82,8 @@ class Encoding:
             if self.named:
                 raise missing_columns_error("X", absent, [name for name in table.names if name not in known])
         if table.n_columns != len(self.features):
-            raise InputError(
-                f"X has {table.n_columns} features, but GASVM is expecting {len(self.features)} features "
-                "as input. Without column names, give every training column in its training order"
-            )
+            cause = f"X has {table.n_columns} features, but GASVM is expecting {len(self.features)} features as input"
+            raise InputError(f"{cause}. Without column names, give every training column in its training order")
         return np.flatnonzero(self._mask(selected))
 
     def inputs(self, selected: Mask | None = None) -> Mask:

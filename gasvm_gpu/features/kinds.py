@@ -103,10 +103,8 @@ def _numbers_among_words(table: Table, position: int, notices: Notices, feature:
         raise infinity_error(table, int(np.isinf(column).argmax()), position)
     if len(rows := np.flatnonzero(np.isnan(column) & (words.codes >= 0))) and not is_known:
         examples = ", ".join(f"{quoted(words.distinct[words.codes[row]])} at {table.row_name(row)}" for row in rows[:3])
-        notices.add(
-            f"column {quoted(table.name(position))} is numeric but has {counted(len(rows), 'other value')}, "
-            f"read as missing: {examples}{', ...' if len(rows) > 3 else ''}"
-        )
+        found = f"column {quoted(table.name(position))} is numeric but has {counted(len(rows), 'other value')}"
+        notices.add(f"{found}, read as missing: {examples}{', ...' if len(rows) > 3 else ''}")
     return column
 
 
@@ -140,16 +138,12 @@ def _word_feature(table: Table, position: int, declared: bool, notices: Notices)
             return replace(feature, strays=feature.missing - missing)
     kind = "categorical" if declared else _word_kind(words)
     if not declared and kind != "date" and len(words.distinct) > _MANY_VALUES / 2 and _are_amounts(words):
-        notices.add(
-            f"column {quoted(name)} seems to hold numbers written as text, such as {quoted(words.distinct[0])}; "
-            "make them plain numbers, without units"
-        )
+        found = f"column {quoted(name)} seems to hold numbers written as text, such as {quoted(words.distinct[0])}"
+        notices.add(f"{found}; make them plain numbers, without units")
         kind = "text" if kind == "id" else kind
     elif kind == "categorical" and not declared and len(words.distinct) > _MANY_VALUES and _are_digits(words):
-        notices.add(
-            f"column {quoted(name)} is read as {len(words.distinct):,} codes, since it has leading zeros; "
-            "if it is a measurement, write it without them"
-        )
+        found = f"column {quoted(name)} is read as {len(words.distinct):,} codes, since it has leading zeros"
+        notices.add(f"{found}; if it is a measurement, write it without them")
     if kind != "categorical":
         return Feature(name, kind, missing)
     usual = set(usual_spellings(words, notices, name))  # the slips are matched to them loosely
@@ -158,10 +152,8 @@ def _word_feature(table: Table, position: int, declared: bool, notices: Notices)
     if len(by_frequency) == 1 and not missing:  # one word among gaps is a ticked box
         return Feature(name, "constant")
     if len(by_frequency) > MAX_CATEGORIES:
-        notices.add(
-            f"column {quoted(name)} has {len(by_frequency):,} categories, such as {listed(by_frequency[:3])}; "
-            f"the {MAX_CATEGORIES} most frequent are told apart and the rest count as one"
-        )
+        found = f"column {quoted(name)} has {len(by_frequency):,} categories, such as {listed(by_frequency[:3])}"
+        notices.add(f"{found}; the {MAX_CATEGORIES} most frequent are told apart and the rest count as one")
     return Feature(name, kind, missing, categories=tuple(sorted(by_frequency[:MAX_CATEGORIES])))
 
 

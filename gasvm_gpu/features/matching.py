@@ -131,10 +131,9 @@ def _places_by_position(
     spans = [places for width in widths for places in (range(width), sorted(set(range(width)) - set(carried)))]
     fits = [dict(zip(layout, span, strict=True)) for span in spans for layout in layouts if len(layout) == len(span)]
     if not fits:
-        raise InputError(
-            f"{file} has {counted(widths[-1], 'column')} and no header with the training names; give it one, "
-            f"or give it the {len(layouts[0])} columns of the training file in their order, with or without the label"
-        )
+        cause = f"{file} has {counted(widths[-1], 'column')} and no header with the training names"
+        columns = f"the {len(layouts[0])} columns of the training file in their order, with or without the label"
+        raise InputError(f"{cause}; give it one, or give it {columns}")
     compared = [feature for feature in encoding.features if feature.width][:_COMPARED_COLUMNS]
     strangeness = cache(lambda place, feature: _strangeness(block.text(place), feature))
     return min(fits, key=lambda fit: sum(strangeness(fit[feature.name], feature) for feature in compared))

@@ -66,12 +66,10 @@ class Preprocessing:
         values = numbers_at(table, np.asarray(positions), notices)
         if "log2" in self.steps and (negative := values < 0).any():
             row, place = divmod(int(negative.argmax()), len(positions))
-            raise InputError(
-                PREPROCESS,
-                f": log2 cannot take {counted(int(negative.sum()), 'value')} below zero, such as "
-                f"{values[row, place]:g} in column {quoted(table.name(positions[place]))} at {table.row_name(row)}; "
-                "raise them to a floor first, or leave log2 out if they are logarithms already",
-            )
+            cause = f"log2 cannot take {counted(int(negative.sum()), 'value')} below zero"
+            cell = f"{values[row, place]:g} in column {quoted(table.name(positions[place]))} at {table.row_name(row)}"
+            way_out = "raise them to a floor first, or leave log2 out if they are logarithms already"
+            raise InputError(PREPROCESS, f": {cause}, such as {cell}; {way_out}")
         return values
 
     def apply(self, values: Floats, wanted: Places | None = None) -> Floats:

@@ -149,12 +149,9 @@ def _screened(target: Target, table: Table) -> Target:
 def _blends_notice(rows: Rows) -> Message | None:
     if not (blended := blended_classes(rows.table, rows.target.labels)):
         return None
-    names = listed(rows.target.classes[blended].tolist())
-    return Message(
-        f"many rows of the class {names} lie between two others, as those from SMOTE "
-        "do. No split keeps them from their sources, so any score on them is too good; give the real rows alone, with ",
-        Setting("class_weight", '"balanced"'),
-    )
+    cause = f"many rows of the class {listed(rows.target.classes[blended].tolist())} lie between two others"
+    effect = "as those from SMOTE do. No split keeps them from their sources, so any score on them is too good"
+    return Message(f"{cause}, {effect}; give the real rows alone, with ", Setting("class_weight", '"balanced"'))
 
 
 def training_rows(rows: Rows, settings: Settings = _DEFAULTS) -> Training:
@@ -186,10 +183,8 @@ def retraining_rows(
     for place, new in zip(places, renewed.features, strict=True):
         old, features[place] = features[place], new
         if old.width and new.kind in ("categorical", "id", "date", "text") and new.kind != old.kind:
-            raise InputError(
-                f"{name}: column {quoted(new.name)} was {old.kind} in training and now holds words; "
-                "correct it, or run a new search"
-            )
+            cause = f"column {quoted(new.name)} was {old.kind} in training and now holds words"
+            raise InputError(f"{name}: {cause}; correct it, or run a new search")
     if not any(feature.width for feature in renewed.features):
         raise InputError(f"{name}: every selected column is constant or empty; run a new search")
     return _encoded(rows, replace(encoding, features=tuple(features), notices=renewed.notices))

@@ -154,10 +154,8 @@ def _forward(rows: Rows, shares: list[float]) -> list[Split]:
         if (groups := rows.units) is not None:
             train &= ~np.isin(groups, groups[test])
         if not train.any():
-            raise InputError(
-                "every group with earlier rows has later ones too, so a fold in time order has nothing to train on; "
-                "use either the groups or the order"
-            )
+            cause = "every group with earlier rows has later ones too, so a fold in time order has nothing to train on"
+            raise InputError(f"{cause}; use either the groups or the order")
         splits.append((np.flatnonzero(train), np.flatnonzero(test)))
     return splits
 

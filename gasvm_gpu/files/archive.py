@@ -64,10 +64,8 @@ class Format:
             if header["kind"] != f"gasvm-gpu {self.kind}":
                 raise InputError(f"{path} holds a {header['kind']!r}, not a {self.kind}; give another path")
             if header["format"] > self.version:
-                raise InputError(
-                    f"{path} is a {self.kind} of format {header['format']}, newer than the {self.version} that "
-                    f"gasvm-gpu {__version__} reads; upgrade gasvm-gpu"
-                )
+                cause = f"{path} is a {self.kind} of format {header['format']}, newer than the {self.version}"
+                raise InputError(f"{cause} that gasvm-gpu {__version__} reads; upgrade gasvm-gpu")
             # Each is read whole, since its checksum is verified only at the end.
             members = ((name, io.BytesIO(archive.read(name))) for name in set(archive.namelist()) - {_HEADER})
             return header, {name.removesuffix(".npy"): read_array(data, allow_pickle=False) for name, data in members}

@@ -60,9 +60,8 @@ def locked(checkpoint: PathLike) -> Iterator[None]:
     try:
         held = FileLock(lock).acquire(blocking=False)
     except Timeout:
-        raise InputError(
-            f"another run is using the checkpoint {checkpoint}; wait for it, stop it, or choose another path"
-        ) from None
+        cause = f"another run is using the checkpoint {checkpoint}"
+        raise InputError(f"{cause}; wait for it, stop it, or choose another path") from None
     with held:
         try:
             yield

@@ -76,14 +76,14 @@ class Block:
             return self._parsed(positions, as_text, source)
         frame = self.frame.iloc[:, np.array(stored) - self.width].set_axis(stored, axis=1)
         texts = [place for place, dtype in frame.dtypes.items() if dtype in ("object", "str") and place not in as_text]
-        if dressed := [place for place in texts if _are_dressed(frame[place])]:
-            starts, n_rows = np.zeros(max(dressed) + 1, np.intp), len(frame)  # the other columns share a run of gaps
-            starts[dressed] = n_rows * np.arange(1, len(dressed) + 1)
-            cells = pa.array([*[""] * n_rows, *chain.from_iterable(map(self.text, dressed))], pa.large_string())
+        if amounts := [place for place in texts if _are_amounts(frame[place])]:
+            starts, n_rows = np.zeros(max(amounts) + 1, np.intp), len(frame)  # the other columns share a run of gaps
+            starts[amounts] = n_rows * np.arange(1, len(amounts) + 1)
+            cells = pa.array([*[""] * n_rows, *chain.from_iterable(map(self.text, amounts))], pa.large_string())
             origin = copy(source)
             if self.width:  # after text, these columns are from a label file, which has its own decimal mark
                 origin.decimal = DecimalMark(source.options.decimal)
-            frame[dressed] = Block(cells, self.index, np.arange(n_rows), starts)._parsed(dressed, (), origin)
+            frame[amounts] = Block(cells, self.index, np.arange(n_rows), starts)._parsed(amounts, (), origin)
         if own := [position for position in positions if position < self.width]:
             return pd.concat([self._parsed(own, as_text, source), frame], axis=1)[list(positions)]
         return frame
@@ -213,7 +213,7 @@ def text_blocks(records: Iterator[Record], width: int, row_noun: str) -> Iterato
         yield Block.of_rows(pc.utf8_trim(cells, _BLANKS), pd.Index(np.array(list(batch)), name=row_noun), width)
 
 
-def _are_dressed(column: pd.Series) -> bool:
+def _are_amounts(column: pd.Series) -> bool:
     """Numbers that were stored as text since they are written as 1,234.50 or $12."""
     words = words_of(column.dropna().iloc[:1000], known=GAPS)
     numerals = read_numerals(words.distinct)[1] >= Form.WHOLE

@@ -47,7 +47,7 @@ _CODES = (
 )
 CURRENCY = rf"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[£¥₠-₿]|(?:{_CODES})\.?"
 _AMOUNT = r"[\p{Nd}\p{Sc}\p{Zs}.,'()%+\-\x{2019}\x{2212}\x{2013}\x{ff0b}-\x{ff0e}]+"
-_DRESSED = rf"^([(+-]?({CURRENCY}))?{_AMOUNT}([eE][+-]?\d+|({CURRENCY})\)?)?$"
+_FORMATTED = rf"^([(+-]?({CURRENCY}))?{_AMOUNT}([eE][+-]?\d+|({CURRENCY})\)?)?$"
 _CURRENCY = re.compile(rf"(?!(?:{_CODES})-?\d+$)(?:{CURRENCY})")  # CAD12 and COP-3 are ids
 _GROUPED = re.compile(r"[1-9]\d{0,2}([ '.,])(?:\d{2,3}\1)*\d{3}(?:(?!\1)([.,])\d+)?")
 _UNGROUPED = re.compile(r"(\d+|\d*[.,]\d+)([eE][+-]?\d+)?")
@@ -173,10 +173,10 @@ def read_numerals(cells: pa.Array | list[str]) -> tuple[NDArray[np.float64], NDA
         forms[three_decimals & is_unpadded & (sizes >= 1) & (sizes < 1000)] = Form.POINT_OR_THOUSANDS
     forms[where(Form.POINT, _THREE_DECIMALS, three_decimals)] = Form.POINT_OR_THOUSANDS
     forms[where(Form.COMMA, _THREE_DECIMALS)] = Form.COMMA_OR_THOUSANDS
-    if len(dressed := where(Form.WORD, _DRESSED)):
-        encoded = cells.take(dressed).dictionary_encode()
-        read = np.array([_undressed(text) for text in encoded.dictionary.to_pylist()])
-        values[dressed], forms[dressed] = read[encoded.indices.to_numpy()].T
+    if len(formatted := where(Form.WORD, _FORMATTED)):
+        encoded = cells.take(formatted).dictionary_encode()
+        read = np.array([_read_formatted(text) for text in encoded.dictionary.to_pylist()])
+        values[formatted], forms[formatted] = read[encoded.indices.to_numpy()].T
     return values, forms
 
 
@@ -186,7 +186,8 @@ def are_in_order(values: NDArray[np.float64]) -> bool:
     return bool((steps > 0).all() or (steps < 0).all())
 
 
-def _undressed(text: str) -> tuple[float, Form]:
+def _read_formatted(text: str) -> tuple[float, Form]:
+    """A number with a currency, thousands marks, a percent sign, or brackets for a minus."""
     text = unicodedata.normalize("NFKC", text).translate({0x2212: "-", 0x2013: "-", 0x2019: "'"})
     text = _CURRENCY.sub("", text, count=1).strip()
     sign = ""

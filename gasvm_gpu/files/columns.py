@@ -110,7 +110,6 @@ def refuse_reordered(
     known, present = set(trained), set(names)
     unsure = [name for name in needed if name in namesakes or (f"{name}.1" in known and f"{name}.1" not in present)]
     if unsure and [name for name in names if name in known] != list(trained):
-        raise InputError(
-            f"{what} cannot be matched to the model: several rows share the name of {listed(unsure, 3)}, and only "
-            "their order tells them apart; give all the training rows in their order, or train on unique names"
-        )
+        cause = f"several rows share the name of {listed(unsure, 3)}, and only their order tells them apart"
+        way_out = "give all the training rows in their order, or train on unique names"
+        raise InputError(f"{what} cannot be matched to the model: {cause}; {way_out}")

@@ -102,10 +102,8 @@ def _cls_classes(names: list[str], labels: list[str], file: Source) -> list[str]
     if len(keys) != len(names):
         raise file.error(f"names the classes {listed(names)} but has the labels {listed(symbols)}; mend it")
     if symbols != keys[: len(symbols)]:
-        file.notices.add(
-            f"label {symbols[0]} is read as {quoted(names[keys.index(symbols[0])])}, by its number; GSEA would name "
-            "the classes in the order in which they appear, so check which is meant"
-        )
+        reading = f"label {symbols[0]} is read as {quoted(names[keys.index(symbols[0])])}, by its number"
+        file.notices.add(f"{reading}; GSEA would name the classes in order of appearance, so check which is meant")
     return [names[keys.index(label)] for label in labels]
 
 
