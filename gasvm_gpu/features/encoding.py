@@ -111,15 +111,14 @@ class Encoding:
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Encoding":
-        match stored:
-            case {"features": [_, *_] as columns, "notices": [*notices], "named": bool(named)}:
-                features, profiles = tuple(map(_stored_feature, columns)), stored.get("profiles", {})
-                steps = Preprocessing.from_dict(stored.get("preprocessing", NO_PREPROCESSING.to_dict()), len(features))
-                are_distinct = len({feature.name for feature in features}) == len(features)
-                if steps and are_distinct and _are(str, notices) and all(map(_is_profile, profiles.values())):
-                    profiles = {name: Profile(*numbers) for name, numbers in profiles.items()}
-                    return cls(features, tuple(notices), named, steps, profiles or None)
-        raise InputError(_DAMAGED)
+        """An entry that is missing or of another type raises an error, which the archive reports as damage."""
+        features = tuple(map(_stored_feature, stored["features"]))
+        steps = Preprocessing.from_dict(stored.get("preprocessing", NO_PREPROCESSING.to_dict()), len(features))
+        profiles = {name: Profile._make(numbers) for name, numbers in stored.get("profiles", {}).items()}
+        are_distinct = 0 < len({feature.name for feature in features}) == len(features)
+        if not (steps and are_distinct and type(stored["named"]) is bool and all(map(_is_sound, profiles.values()))):
+            raise InputError(_DAMAGED)
+        return cls(features, tuple(map(str, stored["notices"])), stored["named"], steps, profiles or None)
 
     def _mask(self, selected: Mask | None) -> Mask:
         return np.ones(len(self.features), bool) if selected is None else np.array(selected, bool)
@@ -187,7 +186,8 @@ def _write_categories(column: pd.Series, feature: Feature, out: Floats) -> None:
 
 
 def _stored_feature(stored: dict[str, Any]) -> Feature:
-    if {name: type(value) for name, value in stored.items()} == _STORED_TYPES and _are(str, stored["categories"]):
+    types = {name: type(value) for name, value in stored.items()}
+    if types == _STORED_TYPES and all(isinstance(word, str) for word in stored["categories"]):
         feature = replace(Feature(**stored), categories=(words := tuple(stored["categories"])))
         has_scale = -math.inf < feature.low <= feature.fill <= feature.high < math.inf and feature.low < feature.high
         has_words = len(set(words)) == len(words) and bool(words) == (feature.kind == "categorical")
@@ -196,10 +196,6 @@ def _stored_feature(stored: dict[str, Any]) -> Feature:
     raise InputError(f"{_DAMAGED}: column {quoted(stored.get('name'))} has an impossible value")
 
 
-def _is_profile(numbers: list[float]) -> bool:
-    is_complete = len(numbers) == len(Profile._fields) and _are(float, numbers) and all(map(math.isfinite, numbers))
-    return is_complete and min(numbers[3:]) >= 0 and max(numbers[3:5]) <= 1
-
-
-def _are(kind: type, values: list[Any]) -> bool:
-    return all(isinstance(value, kind) for value in values)
+def _is_sound(profile: Profile) -> bool:
+    are_shares = 0 <= profile.gaps <= 1 and 0 <= profile.commonest <= 1
+    return all(map(math.isfinite, profile)) and are_shares and min(profile.small, profile.usual, profile.large) >= 0

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
-from gasvm_gpu.features.reading import Dataset, checked_features, dataset_of, role_cells
+from gasvm_gpu.features.reading import Dataset, dataset_of, role_cells
 from gasvm_gpu.features.roles import EVENT, GROUPS, ID, Cells, Given, Origin, find_role, match_labels, read_targets
 from gasvm_gpu.files.atomic import PathLike
 from gasvm_gpu.files.blocks import Block, Contents, joined
@@ -41,9 +41,9 @@ class Matcher:
     def chunks(self, path: PathLike, options: ReadOptions, notices: Notices) -> Iterator[tuple[pd.DataFrame, Cells]]:
         """Runs of rows, indexed by line: the selected features, and the id, the label and their like."""
         source = Source(path, options, streaming=True)
-        for X, cells in self._read(source, replace(self.origin, groups=None, weights=None)):
+        for chunk in self._read(source, replace(self.origin, groups=None, weights=None)):
             notices.extend(source.notices, f"{source.name}: ")
-            yield checked_features(X, source), cells
+            yield chunk
         notices.extend(source.notices, f"{source.name}: ")
 
     def dataset(self, path: PathLike, options: ReadOptions, classes: NDArray[Any]) -> Dataset:

@@ -99,16 +99,14 @@ class Preprocessing:
     @classmethod
     def from_dict(cls, stored: Any, n_features: int) -> "Preprocessing | None":
         """None if it is damaged."""
-        match stored:
-            case {"steps": [*steps], "columns": [*columns], "window": int(window)} if len(steps) <= _MOST_STEPS:
-                known = all(step in STEPS for step in steps) and all(type(column) is int for column in columns)
-                fits = window in _WINDOWS and ("derivative" not in steps or window <= len(columns))
-                reference = tuple(stored.get("reference", ()))
-                known &= all(type(each) is float and np.isfinite(each) for each in reference)
-                fits &= len(reference) == len(columns) * ("msc" in steps)
-                if known and fits and all(low < high for low, high in pairwise([-1, *columns, n_features])):
-                    return cls(tuple(steps), tuple(columns), window, reference)
-        return None
+        steps, window = tuple(stored["steps"]), int(stored["window"])
+        columns, reference = tuple(map(int, stored["columns"])), tuple(map(float, stored.get("reference", ())))
+        has_steps = len(steps) <= _MOST_STEPS and set(steps) <= set(STEPS)
+        has_columns = all(low < high for low, high in pairwise([-1, *columns, n_features]))
+        has_window = window in _WINDOWS and ("derivative" not in steps or window <= len(columns))
+        has_reference = len(reference) == len(columns) * ("msc" in steps) and np.isfinite(reference).all()
+        is_sound = has_steps and has_columns and has_window and has_reference
+        return cls(steps, columns, window, reference) if is_sound else None
 
 
 NO_PREPROCESSING = Preprocessing()

@@ -207,7 +207,12 @@ def dataset_of(X: pd.DataFrame, y: Any, cells: Cells, origin: Origin, source: So
     if unlabelled := len(X) - len(y):
         dropped = f"dropped {counted(unlabelled, 'row')} with no label in column {quoted(y.name)}"
         source.notices.add(f"{dropped}, the first at {X.index.name} {X.index.difference(y.index)[0]}")
-    X = checked_features(X.loc[y.index] if unlabelled else X, source)
+        X = X.loc[y.index]
+    try:
+        if X.shape[1]:  # an empty panel has none
+            as_table(X)
+    except InputError as error:  # such as infinity
+        raise InputError(f"{source.name}: {error}") from error
 
     def read(flag: Setting, reader: Callable[[pd.Series, str], NDArray[Any]]) -> NDArray[Any] | None:
         if (column := cells.get(flag)) is None:
@@ -262,15 +267,6 @@ def describe(dataset: Dataset, encoding: Encoding) -> dict[str, Any]:
         "notices": [*dataset.notices, *encoding.notices],
         "warnings": suspect_columns(as_table(dataset.X), encoding, rows.labels if rows.values is None else rows.values),
     }
-
-
-def checked_features(X: pd.DataFrame, source: Source) -> pd.DataFrame:
-    try:
-        if X.shape[1]:  # an empty panel has none
-            as_table(X)
-    except InputError as error:  # such as infinity
-        raise InputError(f"{source.name}: {error}") from error
-    return X
 
 
 def read_costs(path: PathLike, notices: Notices | None = None) -> dict[str, float]:
