@@ -98,7 +98,7 @@ def find_dependence(table: Table, labels: NDArray[np.int32], targets: Floats | N
 
 
 def column_of_groups(table: Table, groups: NDArray[Any]) -> Dependence | None:
-    """The user may have left it among the features."""
+    """The column that holds the user's `groups`, if it was left among the features."""
     codes = pd.factorize(groups)[0]
     for place in _end_columns(table) if _FEWEST_GROUPS <= codes.max() + 1 < len(codes) else ():
         starts = (words_of(table.column(place).iloc[:end]).codes for end in (_FEWEST_ROWS, None))  # most fail early
@@ -109,7 +109,7 @@ def column_of_groups(table: Table, groups: NDArray[Any]) -> Dependence | None:
 
 
 def _end_columns(table: Table) -> list[int]:
-    """Where an id is looked for."""
+    """The first and the last columns, among which an id is looked for."""
     places = range(table.n_columns)
     return sorted({*places[:_END_COLUMNS], *places[-_END_COLUMNS:]})
 
@@ -256,7 +256,7 @@ class _Neighbours:
 
 
 def _by_clusters(table: Table, sample: _Sample, near: _Neighbours) -> Dependence | None:
-    """Such as a patient's visits without an id. Only the clusters' width comes from the targets."""
+    """Groups of rows that lie close, such as a patient's visits. Only the clusters' width comes from the targets."""
     cause = "the rows come in small clusters that share their target, as repeated measurements of one subject do"
     way_on = Message("; name each row's subject with ", _GROUPS, OVERRULE)
     if table.n_rows > _MOST_CLUSTERED:

@@ -54,7 +54,7 @@ class Drift:
         return words.per_row(codes.astype(np.float64), np.nan)
 
     def notices(self) -> list[str]:
-        """One at most."""
+        """A notice that names the columns which are unlike those of training, if any are."""
         found = []
         for feature, now, values in zip(self.features, profiles_of(self.sample), self.sample.T, strict=True):
             was = (self._encoding.profiles or {}).get(feature.name) or self._guessed(feature)

@@ -163,7 +163,7 @@ def category_codes(words: Sequence[str], categories: Sequence[str]) -> NDArray[n
 
 
 def _scaled(numbers: Floats, features: list[Feature]) -> Floats:
-    """Works in place on `numbers`, (rows, features)."""
+    """Fills the gaps of `numbers`, (rows, features), and scales them by the training range, in place."""
     low, high, fill = (np.fromiter(map(attrgetter(field), features), float) for field in ("low", "high", "fill"))
     np.copyto(numbers, fill, where=np.isnan(numbers))
     with np.errstate(over="ignore"):
@@ -175,7 +175,7 @@ def _scaled(numbers: Floats, features: list[Feature]) -> Floats:
 
 
 def _write_categories(column: pd.Series, feature: Feature, out: Floats) -> None:
-    """A gap or an unseen category is equally far from every known category."""
+    """One-hot, or 0 and 1 for two categories. A gap or an unseen category is equally far from every known one."""
     words = words_of(column, feature.categories)
     codes = words.per_row(category_codes(words.distinct, feature.categories), -1)
     if len(feature.categories) == 2:

@@ -195,7 +195,7 @@ def parse_steps(setting: Any) -> tuple[tuple[str, ...], int | None]:
 
 @cache
 def _slope_weights(window: int) -> Floats:
-    """A row for each place in the window."""
+    """(window, window): the weights that give the slope at each place in the window."""
     from scipy.signal import savgol_coeffs
 
     return np.array([savgol_coeffs(window, 2, deriv=1, pos=place, use="dot") for place in range(window)])

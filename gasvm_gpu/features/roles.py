@@ -146,7 +146,7 @@ def why_measured(text: pd.Series) -> str | None:
 
 
 def hint_of_measurement(labels: pd.Series) -> Message | None:
-    """For whole numbers that are many, and thin out towards an end as counts and scores do."""
+    """A notice if the classes are many whole numbers that thin out towards an end, as counts and scores do."""
     if labels.dtype.kind != "i" or len(counts := np.unique(labels, return_counts=True)[1]) < 6:
         return None
     thin_ends = max(counts[0], counts[-1]) < counts.max() / 10 and np.count_nonzero(np.diff(np.diff(counts) > 0)) == 1
@@ -167,7 +167,7 @@ def numbers_in(cells: pd.Series) -> tuple[Floats, NDArray[np.bool_]]:
 
 
 def read_targets(cells: pd.Series, file: str) -> pd.Series:
-    """Of the rows that have one."""
+    """A regression's targets, of the rows that have one."""
     numbers, strays = numbers_in(cells)
     if strays.any():
         cause = f"{file}: the target, column {quoted(cells.name)}, holds text in {_first_of(strays, cells)}"
@@ -267,7 +267,7 @@ def find_places(
 
 
 def find_role(column: Column, names: Sequence[str], contents: Contents, source: Source, flag: Setting) -> int:
-    """With a label file, a number counts its columns. Thousands of genes are no help to one who mistypes a name."""
+    """A role's column. A number counts those of a label file, and a mistyped name is offered no gene's name."""
     if contents.annotations and (isinstance(column, int) or find_names([column], names) == [None]):
         if source.options.labels and str(column).isdecimal():
             own = [contents.samples or 0, *(contents.targets or ())]
@@ -279,7 +279,7 @@ def find_role(column: Column, names: Sequence[str], contents: Contents, source: 
 
 
 def _default_annotation(places: list[int], names: list[str], block: Block, file: str) -> int:
-    """The only one that could be a class, or the only one that is named like one."""
+    """Of the columns that describe the samples, the only one that varies, or the only one named like a label."""
     if not places:
         cause = f"{file} has no labels; give a table of them, or a CLS file, with "
         raise InputError(cause, LABELS, ", or name a column with ", TARGET)

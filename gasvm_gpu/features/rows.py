@@ -133,7 +133,7 @@ def labelled_rows(
 
 
 def _screened(target: Target, table: Table) -> Target:
-    """Without outcomes that cannot be right, unless they differ and a column sets their rows apart, as a real kind."""
+    """With no weight on outlying targets, unless they vary and a column sets their rows apart as a real kind."""
     result = target.screened()
     odd = result.weights != target.weights
     if len(np.unique(target.y[odd])) < 3:

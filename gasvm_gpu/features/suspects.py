@@ -152,7 +152,7 @@ def _stem(name: str) -> str:
 
 
 def _columns_like(X: pd.DataFrame, y: pd.Series, measured: bool) -> list[str]:
-    """Those that are spread as `y` is, or that hold its classes about as often."""
+    """The columns that are spread as `y` is, or that hold its classes about as often."""
     X, y = (each.iloc[:: max(1, len(y) // 500)] for each in (X, y))
     if measured:
         own, theirs = (each.astype(float).quantile([0.1, 0.5, 0.9]) for each in (y, X.select_dtypes("number")))
@@ -214,7 +214,7 @@ def _names_classes(codes: NDArray[np.intp], labels: NDArray[np.int32]) -> bool:
 
 
 def _beyond_chance(labels: NDArray[np.int32], n_columns: int) -> bool:
-    """With few rows in a class and many columns, some column of noise will sort the classes."""
+    """Whether the rows are enough that no column of noise is likely to sort the classes by chance."""
     counts = np.bincount(labels)
     log_orders = gammaln(len(labels) + 1) - gammaln(counts + 1).sum() - gammaln(len(counts) + 1)
     return bool(log_orders > np.log(1e4 * n_columns))

@@ -49,7 +49,7 @@ class Block:
 
     @property
     def width(self) -> int:
-        """Of the text alone."""
+        """The number of columns of text, without those of `frame`."""
         return len(self.column_starts)
 
     def text(self, position: int) -> pd.Series:
@@ -64,7 +64,7 @@ class Block:
         return self.frame.iloc[:, position - self.width].count()
 
     def columns(self, positions: Sequence[int] | NDArray[np.intp], rows: Any = slice(None)) -> pa.Array:
-        """The text of one after another."""
+        """The cells of these columns of text, one column after another."""
         return self.cells.take(np.add.outer(self.column_starts[positions], self.row_starts[rows]).ravel())
 
     def numbers(self, position: int, source: Source) -> pd.Series:
@@ -116,7 +116,7 @@ class Block:
         return pc.if_else(are_gaps(column, gaps), None, column).to_pandas().to_numpy(object, True)
 
     def _numerals(self, positions: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
-        """Both are (positions, rows)."""
+        """Each cell's value and its Form, both (positions, rows)."""
         n_rows = len(self.index)
         values, forms = np.empty((len(positions), n_rows)), np.empty((len(positions), n_rows), dtype=np.int8)
         step = max(1, BLOCK_CELLS // n_rows)
@@ -207,14 +207,14 @@ def row_of(cells: Sequence[str]) -> str:
 
 
 def text_blocks(records: Iterator[Record], width: int, row_noun: str) -> Iterator[Block]:
-    """Every record has `width` cells."""
+    """Records of `width` cells each, gathered into blocks."""
     while batch := dict(islice(records, max(1, BLOCK_CELLS // width))):
         cells = pc.split_pattern(pa.array(batch.values(), pa.large_string()), DIVIDER).flatten()
         yield Block.of_rows(pc.utf8_trim(cells, _BLANKS), pd.Index(np.array(list(batch)), name=row_noun), width)
 
 
 def _are_amounts(column: pd.Series) -> bool:
-    """Numbers that were stored as text since they are written as 1,234.50 or $12."""
+    """Whether a typed file's column of text holds numbers that are written as 1,234.50 or $12."""
     words = words_of(column.dropna().iloc[:1000], known=GAPS)
     numerals = read_numerals(words.distinct)[1] >= Form.WHOLE
     return bool(2 * words.counts[numerals].sum() > words.counts.sum() and np.isnan(words.numbers()[numerals]).any())

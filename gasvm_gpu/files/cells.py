@@ -87,7 +87,7 @@ class Words:
 
 
 def words_of(column: pd.Series, known: Collection[str] = ()) -> Words:
-    """`known` words are a model's categories or classes, and never gaps."""
+    """Its distinct values as text. `known` words are a model's categories or classes, and are never gaps."""
     try:
         codes, values = pd.factorize(column)
     except TypeError:  # lists and dicts cannot be hashed

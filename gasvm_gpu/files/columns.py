@@ -43,7 +43,7 @@ def find_names(wanted: Sequence[str], names: Sequence[str], plain: Callable[[str
 
 
 def find_samples(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
-    """R writes TCGA-01 as TCGA.01 and 7 as X7, and a spreadsheet 007 as 7."""
+    """As `find_names`, allowing that R writes TCGA-01 as TCGA.01 and 7 as X7, and a spreadsheet 007 as 7."""
     return find_names(wanted, names, lambda name: re.sub(r"^x?0*(?=\d)", "", re.sub(r"[\W_]", ".", folded(name))))
 
 

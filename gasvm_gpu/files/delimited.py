@@ -35,13 +35,13 @@ def read(source: Source) -> Contents:
 
 
 def split_lines(lines: Iterable[str], separator: str, skipped: int, source: Source) -> Iterator[Record]:
-    """Only a line with quotes or blanks for separators needs parsing. R and GEO put quotes round a row's name alone."""
+    """The rows. For speed, `csv` is spared a line that has no quotes, or has them only round its first cell."""
     numbered = enumerate(_evenly_spaced(lines) if separator == " " else lines, skipped + 1)
     plain = re.compile(rf'(?:"([^"{re.escape(separator)}]++)")?+([^"]*+)')
     started, is_noticed = list[str](), False
 
     def next_line() -> Any:
-        """The first of a row, or one that a quote joins to it. None makes the reader fail at the end of the file."""
+        """A row's first line, or one that a quote joins to it. None makes the reader fail at the end of the file."""
         return started.pop() if started else next(numbered, (0, None))[1]
 
     # Not strict, which would refuse a space after a closing quote

@@ -51,7 +51,7 @@ class Layout:
         return transposed(self.grid(), self.source) if is_turned else self._table()
 
     def _has_features_in_rows(self) -> bool:
-        """A later file that is laid out so. Numbers, such as wavelengths, could be ids by chance."""
+        """Whether rows start with the model's features. Only words count: a wavelength may equal an id by chance."""
         features = set(self.source.features)
         leading = list({min(found) for row in self.rows if (found := features.intersection(row[:2]))})
         if len(leading) <= max(1, len(self.rows) / 3) or any(len(features.intersection(row)) > 2 for row in self.rows):
@@ -148,7 +148,7 @@ class Layout:
                 raise InputError(f"{self.source.name}, {cause}; {fix}, or check ", SEPARATOR, " and ", SKIP_ROWS)
 
     def _filled(self, records: Iterator[Record], width: int) -> Iterator[Record]:
-        """An empty row between others shifts the predictions against the user's rows, so it is pointed out."""
+        """Without empty rows. One between others shifts the predictions against the user's rows, so it is noted."""
         first, is_due = None, self.source.streaming
         for line, row in records:
             if not row.isspace():  # "" is kept: a lone pair of quotes is how a table of one column has a gap
@@ -221,7 +221,7 @@ class _Sample:
         return [row[column] for row in self.rows[place + 1 :] if len(row) > column]
 
     def first_table_row(self) -> int:
-        """Titles, export details and comments fill fewer cells than the rows of the table."""
+        """Past any titles, export details and comments, which fill fewer cells than the rows of the table."""
         filled = [sum(map(bool, row)) for row in self.rows]
         usual = float(np.median([filled[place] for place in self.body]))
         for place, row in enumerate(self.rows[:-1]):
@@ -326,7 +326,7 @@ class _Sample:
 
 
 def _stacked_names(rows: list[list[str]], named: int, data: int) -> list[str]:
-    """A header may take several rows: a merged cell has its text in the first of its columns and rows."""
+    """A name for each column from a header of several rows. A merged cell has its text in its first column and row."""
     body = rows[data:]
     names, upper = rows[named], rows[named - 1] if named and sum(map(bool, rows[named - 1])) > 1 else []
     if not body or len(set(names) - {""}) == len(names):
@@ -373,7 +373,7 @@ def _fitted(cells: Sequence[str], width: int) -> str:
 
 
 def _is_footer(rows: list[str], width: int) -> bool:
-    """Whether the last of them is."""
+    """Whether the last of `rows` is a total or a note below the table."""
     above, cells = rows[:-1], rows[-1].split(DIVIDER)
     filled = [cell.strip() for cell in cells if cell.strip()]
     forms = read_numerals(filled)[1]

@@ -37,7 +37,7 @@ def read(source: Source) -> Contents:
 
 
 def _model_indices(source: Source) -> list[int]:
-    """Those that its features' names carry, or else their order, from 0 if this file has that index."""
+    """The index of each of the model's features: that in its name, or else its place, from 0 if the file has a 0."""
     numbers = [number for number in map(column_number, source.features) if number is not None]
     if len(numbers) == len(source.features):
         return numbers

@@ -98,7 +98,7 @@ class DecimalMark:
 
 
 class Source:
-    """Can be opened again and again. Notices about the reading collect in `notices`, unshown."""
+    """A file that can be opened again and again. Notices about its reading collect in `notices`, unshown."""
 
     features: tuple[str, ...] = ()  # of the model that the file has to fit, if there is one
     needed: tuple[str, ...] = ()  # those of them that it cannot do without

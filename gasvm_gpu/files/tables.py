@@ -136,7 +136,7 @@ def _by_name(contents: Contents, block: Block, file: Source, source: Source) -> 
 
 
 def _label_table(file: Source, samples: Sequence[str]) -> tuple[list[str], Block]:
-    """A table of words hardly shows whether it has a header. But a header names no sample, and holds no label."""
+    """Its header and its rows. The first row is a header if it names none of `samples` and is not all labels."""
 
     def read(has_header: bool) -> tuple[list[str], Block]:
         file.options = ReadOptions(header=has_header)

@@ -20,7 +20,7 @@ _ABOUT_A_GENE = re.compile(r"(?i)(gene|transcript|effective)?[ ._]?(chr(om)?|sta
 
 
 def transposed(grid: Block, source: Source, n_leading: int | None = None) -> Contents:
-    """`grid` includes the file's header. A format may state how many columns come before the samples."""
+    """`grid` includes the file's header. `n_leading` columns come before the samples, if the format says so."""
     top = list(map(text_of, grid.columns(range(grid.width), [0]).to_pylist()))
     if len(grid.index) < 2:
         raise source.error("has no rows below the first; export it again")
@@ -103,14 +103,14 @@ def _patterns(names: list[str]) -> list[str]:
 
 
 def _names_rows(cells: pd.Series) -> bool:
-    """Wavelengths are in order, and the numbers of genes or probes are whole and do not repeat."""
+    """Whether numbers name the rows: wavelengths are in order, and ids of genes are whole and do not repeat."""
     values, forms = read_numerals(cells.tolist())
     are_ids = (forms <= Form.WHOLE).all() and len(np.unique(values)) >= 0.95 * np.isfinite(values).sum()
     return are_ids or are_in_order(values)
 
 
 def _names_samples(cells: list[str], source: Source) -> bool:
-    """Otherwise the first row is one like the rest: labels, or a feature."""
+    """Whether the first row holds the samples' names. Otherwise it is one like the rest: labels, or a feature."""
     if source.options.header is not None:
         return source.options.header
     values, forms = read_numerals(cells)

@@ -29,7 +29,7 @@ def read(source: Source) -> Contents:
 
 
 def _check_size(stream: IO[bytes], file: str) -> None:
-    """A sheet is loaded whole, empty cells included."""
+    """Refuse a sheet that is too large before it is loaded, since that fills in its empty cells too."""
     if not zipfile.is_zipfile(stream):
         return
     with zipfile.ZipFile(stream) as archive:
