@@ -4,8 +4,7 @@ from typing import Any
 
 from gasvm_gpu.cli.commands import Bench, Selfcheck
 from gasvm_gpu.cli.inputs import read_data
-from gasvm_gpu.cli.outputs import print_json
-from gasvm_gpu.cli.status import FAILED_CHECK, tell, told
+from gasvm_gpu.cli.status import FAILED_CHECK, print_json, tell, told
 from gasvm_gpu.core.settings import ENGINE_NAMES, Settings, declared_for
 from gasvm_gpu.engines.agreement import trial
 from gasvm_gpu.engines.choice import choose_engine

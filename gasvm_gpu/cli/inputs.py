@@ -1,7 +1,7 @@
-"""From the flags to what a search starts with: its tables and its `Settings`."""
+"""From the flags to what a command starts with: its tables, its `Settings`, and paths that it may write to."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.cli.commands import DataFlags, ModelFlags, RoleFlags, SearchFlags
-from gasvm_gpu.cli.outputs import check_outputs
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
@@ -23,6 +22,7 @@ from gasvm_gpu.features.reading import Dataset, describe, example_dataset, read_
 from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Origin
 from gasvm_gpu.features.rows import Rows, Training, labelled_rows, training_rows, users_test_rows
 from gasvm_gpu.features.splits import unseen_test_rows
+from gasvm_gpu.files.atomic import check_writable
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import TARGET, find_column, find_columns
 from gasvm_gpu.files.source import ReadOptions, Source
@@ -208,3 +208,41 @@ def _label_weights(typed: Sequence[str], classes: Sequence[Any], flag: str) -> d
     if re.sub(pair, "", text) or not text:
         raise InputError(f"{flag} is {quoted(text)}; give 'balanced', or positive weights as in bad=5,good=1")
     return {label_from(label, classes, flag): float(weight) for label, weight in re.findall(pair, text)}
+
+
+def check_outputs(inputs: Iterable[Path | None], results: Path | None = None, **files: Path | None) -> None:
+    """Refuse outputs, named as their flags are, that cannot be written or would overwrite an input or each other.
+
+    The folder of `results` may not hold an input or another output with a name like theirs.
+    """
+    taken = [("the input", path) for path in inputs if path]
+    for name, path in files.items():
+        if path is None or path.is_char_device():
+            continue
+        for owner, other in taken:
+            if _same(path, other):
+                raise InputError(f"--{name} {path} would overwrite {owner} {other}; choose another path")
+        check_writable(path)
+        taken.append((f"--{name}", path))
+    for owner, other in taken:
+        like_a_result = other.suffix.lower() in (".csv", ".svg", ".png") or other.name.lower() == "methods.txt"
+        if results and (_same(results, other) or (like_a_result and _same(results, other.resolve().parent))):
+            raise InputError(f"--results {results} could overwrite {owner} {other}; give it a folder of its own")
+    check_folder(results)
+
+
+def check_folder(folder: Path | None) -> None:
+    """It need not exist yet, and is not made here."""
+    if folder is None:
+        return
+    nearest = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"cannot write into {folder}: {nearest} is a file; give a folder")
+    try:
+        check_writable(nearest / ".gasvm")
+    except InputError as error:
+        raise InputError(f"cannot write into {folder}: {nearest} is not writable; choose another folder") from error
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()

@@ -6,8 +6,7 @@ from typing import Any
 
 from gasvm_gpu.cli.commands import Inspect
 from gasvm_gpu.cli.inputs import feature_names, read_data
-from gasvm_gpu.cli.outputs import print_json
-from gasvm_gpu.cli.status import spelt
+from gasvm_gpu.cli.status import print_json, spelt
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.core.settings import Settings

@@ -3,15 +3,12 @@
 What a short search does not need is imported late.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from gasvm_gpu.cli.commands import FOLDS, HOLDOUT, PAPER_FOLDER, Evaluate, OutputFlags, Reproduce, Search
-from gasvm_gpu.cli.inputs import in_range, read_inputs
-from gasvm_gpu.cli.outputs import check_folder, check_outputs, print_json
-from gasvm_gpu.cli.status import INTERRUPTED, tell, told
+from gasvm_gpu.cli.inputs import Inputs, check_folder, check_outputs, in_range, read_inputs
+from gasvm_gpu.cli.status import INTERRUPTED, print_json, tell, told
 from gasvm_gpu.core.settings import PAPER, Settings
 from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.driver.steps import Stop
@@ -20,6 +17,7 @@ from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.evaluation.results import Design
 from gasvm_gpu.evaluation.significance import require_enough, with_significance
 from gasvm_gpu.model.file import write_model
+from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.wording import quoted, suggestion
 
 _QUICK, _QUICK_SETS = {"population_size": 30, "max_generations": 3}, ("german", "heart", "iris")
@@ -30,18 +28,17 @@ def search(flags: Search) -> None:
         cause = "cannot go with --test, which takes its place" if flags.test else "must be at least 0 and below 1"
         raise InputError(f"--holdout {flags.holdout:g} {cause}")
     inputs = read_inputs(flags, notices := told(), flags.out)
-    rows, settings, source = inputs.rows, inputs.settings, inputs.dataset.name
+    rows, settings = inputs.rows, inputs.settings
     holdout = HOLDOUT if flags.holdout is None else flags.holdout
     require_enough(rows, settings, flags.permutations, flags.q_values)
     controls = Controls(notices, flags.checkpoint, finish_on_interrupt=True, clock=inputs.clock)
-    result = search_with_holdout(settings, rows, controls=controls, holdout=holdout, test=inputs.test, source=source)
+    result = search_with_holdout(settings, rows, controls, holdout, inputs.test)
     model = replace(result.model, settings=replace(result.model.settings, verbose=0), origin=inputs.dataset.origin)
-    keep = partial(write_model, model, flags.out) if flags.out else None
     try:
         if result.found.stop != Stop.INTERRUPT:
             result = with_significance(result, rows, settings, flags.permutations, flags.q_values, flags.checkpoint)
     finally:  # Ctrl-C does not lose the search
-        _deliver(result, flags, keep, data=inputs.description)
+        _deliver(result, flags, inputs, model)
     if result.found.stop == Stop.INTERRUPT:
         resume = "; the same command resumes the search" if flags.checkpoint else ""
         tell(f"interrupted after generation {len(result.found.history)}, so this is the best so far{resume}")
@@ -56,10 +53,9 @@ def evaluate(flags: Evaluate) -> None:
         raise InputError("--test is the one outer fold, so it cannot go with --folds or --repeats; leave one out")
     notices, rivals = told(), named_baselines(",".join(flags.baselines or ()))
     inputs = read_inputs(flags, notices)
-    cv = FOLDS if flags.folds is None else flags.folds
-    seed, source = inputs.settings.random_state or 0, inputs.dataset.name
-    design = Design(inputs.rows, cv, flags.repeats, flags.protocol, seed, inputs.test, source, baselines=rivals)
-    _deliver(run_evaluation(inputs.settings, design, flags.checkpoint, notices), flags, data=inputs.description)
+    cv, seed = FOLDS if flags.folds is None else flags.folds, inputs.settings.random_state or 0
+    design = Design(inputs.rows, cv, flags.repeats, flags.protocol, seed, inputs.test, baselines=rivals)
+    _deliver(run_evaluation(inputs.settings, design, flags.checkpoint, notices), flags, inputs)
 
 
 def reproduce(flags: Reproduce) -> None:
@@ -91,14 +87,16 @@ def reproduce(flags: Reproduce) -> None:
     _deliver(reproduction.reproduce(sets, protocols, settings, n_folds, folder, notices, flags.weight_study), flags)
 
 
-def _deliver(result: Any, output: OutputFlags, keep: Callable[[], None] | None = None, **keys: Any) -> None:
-    """Write and show a search, an evaluation or a reproduction. `keys` go into the JSON, and `keep` saves a model.
+def _deliver(result: Any, output: OutputFlags, inputs: Inputs | None = None, model: FittedModel | None = None) -> None:
+    """Write and show a search with its `model`, an evaluation, or a reproduction, which has no `inputs`.
 
     The result is shown even if a write fails, and the files are written even if nobody is reading.
     """
+    if inputs:
+        result.provenance.source = inputs.dataset.name
     try:
-        if keep:
-            keep()
+        if model and isinstance(output, Search) and output.out:
+            write_model(model, output.out)
         if output.results or output.report:
             from gasvm_gpu.report import files
 
@@ -107,7 +105,7 @@ def _deliver(result: Any, output: OutputFlags, keep: Callable[[], None] | None =
                     write(result, path)
     finally:
         if output.json:
-            print_json({**keys, **result.to_dict()})
+            print_json(({"data": inputs.description} if inputs else {}) | result.to_dict())
         else:
             from gasvm_gpu.report.terminal import print_result
 

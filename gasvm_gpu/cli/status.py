@@ -1,19 +1,21 @@
-"""How a command ends, on an error or a signal: one plain line on standard error, and an exit status."""
+"""What a command prints beside its report, and how it ends: on an error or a signal, with one plain line."""
 
 import errno
 import gc
 import inspect
+import json
 import os
 import signal
 import socket
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from gasvm_gpu.core.json_types import as_json
 from gasvm_gpu.core.settings import DECLARED
 from gasvm_gpu.errors import EngineUnavailableError, InputError, Message, Notices, Setting
 from gasvm_gpu.report.formats import printable
@@ -44,6 +46,10 @@ def reporting_plainly() -> Iterator[None]:
         if error.errno == errno.EPIPE:
             raise SystemExit(CLOSED_PIPE) from None
         _end(BAD_INPUT, f"error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    print(json.dumps(as_json(result), indent=2, allow_nan=False))
 
 
 def tell(message: str) -> None:

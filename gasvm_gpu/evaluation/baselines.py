@@ -25,9 +25,9 @@ from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.evaluation.measuring import Fold
+from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.evaluation.pipelines import seeded
-from gasvm_gpu.evaluation.results import BaselineFit
+from gasvm_gpu.evaluation.results import MethodFit
 from gasvm_gpu.evidence.shuffles import column_owners
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
 from gasvm_gpu.targets import Classes, Measurements, Survival
@@ -202,7 +202,7 @@ def named_baselines(given: Any) -> dict[str, Any]:
 
 def fit_baselines(
     baselines: Mapping[str, Any], fold: Fold, number: int, notices: Notices, clock: Clock
-) -> dict[str, BaselineFit]:
+) -> dict[str, MethodFit]:
     """In the outer fold of this `number`."""
     rivals, fits = Rivals(fold.settings, fold.train, fold.test, fold.scoring, notices), {}
     for name, baseline in baselines.items():
@@ -220,7 +220,7 @@ def fit_baselines(
 class Rivals(Fold):
     """A fold that fits baselines."""
 
-    def as_given(self, name: str, baseline: Any) -> BaselineFit:
+    def as_given(self, name: str, baseline: Any) -> MethodFit:
         train, named = self.train, f"the baseline {quoted(name)}"
         fit, weights = one_by_one(lambda: baseline), train.target.weights if train.target.weighted else None
         if weights is not None and not has_fit_parameter(baseline, "sample_weight"):
@@ -236,7 +236,7 @@ class Rivals(Fold):
         self.notices.add(f"{named} fails on the table's text or gaps, {outcome}")
         return fitted
 
-    def tuned(self, name: str) -> BaselineFit:
+    def tuned(self, name: str) -> MethodFit:
         """With the search's score and weights."""
         (X, test_X), weights = self._encoded, self.train.target.fit_weights(self.settings)
         if name not in (usual := USUAL[self.settings.task]):
@@ -261,7 +261,7 @@ class Rivals(Fold):
         splits, keys = inner_splits(self.train, self.settings.cv, self.settings.random_state), self.train.target.keys
         return [(train, test) for train, test in splits if len(pd.unique(keys[train])) > 1] or splits
 
-    def _fitted(self, fit: Fit, point: dict[str, Any], X: Any, test_X: Any, weights: Floats | None) -> BaselineFit:
+    def _fitted(self, fit: Fit, point: dict[str, Any], X: Any, test_X: Any, weights: Floats | None) -> MethodFit:
         (model,) = fit([point], X, self.train.y, weights, self.settings.random_state)
         answers = self.scoring.answered_by(self.test.target, model, test_X, self.train.y)
         names, threshold = self.train.feature_names, None
@@ -272,7 +272,7 @@ class Rivals(Fold):
         if isinstance(model, Linear):
             used = column_owners(self.training)[model.coefficients.any(axis=1)]
             names = tuple(names[place] for place in np.unique(used))
-        return BaselineFit(names, self.held_out(answers), point, threshold)
+        return MethodFit(names, self.held_out(answers), threshold, point)
 
     def _out_of_fold(self, fit: Fit, points: Points, X: Any, weights: Floats | None) -> list[Any]:
         """The answers of each point."""

@@ -1,4 +1,4 @@
-"""What the outer folds say together. `to_dict` gives strict JSON, with no NaN."""
+"""What the outer folds say, each and together. `to_dict` gives strict JSON, with no NaN."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -15,14 +15,18 @@ from scipy.stats import t as student
 from scipy.stats import wilcoxon
 
 from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
-from gasvm_gpu.evaluation.fold import FoldResult, FoldWinner
-from gasvm_gpu.evaluation.results import BaselineFit, Design, FrontPoint, HeldOut, Provenance
+from gasvm_gpu.driver.steps import State
+from gasvm_gpu.evaluation.holdout import Fold
+from gasvm_gpu.evaluation.results import Design, FrontPoint, HeldOut, Importance, MethodFit, Provenance
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.model.fitted import within_cost
 from gasvm_gpu.notebook import notebook_view
 from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring, Spread, spread
+
+Place = tuple[int, int, Split]  # the repeat and the fold within it, both from 1, and its rows
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # five folds that all point one way give Wilcoxon's p = 0.0625
 _COST_LEVELS = 12
@@ -30,6 +34,26 @@ OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
     "figures come from. For the accuracy to expect on new rows, use the nested protocol."
 )
+
+
+class FoldResult:
+    """One outer fold, from its record. `trained` are its training rows after a Pipeline's steps."""
+
+    def __init__(
+        self, place: Place, given: Fold, trained: Rows, record: State, methods: dict[str, MethodFit], recalled: bool
+    ) -> None:
+        self.repeat, self.fold, _ = place
+        self.seed, self.n_train, self.columns = given.settings.random_state, len(given.train), trained.feature_names
+        self.methods, self.ga, self.grid = methods, methods["ga"], methods["grid"]
+        self.baselines = {name: fit for name, fit in methods.items() if name not in ("ga", "grid")}
+        self.fitness, self.history = record["fitness"], pd.DataFrame(record["history"])  # of the GA's search
+        self.importance = tuple(Importance(**feature) for feature in record["importance"])  # largest first
+        self.front = tuple(map(FrontPoint.of, record["front"]))  # empty under the paper protocol, and in a reproduction
+        self.engine, self.notices, self.recalled = record["engine"], record["notices"], recalled
+
+    def to_dict(self) -> dict[str, Any]:
+        sizes = {"train_rows": self.n_train, "test_rows": self.ga.metrics.n_rows, "generations": len(self.history)}
+        return picked(self, "repeat fold seed") | sizes | picked(self, "fitness ga grid baselines")
 
 
 class MethodSummary(SimpleNamespace):
@@ -40,7 +64,7 @@ class MethodSummary(SimpleNamespace):
     """
 
     @classmethod
-    def of(cls, fits: Sequence[FoldWinner | BaselineFit], tested: Rows, scoring: Scoring) -> Self:
+    def of(cls, fits: Sequence[MethodFit], tested: Rows, scoring: Scoring) -> Self:
         """`tested` is the table that the folds' test rows come from."""
         rows = tested[np.concatenate([fit.held_out.rows for fit in fits])]
         parts, metrics = [fit.held_out.predictions for fit in fits], [fit.metrics for fit in fits]

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.evaluation.measuring import Fold
+from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.features.copies import copied_rows
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import as_table

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from numbers import Integral
 from os import PathLike as OsPathLike
@@ -19,21 +19,25 @@ from sklearn.pipeline import Pipeline
 from gasvm_gpu.base_estimator import GASVM, settings_of
 from gasvm_gpu.core.folds import Split, fixed_weights
 from gasvm_gpu.core.identity import choose_seed, described, digest, steering
+from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together
+from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting
-from gasvm_gpu.evaluation.baselines import named_baselines
-from gasvm_gpu.evaluation.fold import FoldResult, outer_fold
-from gasvm_gpu.evaluation.fold_results import Evaluation
-from gasvm_gpu.evaluation.pipelines import split_pipeline
-from gasvm_gpu.evaluation.results import Design, Provenance
-from gasvm_gpu.features.rows import labelled_rows
+from gasvm_gpu.evaluation.baselines import fit_baselines, named_baselines
+from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult, Place
+from gasvm_gpu.evaluation.grid import grid_winner
+from gasvm_gpu.evaluation.holdout import Fold
+from gasvm_gpu.evaluation.pipelines import split_pipeline, transformed
+from gasvm_gpu.evaluation.results import Design, MethodFit, Provenance
+from gasvm_gpu.features.rows import Rows, labelled_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.features.suspects import other_half_of_survival
 from gasvm_gpu.files.atomic import PathLike
+from gasvm_gpu.model.final_fit import fit_model
+from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES
 from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.wording import counted
@@ -144,16 +148,77 @@ def evaluation_steps(
     for index, place in enumerate(places):
         # Each search has its own seed. With one first population for all, the subsets would look more stable.
         own = replace(settings, class_weight=class_weight, scheduler=None, random_state=(seed + index) % _SEEDS)
-        searches[f"fold {index + 1}/{len(places)}"] = partial(outer_fold, own, design, scoring, heard, place)
+        searches[f"fold {index + 1}/{len(places)}"] = partial(_outer_fold, own, design, scoring, heard, place)
     folds: list[FoldResult] = yield Together(searches, len(rows) * rows.table.n_columns, report)
 
     engine = ", ".join(dict.fromkeys(fold.engine for fold in folds))
-    origin = Provenance(settings.with_strategy(design.protocol == "paper"), rows, design.source, seed, engine, started)
+    origin = Provenance(settings.with_strategy(design.protocol == "paper"), rows, seed, engine, started)
     result = Evaluation(design, folds, scoring, split, origin)
     notices.extend(notice for fold in folds for notice in fold.notices)
     notices.extend([title + result.ga.pooled.warning] if result.ga.pooled.warning else [])
     result.notices = tuple(notices)
     return result
+
+
+def _outer_fold(
+    settings: Settings, design: Design, scoring: Scoring, heard: Notices, place: Place, n_jobs: int
+) -> Steps[FoldResult]:
+    """Its record is kept for each generation limit that it has reached, beside its search's last state."""
+    _, number, split = place
+    train, test = design.rows[split[0]], (design.test or design.rows)[split[1]]
+    # A rare class that the settings name may have no training row in this fold.
+    positive = settings.pos_label if settings.pos_label in train.target.classes.tolist() else None
+    given = Fold(replace(settings, verbose=0, pos_label=positive, n_jobs=n_jobs), train, test, scoring, heard.part())
+    baselines = {}
+    if design.baselines:  # first, so that a faulty one shows before any search
+        has_own = not all(isinstance(baseline, str) for baseline in design.baselines.values())
+        fit = partial(fit_baselines, design.baselines, given, number)
+        baselines = yield from with_notices(given.notices, fit, alone=has_own)
+    fold, key = transformed(design.steps, given), f"record {settings.generation_limit}"
+    record = saved = yield Recall(key)
+    if not saved:
+        record = yield from _record(fold, design)
+        yield Keep(key, lambda: record)
+    if settings.covariates is not None:
+        baselines["covariates"] = yield from fold.covariates_alone()
+    winners = {method: _winner(record[method], fold.train, given) for method in ("ga", "grid")}
+    return FoldResult(place, given, fold.train, record, winners | baselines, recalled=bool(saved))
+
+
+def _record(fold: Fold, design: Design) -> Steps[State]:
+    """What takes time to find. Under `nested`, the test rows have no part in either winner."""
+    settings, notices, scoring_rows = fold.settings, fold.notices, fold.test if design.protocol == "paper" else None
+    with_front = design.with_fronts and scoring_rows is None
+    found = yield from fold.search(scoring_rows, with_front)
+    ga = yield from with_notices(notices, partial(fit_model, settings, found, fold.training))
+    importance = yield from with_notices(notices, partial(fold.importance, ga))
+    grid = yield from grid_winner(replace(settings, kernel=found.kernel), fold.training, scoring_rows, notices)
+    predictions = fold.predictions(ga)
+    front = (yield from fold.front(ga, predictions)) if with_front else ()
+    return {
+        "ga": _winner_record(ga, predictions),
+        "grid": _winner_record(grid, fold.predictions(grid)),
+        "fitness": finite(found.fitness),
+        "history": found.history.to_dict("list"),
+        "importance": [vars(feature) for feature in importance],
+        "front": [vars(point) for point in front],
+        "engine": found.engine,
+        "notices": list(notices),
+    }
+
+
+def _winner_record(model: FittedModel, predictions: Any) -> State:
+    chosen = {name: getattr(model.found, name) for name in ("C", "gamma", "support", "kernel", "epsilon")}
+    arrays = {name: vars(predictions).get(name) for name in ("predicted", "decision", "probabilities", "bounds")}
+    return chosen | arrays | {"search_score": finite(model.found.score), "threshold": model.threshold}
+
+
+def _winner(record: State, trained: Rows, given: Fold) -> MethodFit:
+    """The metrics are worked out anew, on the test rows as given: a Pipeline's steps may have dropped their ids."""
+    predictions = given.scoring.answers(given.test.target, record["predicted"])
+    predictions = replace(predictions, **{name: record[name] for name in predictions.BY_ROW if name in record})
+    chosen = {field.name: record[field.name] for field in fields(MethodFit) if field.name in record}
+    return MethodFit(trained.names_of(record["support"]), given.held_out(predictions), **chosen)
 
 
 def _fold_seed(random_state: Any, saved: State | None) -> int:

@@ -14,8 +14,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.progress import announce_engine
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.errors import InputError, Notices
-from gasvm_gpu.evaluation.fold import FoldResult
-from gasvm_gpu.evaluation.fold_results import Evaluation
+from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult
 from gasvm_gpu.evaluation.protocols import run_evaluation
 from gasvm_gpu.evaluation.results import Design, versions
 from gasvm_gpu.features.reading import read_dataset
@@ -125,8 +124,9 @@ def reproduce(
 
     experiments, roc_fold, study = [], None, []
     for protocol, data in product(protocols, sets):
-        design = Design(data.rows, n_folds, 1, protocol, seed, source=f"{data.name}.csv", with_fronts=False)
+        design = Design(data.rows, n_folds, 1, protocol, seed, with_fronts=False)
         result = evaluation(data, design, protocol, settings.accuracy_weight, seed)
+        result.provenance.source = f"{data.name}.csv"
         experiments.append((data.name, result))
         if (data.name, protocol) == (STUDIED_SET, "paper"):
             roc_fold = result.folds[STUDIED_FOLD - 1]

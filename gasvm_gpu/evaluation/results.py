@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,6 @@ class Design:
     protocol: str
     random_state: Any
     test: Rows | None = None  # the user's own: one fold, in place of `cv`
-    source: str | None = None
     with_fronts: bool = True  # the paper protocol never has them, since no rows are left to measure them on
     baselines: Mapping[str, Any] = field(default_factory=dict)  # from `named_baselines`
     steps: Sequence[tuple[str, Any]] = ()  # of a Pipeline, before the search
@@ -60,11 +59,11 @@ class Design:
 class Provenance:
     """What it takes to run it again. `started` is a reading of `time.monotonic`."""
 
-    def __init__(self, settings: Settings, rows: Rows, source: str | None, seed: int, engine: str, started: float):
+    def __init__(self, settings: Settings, rows: Rows, seed: int, engine: str, started: float) -> None:
         parameters = settings.with_strategy().parameters() | {"population_size": settings.as_given().population_size}
         self.settings: dict[str, Any] = described(parameters)  # the estimator's, in JSON's types
         self.changed, self.task, self.seed = changed_settings(settings), settings.task, seed
-        self.source = source  # the file, where a command read one
+        self.source: str | None = None  # a command puts the name of its file here
         self.n_rows = len(rows)  # without those of a test file
         self.feature_names, self.data_hash = rows.feature_names, rows.content_hash()
         self.weighted, self.spectrum = rows.target.weighted, mean_spectrum(settings, rows.table)
@@ -97,17 +96,23 @@ class HeldOut:
 
 
 @dataclass(frozen=True, eq=False)
-class BaselineFit:
-    """Another model in one outer fold."""
+class MethodFit:
+    """The winner of the GA or of the grid in one outer fold, or a baseline, and how it did there."""
 
-    selected: tuple[str, ...]  # all the columns, but for a lasso
+    selected: tuple[str, ...]  # a baseline has all the columns, unless it is a lasso
     held_out: HeldOut
-    tuned: Mapping[str, Any]  # the parameters that a usual baseline chose
-    threshold: float | None
+    threshold: float | None = None  # checkpoints of format 1 lack this, the kernel and epsilon
+    tuned: Mapping[str, Any] = field(default_factory=dict)  # what a usual baseline chose. The rest is a winner's
+    C: float | None = None
+    gamma: float | None = None
+    kernel: str = "rbf"
+    epsilon: float | None = None
+    search_score: float | None = None  # what it was chosen by
     metrics = property(attrgetter("held_out.metrics"))
 
     def to_dict(self) -> dict[str, Any]:
-        return picked(self, "tuned threshold") | {"n_features": len(self.selected)} | self.metrics.to_dict()
+        own = "tuned" if self.C is None else "C gamma selected kernel epsilon search_score"
+        return picked(self, f"{own} threshold") | {"n_features": len(self.selected)} | self.metrics.to_dict()
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,10 @@ class FrontPoint:
     validated_score: float | None = None  # on the islands' held-out folds; None if the search had no islands
     validated_error: float | None = None
     epsilon: float | None = None  # of a regression, which has no accuracy
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> Self:
+        return cls(**{"cost": None} | as_json(record) | {"features": tuple(record["features"])})
 
     @property
     def n_features(self) -> int:
@@ -178,15 +187,11 @@ class SearchResult:
     def selected(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.model.selected)
 
-    @property
-    def verdicts(self) -> list[str]:
-        """Why the model is of no use, if it is not."""
-        return self.holdout.metrics.verdicts if self.holdout else model_verdicts(self.model)
-
     def to_dict(self) -> dict[str, Any]:
         return {
             **model_figures(self.model),
-            **picked(self, "verdicts split importance front notices covariate_gain permutation_test q_values"),
+            "verdicts": self.holdout.metrics.verdicts if self.holdout else model_verdicts(self.model),
+            **picked(self, "split importance front notices covariate_gain permutation_test q_values"),
             "selection_frequency": selection_frequencies(self.model),
             "evaluations": self.found.evaluations,
             "search_rows": self.n_search_rows,
@@ -197,16 +202,7 @@ class SearchResult:
 
 
 def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
-    return tuple(
-        FrontPoint(
-            *(row["features"], row.get("cost"), row["C"], row["gamma"], row["winner"]),
-            finite(row["optimistic_score"]),
-            validated_score=finite(row.get("validated_score", np.nan)),
-            validated_error=finite(row.get("validated_error", np.nan)),
-            epsilon=row.get("epsilon"),
-        )
-        for row in model.found.front.to_dict("records")
-    )
+    return tuple(map(FrontPoint.of, model.found.front.drop(columns=["n_features", "fitness"]).to_dict("records")))
 
 
 def model_figures(model: FittedModel) -> dict[str, Any]:

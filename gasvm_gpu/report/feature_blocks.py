@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
-from gasvm_gpu.evaluation.measuring import MOST_ROWS
+from gasvm_gpu.evaluation.holdout import MOST_ROWS
 from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.model.explain import TypicalRow

@@ -7,6 +7,7 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.svm import SVC
 
 from gasvm_gpu import load, read_table
+from gasvm_gpu.features.reading import example_dataset
 from tests.cli.conftest import TINY, loans_frame
 
 
@@ -92,3 +93,13 @@ def test_a_threshold_on_the_probability_replaces_the_earlier_rule_and_is_saved(g
     output = pd.DataFrame(result["output"])
     assert ((output["prediction"] == "bad") == (output["probability_bad"] >= 0.2)).all()
     assert output["probability_bad"].between(0.2, 0.5).any() and result["metrics"]["min_probability"] == 0.2
+
+
+@pytest.mark.parametrize(("example", "spelling"), [("iris", str.upper), ("digits", int)])
+def test_an_examples_labels_are_matched_as_loosely_as_a_files(gasvm, example, spelling):
+    dataset = example_dataset(example)
+    table = dataset.X.iloc[:150, 2:4].assign(label=dataset.y.map(spelling))
+    table.to_csv("own.csv", index=False)
+    classes = sorted(set(table["label"]))
+    assert gasvm("search", "own.csv", *TINY, "--task", "classification", "--independent-rows", "--out", "m").status == 0
+    assert gasvm("refit", "m", "--example", example, "--out", "again", "--json").json["classes"] == classes

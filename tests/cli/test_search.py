@@ -157,3 +157,8 @@ def test_a_full_disk_keeps_the_earlier_model_and_still_shows_the_result(gasvm, l
     assert (result.status, Path("m").read_text()) == (2, "earlier")
     assert result.err.endswith("error: cannot write m: No space left on device\n")
     assert '"selected"' in result.out
+
+
+@pytest.mark.parametrize("share", [-0.1, 1])
+def test_a_hold_out_that_is_no_share_is_refused(gasvm, loans, share):
+    assert "must be at least 0 and below 1" in gasvm("search", loans, "--holdout", share).refusal

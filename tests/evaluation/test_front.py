@@ -6,7 +6,7 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 from gasvm_gpu import evaluate
-from gasvm_gpu.evaluation import measuring as front
+from gasvm_gpu.evaluation import holdout as front
 from gasvm_gpu.evaluation.fold_results import front_levels
 from gasvm_gpu.evaluation.results import FrontPoint
 from tests.evaluation.fixtures import small_grid, timeless  # noqa: F401

@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation.measuring import SHUFFLES, Fold
+from gasvm_gpu.evaluation.holdout import SHUFFLES, Fold
 from gasvm_gpu.features.rows import labelled_rows
 from gasvm_gpu.model import training
 from tests.evaluation.fixtures import searches, timeless  # noqa: F401
@@ -84,7 +84,6 @@ def test_an_unseeded_search_resumes_with_the_same_rows_held_out(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"holdout": 1}, "holdout is 1"),
         ({"test": (X[:4, :3], y[:4])}, "has 3 features"),
         ({"test": (X[:4], y[:3])}, "each needs one label"),
         ({"test": (X[:2], ["no", "yes"])}, "label both in the same way"),
