@@ -44,7 +44,7 @@ from gasvm_gpu.targets.class_calibration import OperatingPoint, positive_class
 from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.classes import known_labels
-from gasvm_gpu.targets.measurement_metrics import COVERAGE, Estimates, RegressionScoring
+from gasvm_gpu.targets.measurements import COVERAGE, Estimates, RegressionScoring
 from gasvm_gpu.targets.reliability import shortfalls
 from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of

@@ -16,7 +16,7 @@ from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Recor
 from gasvm_gpu.report.formats import between, decimal, in_units, name, percent, whole
 from gasvm_gpu.report.measures import INTERVAL, MEASURES
 from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions, Roc
-from gasvm_gpu.targets.measurement_metrics import Estimates, RegressionMetrics
+from gasvm_gpu.targets.measurements import Estimates, RegressionMetrics
 from gasvm_gpu.targets.reliability import THRESHOLDS
 from gasvm_gpu.targets.survival import Risks, kaplan_meier
 from gasvm_gpu.wording import counted, quoted

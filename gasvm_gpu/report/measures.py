@@ -7,7 +7,7 @@ from gasvm_gpu.report import formats
 from gasvm_gpu.report.content import Block, Column, Paragraph, Record, RecordTable, csv_only
 from gasvm_gpu.report.formats import MISSING, between, capitalised, decimal, in_units, percent, spread, whole
 from gasvm_gpu.targets.class_metrics import Metrics
-from gasvm_gpu.targets.measurement_metrics import RegressionMetrics
+from gasvm_gpu.targets.measurements import RegressionMetrics
 from gasvm_gpu.targets.scoring import CONFIDENCE
 from gasvm_gpu.wording import quoted
 

@@ -13,8 +13,7 @@ from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series, csv_only, facts
 from gasvm_gpu.report.formats import name, significant, whole
 from gasvm_gpu.report.measures import MetricsView
-from gasvm_gpu.targets.measurement_metrics import COVERAGE
-from gasvm_gpu.targets.measurements import Conformal
+from gasvm_gpu.targets.measurements import COVERAGE, Conformal
 from gasvm_gpu.targets.scoring import spread
 from gasvm_gpu.wording import counted, listed
 

@@ -126,6 +126,7 @@ class Metrics(BaseMetrics):
         self.baseline = SimpleNamespace(label=largest, accuracy=guess.accuracy, score=scoring.score(guess))
 
         self.intervals = dict(self._rate_intervals(answers, averaged, units))
+        self.accuracy_interval = self.intervals["accuracy"]
         self.auc_by_delong = False  # or else its interval, if it has one, is Wilson's
         if self.auc is not None and not self.weighted:  # DeLong knows no weights
             members = answers.truth == np.array([*curves])[:, None]

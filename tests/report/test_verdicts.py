@@ -19,7 +19,7 @@ from gasvm_gpu.report.methods import methods_text
 from gasvm_gpu.targets.class_calibration import OperatingPoint
 from gasvm_gpu.targets.class_metrics import Predictions
 from gasvm_gpu.targets.class_scoring import ClassScoring
-from gasvm_gpu.targets.measurement_metrics import Estimates
+from gasvm_gpu.targets.measurements import Estimates
 from gasvm_gpu.targets.scoring import NO_BETTER, NOT_CLEARLY_BETTER, spread, validated_verdicts
 from tests.evaluation.fixtures import small_grid  # noqa: F401
 from tests.tables import planted, quick, with_holdout

@@ -15,6 +15,7 @@ def test_independent_rows_get_wilsons_and_delongs():
     found = measured(TRUTH, VALUES)
     for key, hits in (("sensitivity", VALUES[:25] >= 0), ("specificity", VALUES[25:] < 0)):
         assert found.intervals[key] == pytest.approx(binomtest(hits.sum(), len(hits)).proportion_ci(method="wilson"))
+    assert list(found.accuracy_interval) == found.to_dict()["accuracy_interval"]
     wins = (np.sign(VALUES[:25, None] - VALUES[25:]) + 1) / 2
     area, error = wins.mean(), np.sqrt(wins.mean(axis=1).var(ddof=1) / 25 + wins.mean(axis=0).var(ddof=1) / 45)
     assert found.intervals["auc"] == pytest.approx(expit(norm.interval(0.95, logit(area), error / (area - area**2))))

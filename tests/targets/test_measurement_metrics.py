@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from gasvm_gpu.targets.measurement_metrics import Estimates, RegressionScoring
+from gasvm_gpu.targets.measurements import Estimates, RegressionScoring
 
 
 def measured(estimates, units=None, scoring="r2"):
