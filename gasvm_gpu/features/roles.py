@@ -100,11 +100,14 @@ def read_groups(text: pd.Series, what: str) -> NDArray[np.object_]:
 def read_order(cells: pd.Series, what: str) -> NDArray[Any]:
     """Numbers or dates, which sort as the rows' times do."""
     times = cells if cells.dtype.kind in "biufmM" else pd.to_numeric(cells.astype(object), errors="coerce")
-    return times.to_numpy() if times.notna().all() else read_dates(cells, what)
+    return np.asarray(times.values) if times.notna().all() else read_dates(cells, what)
 
 
 def read_dates(text: pd.Series, what: str) -> NDArray[np.datetime64]:
     """In UTC where they have a zone. Day and month are never guessed."""
+    standard = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if standard.notna().all() and not text.isin(("today", "now")).any():  # which pandas takes for dates
+        return standard.dt.tz_localize(None).to_numpy()
     words = _complete(text, what)
     pairs = [found for found in map(_DAY_AND_MONTH.match, words.distinct) if found]
     day_first = any(int(found[1]) > 12 or found[2] == "." for found in pairs)

@@ -66,3 +66,15 @@ def test_fewer_groups_than_folds_give_a_fold_for_each_with_a_notice():
     with pytest.warns(SearchWarning, match="too few groups for 10 outer folds, so there are 4"):
         (splits,), words = outer_splits(rows_of(np.arange(24) % 2, np.arange(24) // 6), 10, 1, 0, Notices())
     assert len(splits) == 4 and words.startswith("4 ")
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        ["2024-03-01T00", "2024-01-13T09", "2024-02-01T10", "2024-01-13T08"],
+        ["01/03/2024 00:00", "13/01/2024 09:00", "01/02/2024 10:00", "13/01/2024 08:00"],
+        ["2024-03-01 00:00+01", "2024-01-13 09:00+01", "2024-02-01 10:00+01", "2024-01-13 10:00+03"],
+    ],
+)
+def test_an_order_may_be_spelt_as_in_a_file(order):
+    assert rows_of([0, 1, 0, 1], order=order).times.tolist() == [3, 1, 2, 0]
