@@ -17,7 +17,7 @@ from gasvm_gpu.files.source import LABELS, NO_HEADER, TRANSPOSE, ReadOptions, So
 from gasvm_gpu.files.transposing import transposed_contents
 from gasvm_gpu.wording import counted, listed, quoted
 
-# A format is read by `read` in the module of its name, or else in this one. Each loads with its library when needed.
+# Each format has a module with a function `read`, imported only when needed. These are not named after their format.
 _MODULES = {"csv": "delimited", "xlsx": "workbook", "keel": "arff", "gct": "expression", "geo": "expression"}
 _MODULES |= dict.fromkeys(("spss", "stata", "sas"), "stat_packages")
 _CLS_START = re.compile(r'(\d+[ \t]+\d+[ \t]+1\s*\n\s*"?#|#\s*numeric\s*\n)', re.IGNORECASE)
