@@ -73,12 +73,6 @@ class DataFlags(ReadingFlags):
     event: str | None = _data("--event COLUMN", "For survival: 1 if the time, --target, ended in the event.")
     task: Task | None = _data("--task NAME", "classification, regression or survival. By default, the data decides.")
     ignore: list[str] | None = _data("--ignore COLUMNS", "Columns to leave out, as in id,notes or FIRST:LAST.")
-
-
-@dataclass
-class RoleFlags(DataFlags):
-    """With the columns that say how its rows count, and are not features."""
-
     groups: str | None = _data("--groups COLUMN", "Rows that share a value stay on one side of every split.")
     order_by: str | None = _data("--order-by COLUMN", "Time order: every split tests on later rows.")
     weights: str | None = _data("--weights COLUMN", "Each row's weight, in the fits and in the scores.")
@@ -115,7 +109,7 @@ SettingFlags: Any = make_dataclass("Flags", [_field(name, each) for name, each i
 
 
 @dataclass
-class SearchFlags(SettingFlags, OutputFlags, RoleFlags):
+class SearchFlags(SettingFlags, OutputFlags, DataFlags):
     test: Path | None = _data("--test FILE", "Your own test rows, which are never trained on.")
     test_labels: Path | None = _data("--test-labels FILE", "Their labels, if --labels lacks them.")
     preset: Literal["paper"] | None = _flag("--preset paper", "Start from the paper's settings.", section="Search")
@@ -203,7 +197,7 @@ class Export:
 
 
 @dataclass
-class Inspect(RoleFlags):
+class Inspect(DataFlags):
     """Show how a table is read, or what a model holds."""
 
     categorical_features: list[str] | None = _flag("--categorical-features COLUMNS", "Categories coded as numbers.")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.cli.commands import DataFlags, ModelFlags, RoleFlags, SearchFlags
+from gasvm_gpu.cli.commands import DataFlags, ModelFlags, SearchFlags
 from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
@@ -62,8 +62,7 @@ def read_inputs(flags: SearchFlags, notices: Notices, out: Path | None = None) -
 
 def read_data(flags: DataFlags) -> Dataset:
     options, roles = read_options(flags), {EVENT: flags.event, TARGET: flags.target}
-    if isinstance(flags, RoleFlags):
-        roles |= {GROUPS: flags.groups, ORDER_BY: flags.order_by, WEIGHTS: flags.weights}
+    roles |= {GROUPS: flags.groups, ORDER_BY: flags.order_by, WEIGHTS: flags.weights}
     if flags.file:
         dataset = read_dataset(flags.file, options, roles, flags.ignore or [], flags.task)
         return replace(dataset, notices=tuple(map(spelt, dataset.notices)))

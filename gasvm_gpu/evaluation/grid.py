@@ -1,6 +1,7 @@
 """The grid search that a search is compared with: all the columns, with C and gamma tuned."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -58,12 +59,8 @@ def grid_winner(
         prepared, settings=replace(settings, C_range=(0, np.inf), gamma_range="auto", epsilon_range="auto")
     )
     found = unbounded.findings(stage, points[[int(scores.argmax())]], scores.max(), scores.max())
-    # max_time is the search's alone, so this fit has no limit.
-    return (
-        yield from with_notices(
-            notices, lambda held, clock: fit_model(settings, found, training, held, clock.lasting(None))
-        )
-    )
+    fit = partial(fit_model, settings, found, training)  # with no time limit, since max_time is the search's alone
+    return (yield from with_notices(notices, lambda held, clock: fit(held, clock.lasting(None))))
 
 
 def _grid(stage: Stage) -> Candidates:

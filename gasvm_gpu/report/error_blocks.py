@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple
 from functools import partial
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from gasvm_gpu.report import content
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
 from gasvm_gpu.report.formats import between, decimal, in_units, name, percent, whole
 from gasvm_gpu.report.measures import INTERVAL, MEASURES
-from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions, Roc
+from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions
 from gasvm_gpu.targets.measurements import Estimates, RegressionMetrics
 from gasvm_gpu.targets.reliability import THRESHOLDS
 from gasvm_gpu.targets.survival import Risks, kaplan_meier
@@ -123,27 +123,24 @@ def _confusion(metrics: Metrics) -> Iterator[Record]:
 
 def roc_blocks(methods: Mapping[str, Metrics]) -> list[Block]:
     """A curve for each method. A lone method with more than two classes gets one for each class as well."""
-    first = next(iter(methods.values()))
-    curves = [(method, metrics.auc, metrics.roc) for method, metrics in methods.items() if metrics.roc]
+    first, curves, points = next(iter(methods.values())), list[Series](), list[Iterator[Record]]()
+    with_curves = ((method, metrics.auc, metrics.roc) for method, metrics in methods.items() if metrics.roc)
+    for (method, auc, roc), colour in zip(with_curves, cycle(content.COLOURS), strict=False):
+        x, y = roc.false_positive_rate, roc.true_positive_rate
+        curves.append(Series(x, y, method, colour, detail=f", AUC {decimal(auc)}"))
+        key = method.lower() if method in ("GA", "Grid", "Model") else method
+        rates = {"false_positive_rate": x, "true_positive_rate": y}
+        points.append(content.records_of(method=key, **rates, threshold=roc.thresholds))
     series = [Series((0, 1), (0, 1), "Chance", "grey", "dashed")]
     if len(methods) == 1 and first.positive is None:
         for index, roc in enumerate(row.roc for row in first.per_class if row.roc):
             label = None if index else "Each class"
             series.append(Series(roc.false_positive_rate, roc.true_positive_rate, label, "grey", "faint"))
-    for (method, auc, roc), colour in reversed(list(zip(curves, cycle(content.COLOURS), strict=False))):
-        x, y = roc.false_positive_rate, roc.true_positive_rate
-        series.append(Series(x, y, method, colour, detail=f", AUC {decimal(auc)}"))
+    series += reversed(curves)  # ours on top
     if first.operating_point and first.specificity is not None:
         series.append(Series([1 - first.specificity], [first.sensitivity or 0], "At the threshold", "red", "rings"))
     axes = Axis("False positive rate (1 - specificity)", "unit"), Axis("Sensitivity", "unit")
-    records = (record for method, _, roc in curves for record in _roc_records(method, roc))
-    return [Plot("ROC curve", *axes, series, name="roc", half=True), csv_only("roc", records)] if curves else []
-
-
-def _roc_records(method: str, roc: Roc) -> Iterator[Record]:
-    rates = {key: getattr(roc, key) for key in ("false_positive_rate", "true_positive_rate")}
-    method = method.lower() if method in ("GA", "Grid", "Model") else method
-    return content.records_of(method=method, **rates, threshold=roc.thresholds)
+    return [Plot("ROC curve", *axes, series, name="roc", half=True), csv_only("roc", chain(*points))] if curves else []
 
 
 def probability_blocks(metrics: Any) -> Iterator[Block]:

@@ -35,6 +35,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 _LOOK = Path(__file__).parent / "templates/report.mplstyle"
 _PRINT_DPI = 300
+_STAMPS = {"svg": ("Creator", "Date", "Format", "Type"), "png": ("Software",)}  # metadata that is left out
 
 
 def draw(plot: Plot, axes: Axes) -> None:
@@ -60,14 +61,10 @@ def files(plot: Plot, caveat: str | None = None, bare: bool = False) -> dict[str
         (_draw_series if bare else draw)(plot, figure.add_subplot())
         if caveat:
             figure.suptitle(caveat, fontsize="small", color=PALETTE["red"])
-        return {ending: _saved(figure, ending) for ending in (["svg"] if bare else ["svg", "png"])}
-
-
-def _saved(figure: Figure, ending: str) -> bytes:
-    stream = io.BytesIO()
-    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type") if ending == "svg" else ("Software",))
-    figure.savefig(stream, format=ending, metadata=metadata, dpi=_PRINT_DPI)
-    return stream.getvalue()
+        streams = {ending: io.BytesIO() for ending in (["svg"] if bare else _STAMPS)}
+        for ending, stream in streams.items():
+            figure.savefig(stream, format=ending, metadata=dict.fromkeys(_STAMPS[ending]), dpi=_PRINT_DPI)
+    return {ending: stream.getvalue() for ending, stream in streams.items()}
 
 
 def _draw_series(plot: Plot, axes: Axes) -> list[Any]:

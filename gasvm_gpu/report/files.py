@@ -76,7 +76,6 @@ def _write_csv(path: Path, records: Iterator[Record]) -> None:
     if (first := next(records, None)) is None:
         return
     lines = ([record.get(key) for key in first] for record in chain([first], records))
-    with replacing(path) as stream:
-        text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
-        write_rows(text, chain([first], lines))
-        text.detach()
+    text = io.StringIO()
+    write_rows(text, chain([first], lines))
+    _write(path, text.getvalue().encode(errors="backslashreplace"))

@@ -40,6 +40,7 @@ MEASURES = {
 class MetricsView:
     def __init__(self, metrics: Any) -> None:
         self.metrics, self._point = metrics, getattr(metrics, "operating_point", None)
+        self._guess, self._guess_value, self._note, self._context = _own_to_task(metrics)
         self.measures = {key: measure for key, measure in MEASURES.items() if key in metrics.FIGURES}
         # The measures that the user asked for, which make the headline. Methods are compared by the last.
         self.leading = [metrics.FIGURES[0]]
@@ -47,23 +48,14 @@ class MetricsView:
             own = Measure(formats.score_name(scoring), formats.score_format(scoring), "What the search went by")
             self.measures["score"] = own
             self.leading = self.leading if metrics.score is None else ["score"]
-        if self._point:  # the rate that was set, and then the one that was left free
-            self.leading = sorted(["sensitivity", "specificity"], key=lambda key: key != self._point.measure)
-
-    @property
-    def _guess(self) -> tuple[str, str]:
-        """What the baseline always answers, and its value."""
-        if isinstance(self.metrics, Metrics):
-            return "largest class", quoted(self.metrics.baseline.label)
-        if isinstance(self.metrics, RegressionMetrics):
-            return "mean", in_units(self.metrics.baseline.mean)
-        return "same risk", "whatever the row"
+        if point := self._point:  # the rate that was set, and then the one that was left free
+            self.leading = sorted(["sensitivity", "specificity"], key=lambda key: key != point.measure)
 
     def _guessing(self) -> tuple[float | None, str]:
         """What a guess gets by the last leading measure, and a sentence on how it guesses."""
         if not (point := self._point):
             guessed = getattr(self.metrics.baseline, self.leading[-1])
-            return guessed, f"Guessing always answers the {', '.join(self._guess)}."
+            return guessed, f"Guessing always answers the {self._guess}, {self._guess_value}."
         if point.measure == "probability":
             found, rule = self.metrics.sensitivity, f"A row is positive from a probability of {100 * point.minimum:g}%"
             return None if found is None else 1 - found, f"{rule}; the guess has the same sensitivity, at random."
@@ -97,15 +89,17 @@ class MetricsView:
 
         An evaluation gives its own `figures` for each measure, and `headings` for those of their keys that are shown.
         """
-        metrics, guessed = self.metrics, f"{self._guess[0].replace(' ', '_')}_value"
+        metrics, guessed = self.metrics, f"{self._guess.replace(' ', '_')}_value"
         figures = figures or {key: {"value": getattr(metrics, key), **ends(metrics, key)} for key in self.measures}
-        records = {
-            key: {"measure": f"score ({metrics.scoring})" if key == "score" else key, **figures[key]}
-            | {guessed: getattr(metrics.baseline, key, None), **_context(metrics, key)}
-            for key in self.measures
-        }
-        own, leading = self.measures.items(), [self.measures[key].word for key in self.leading]
-        lines = {each.word: records[key] | each._asdict() | {"ends": metrics.intervals.get(key)} for key, each in own}
+        records, lines = [], {}
+        for key, measure in self.measures.items():
+            record = {"measure": f"score ({metrics.scoring})" if key == "score" else key, **figures[key]}
+            record |= {guessed: getattr(metrics.baseline, key, None), **self._context}
+            if isinstance(metrics, Metrics):
+                record["average"] = None if key in ("accuracy", "score") else metrics.average
+            records.append(record)
+            lines[measure.word] = record | measure._asdict() | {"ends": metrics.intervals.get(key)}
+        leading = [self.measures[key].word for key in self.leading]
         shown = [line for word, line in lines.items() if word not in leading]
 
         def column(key: str, heading: str) -> Column:
@@ -120,29 +114,24 @@ class MetricsView:
         if not headings:
             columns.append(Column.text("Meaning", "meaning", terminal=False))
         notes = [
-            _basis(metrics),
+            self._note,
             "Means over the folds; the genetic search's (GA) have a deviation and an interval." * bool(headings),
             f"{MISSING}: these rows cannot give it." * any(getattr(metrics, key) is None for key in self.measures),
             "Each figure weighs the rows; counts of rows do not." * metrics.weighted,
         ]
-        return [RecordTable(shown, columns, note=" ".join(filter(None, notes))), csv_only("metrics", records.values())]
+        return [RecordTable(shown, columns, note=" ".join(filter(None, notes))), csv_only("metrics", records)]
 
 
-def _basis(metrics: Any) -> str:
+def _own_to_task(metrics: Any) -> tuple[str, str, str, Record]:
+    """What a guess always answers; its value; a note on the figures; and what their lines in metrics.csv need."""
+    if isinstance(metrics, RegressionMetrics):
+        return "mean", in_units(metrics.baseline.mean), "", {"mean": metrics.baseline.mean}
     if not isinstance(metrics, Metrics):
-        return ""
-    if positive := metrics.positive_class:
-        return f"The positive class is {quoted(positive.label)}."
-    return f"All but accuracy are averages ({metrics.average})."
-
-
-def _context(metrics: Any, key: str) -> Record:
-    """What a measure's line in metrics.csv needs to be understood alone."""
-    if isinstance(metrics, Metrics):
-        positive = metrics.positive_class and metrics.positive_class.label
-        average = None if key in ("accuracy", "score") else metrics.average
-        return {"largest_class": metrics.baseline.label, "positive_class": positive, "average": average}
-    return {"mean": metrics.baseline.mean} if isinstance(metrics, RegressionMetrics) else {}
+        return "same risk", "whatever the row", "", {}
+    largest, positive = metrics.baseline.label, metrics.positive_class and metrics.positive_class.label
+    averages = f"All but accuracy are averages ({metrics.average})."
+    note = averages if metrics.average else f"The positive class is {quoted(positive)}."
+    return "largest class", quoted(largest), note, {"largest_class": largest, "positive_class": positive}
 
 
 def ends(metrics: Any, key: str, prefix: str = "") -> dict[str, float | None]:
