@@ -3,7 +3,7 @@
 import platform
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from importlib.metadata import version
 from operator import attrgetter
 from typing import Any, Self
@@ -133,7 +133,8 @@ class FrontPoint:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
-        return cls(**{"cost": None} | as_json(record) | {"features": tuple(record["features"])})
+        known = {each.name: as_json(record.get(each.name)) for each in fields(cls)}
+        return cls(**known | {"features": tuple(record["features"])})
 
     @property
     def n_features(self) -> int:
@@ -202,7 +203,7 @@ class SearchResult:
 
 
 def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
-    return tuple(map(FrontPoint.of, model.found.front.drop(columns=["n_features", "fitness"]).to_dict("records")))
+    return tuple(map(FrontPoint.of, model.found.front.to_dict("records")))
 
 
 def model_figures(model: FittedModel) -> dict[str, Any]:
