@@ -133,7 +133,7 @@ class FrontPoint:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
-        known = {each.name: as_json(record.get(each.name)) for each in fields(cls)}
+        known: Any = {each.name: as_json(record.get(each.name)) for each in fields(cls)}
         return cls(**known | {"features": tuple(record["features"])})
 
     @property
