@@ -69,7 +69,7 @@ __device__ inline void sum_errors(const Job& job, long long candidate) {
     }
 }
 
-// The twin of `counted_pairs` in gasvm_gpu/core/concordance.py. The work grows with the square of a split, and cannot
+// The twin of `counted_pairs` in gasvm_gpu/core/problem.py. The work grows with the square of a split, and cannot
 // pause, so a block of BLOCK_THREADS shares each split: a warp owns one earlier row at a time.
 __device__ inline void count_pairs(const Job& job, long long candidate) {
     const Splits& splits = job.splits;

@@ -1,6 +1,6 @@
 """What a scorer is given, and what it returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.svm.dual import Dual
-from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.svm.kernels import Floats, Kernel
 
+MARGIN = 2.0**-7  # in a search, closer predictions tie: solvers stop at 0.001, and that noise can lean to the truth
+_MOST_CELLS = 2**17  # of a block of pairs, which then stays in the cache
 _BY_SPLIT, _BY_SLOT = ("confusion", "errors"), ("predictions", "decisions")  # what the second axis of `Scores` is
 
 
@@ -23,7 +25,7 @@ class Problem:
     n_classes: int
     column_gene: NDArray[np.int32]  # (columns,): the bit of a mask that switches each column on
     kernel: Kernel = field(default_factory=Kernel)
-    targets: NDArray[np.float64] | None = None  # (rows,), of a regression: it has one class, and one machine
+    targets: Floats | None = None  # (rows,), of a regression: it has one class, and one machine
     censored: NDArray[np.bool_] | None = None  # (rows,), of a regression: the truth is at least the target
 
     @property
@@ -33,11 +35,6 @@ class Problem:
     @property
     def truth(self) -> NDArray[Any]:
         return self.labels if self.targets is None else self.targets
-
-    @property
-    def strata(self) -> NDArray[np.int32]:
-        """As `Target.strata`."""
-        return self.labels if self.censored is None else self.censored.astype(np.int32)
 
     @property
     def n_pairs(self) -> int:
@@ -57,17 +54,17 @@ class Problem:
 class Folds:
     """Each row's role in each split. A slot is one held-out row of one split, numbered split after split."""
 
-    weights: NDArray[np.float64]  # (splits, rows): the row's bound is C times this; 0 where it is not trained on
+    weights: Floats  # (splits, rows): the row's bound is C times this; 0 where it is not trained on
     slot_row: NDArray[np.int32]  # (slots,)
     first_slot: NDArray[np.int32]  # (splits + 1,): split s holds out slot_row[first_slot[s]:first_slot[s + 1]]
-    slot_weight: NDArray[np.float64] | None = None  # (slots,): how much each counts in a score; None is 1 for all
+    slot_weight: Floats | None = None  # (slots,): how much each counts in a score; None is 1 for all
 
     @classmethod
     def of(
         cls,
-        weights: NDArray[np.float64],
+        weights: Floats,
         held_out: Sequence[NDArray[np.integer]],
-        row_weight: NDArray[np.float64] | None = None,
+        row_weight: Floats | None = None,
     ) -> Self:
         """`row_weight`, (rows,), weighs the scores alone. To scale C as well, it must be a factor of `weights`."""
         first_slot = np.cumsum([0, *map(len, held_out)]).astype(np.int32)
@@ -76,7 +73,7 @@ class Folds:
         return cls(np.ascontiguousarray(weights, np.float64), slot_row, first_slot, slot_weight)
 
     @property
-    def score_weights(self) -> NDArray[np.float64]:
+    def score_weights(self) -> Floats:
         """(slots,)"""
         return np.ones(self.n_slots) if self.slot_weight is None else self.slot_weight
 
@@ -108,7 +105,7 @@ class Folds:
         kept = rows[:, self.slot_row] & (weights.max(axis=2) > 0)[:, self.slot_split]
         return [self.some_slots(slots, own) if slots.any() else None for slots, own in zip(kept, weights, strict=True)]
 
-    def some_slots(self, slots: NDArray[np.bool_], weights: NDArray[np.float64]) -> "Folds":
+    def some_slots(self, slots: NDArray[np.bool_], weights: Floats) -> "Folds":
         """With these `weights`, and without the splits that have none of the slots."""
         counts = np.bincount(self.slot_split[slots], minlength=self.n_splits)
         first_slot = np.array([0, *counts[counts > 0].cumsum()], np.int32)
@@ -126,10 +123,10 @@ class Folds:
 class Candidates:
     """Decoded chromosomes. Every mask has at least one bit on."""
 
-    C: NDArray[np.float64]  # (candidates,)
-    gamma: NDArray[np.float64]  # (candidates,)
+    C: Floats  # (candidates,)
+    gamma: Floats  # (candidates,)
     masks: NDArray[np.bool_]  # (candidates, genes)
-    epsilon: NDArray[np.float64] = None  # type: ignore[assignment]  # (candidates,); if left out, zeros, as for classes
+    epsilon: Floats = None  # type: ignore[assignment]  # (candidates,); if left out, zeros, as for classes
 
     def __post_init__(self) -> None:
         if self.epsilon is None:
@@ -146,7 +143,7 @@ class Candidates:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
-    def parameters(self) -> list[NDArray[np.float64]]:
+    def parameters(self) -> list[Floats]:
         return [self.C, self.gamma, self.epsilon]
 
     def longest_first(self) -> NDArray[np.int64]:
@@ -171,12 +168,12 @@ class Scores:
     converged: NDArray[np.bool_]  # (candidates,): all of its fits met the tolerance
     n_iter: NDArray[np.int64]  # (candidates,): solver steps, summed over splits and class pairs
     predictions: NDArray[np.int32] | None = None  # (candidates, slots), on request
-    decisions: NDArray[np.float64] | None = None  # (candidates, slots, pairs), on request
-    errors: NDArray[np.float64] | None = None  # (candidates, splits, 2), see `summed_errors` and `counted_pairs`
+    decisions: Floats | None = None  # (candidates, slots, pairs), on request
+    errors: Floats | None = None  # (candidates, splits, 2), see `summed_errors` and `counted_pairs`
     # On request, the fitted machines: a decision value is sum(b * K(x, row)) + bias, with b as in svm/dual.py. As in
     # LIBSVM, a row of class c has its b for the pair with class o at the index o - (o > c).
-    coefficients: NDArray[np.float64] | None = None  # (candidates, splits, max(1, classes - 1), rows)
-    biases: NDArray[np.float64] | None = None  # (candidates, splits, pairs)
+    coefficients: Floats | None = None  # (candidates, splits, max(1, classes - 1), rows)
+    biases: Floats | None = None  # (candidates, splits, pairs)
 
     def part(self, which: slice | NDArray[np.bool_]) -> Self:
         return replace(self, **{name: array[which] for name, array in vars(self).items() if array is not None})
@@ -196,7 +193,7 @@ class Scores:
         return replace(parts[0], **{name: np.concatenate(arrays, int(by_split)) for name, arrays in given.items()})
 
 
-def target_spread(targets: NDArray[np.float64], folds: Folds) -> float:
+def target_spread(targets: Floats, folds: Folds) -> float:
     """The weighted squared error of guessing, for every slot, the weighted mean of all slots."""
     held_out, weights = targets[folds.slot_row], folds.score_weights
     if not weights.any() or not np.ptp(held_out[weights > 0]):
@@ -204,14 +201,44 @@ def target_spread(targets: NDArray[np.float64], folds: Folds) -> float:
     return float((weights * np.square(held_out - (weights * held_out).sum() / weights.sum())).sum())
 
 
-def summed_errors(predicted: NDArray[np.float64], targets: NDArray[np.float64], folds: Folds) -> NDArray[np.float64]:
+def summed_errors(predicted: Floats, targets: Floats, folds: Folds) -> Floats:
     """From (..., slots) to each split's weighted squared and absolute error, (..., splits, 2). `targets` is by row."""
     sizes = np.abs(predicted - targets[folds.slot_row])
     terms = np.stack([sizes * sizes, sizes], axis=-2) * folds.score_weights
     return np.stack([terms[..., folds.slots(split)].sum(axis=-1) for split in range(folds.n_splits)], axis=-2)
 
 
-def weighted_confusion(predictions: NDArray[np.int32], problem: Problem, folds: Folds) -> NDArray[np.float64]:
+def counted_pairs(predicted: Floats, targets: Floats, censored: NDArray[np.bool_], folds: Folds) -> Floats:
+    """From (candidates, slots) to each split's weight of concordant and of comparable pairs, (candidates, splits, 2).
+
+    Their ratio is Harrell's concordance. Rows of different splits are not compared, since each split's machine has a
+    bias of its own.
+    """
+    sums = np.zeros((len(predicted), folds.n_splits, 2))
+    for split in range(folds.n_splits):
+        slots = folds.slots(split)
+        rows, weights = folds.slot_row[slots], folds.score_weights[slots]
+        for first, later in _pairs(targets[rows], censored[rows]):
+            pair_weights, step = weights[first] * weights[later], max(1, _MOST_CELLS // max(1, len(first)))
+            sums[:, split, 1] += pair_weights.sum()
+            for start in range(0, len(predicted), step):
+                values = predicted[start : start + step, slots]
+                gaps = values.take(later, axis=1) - values.take(first, axis=1)
+                credits = np.add(gaps > MARGIN, gaps >= -MARGIN, dtype=np.float64) / 2  # a half for a tie
+                sums[start : start + step, split, 0] += (credits * pair_weights).sum(axis=1)
+    return sums
+
+
+def _pairs(times: Floats, censored: NDArray[np.bool_]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+    """Each row that had the event, beside each row that is known to have outlasted it, a block at a time."""
+    events, step = np.flatnonzero(~censored), max(1, _MOST_CELLS // max(1, len(times)))
+    for start in range(0, len(events), step):
+        own = times[events[start : start + step], None]
+        first, later = np.nonzero((times > own) | ((times == own) & censored))
+        yield events[start + first], later
+
+
+def weighted_confusion(predictions: NDArray[np.int32], problem: Problem, folds: Folds) -> Floats:
     """From (candidates, slots) to (candidates, true class, predicted class): weights, added slot after slot."""
     n_classes, weights = problem.n_classes, folds.score_weights
     cells = problem.labels[folds.slot_row] * n_classes + predictions

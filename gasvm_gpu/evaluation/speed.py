@@ -49,7 +49,7 @@ class Workload(Job):
         masks[np.arange(count), draws[:, 2:].argmin(axis=1)] = True  # changes only a mask that would be empty
         C, gamma = 2 ** (-5 + (15 if measured else 20) * draws[:, 0]), 2 ** (-15 + 18 * draws[:, 1])
         epsilon = measured * 2 ** np.random.default_rng(seed + 1).uniform(-6, 0, count)
-        folds = weighted_folds(dealt_splits(problem.strata, None, DEFAULT_FOLDS, Key(seed, 0)), np.ones(problem.n_rows))
+        folds = weighted_folds(dealt_splits(problem.labels, None, DEFAULT_FOLDS, Key(seed, 0)), np.ones(problem.n_rows))
         return cls(problem, Candidates(C, gamma, masks, epsilon), Task(folds))
 
     @classmethod

@@ -19,11 +19,11 @@ from gasvm_gpu.features.drift import profiled
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
-from gasvm_gpu.model.fitted import Findings, FittedModel
+from gasvm_gpu.model.fitted import Findings, FittedModel, UnseenSplit
 from gasvm_gpu.model.low_rank import bytes_for_low_rank
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.model.training import QUICK_ROWS, Fit, fit_winners, is_low_rank
-from gasvm_gpu.model.unseen import UnseenSplit, unseen_splits
+from gasvm_gpu.model.unseen import unseen_splits
 from gasvm_gpu.targets.target import HeldOutValues
 
 _FEW_ROWS = 1000  # their final fit, with its folds, takes only a moment

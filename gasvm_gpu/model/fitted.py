@@ -25,13 +25,14 @@ _TYPED_PRECISION = 1e-5  # costs are shown with six digits, and one that is type
 
 
 @dataclass(frozen=True, eq=False)
-class Island:
-    """Some of the searched rows, and the columns that they chose without the others."""
+class UnseenSplit:
+    """Rows to train on, and held-out rows whose outcomes had no part in `support`, but for its size."""
 
-    train: NDArray[np.intp]  # as in `Rows.positions`
-    held_out: NDArray[np.intp]  # likewise. Their outcomes had no part in `support`, but for its size
-    support: NDArray[np.bool_]  # (input columns,): the first of the island's own order, as many as the winner has
-    column_weights: Floats | None = None  # its own
+    train: NDArray[np.integer]
+    held_out: NDArray[np.integer]
+    support: NDArray[np.bool_] | None = None  # (input columns,), unless the winner's serve
+    column_weights: Floats | None = None  # an island's own
+    is_island: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class Findings:
     epsilon: float | None = None  # of a regression, in the target's units
     # Each island of the order that won, cut at the winner's size. Empty if the search had no islands, or had them on a
     # sample of the rows. Only for the final fits that follow the search: a fitted model does not keep them.
-    islands: tuple[Island, ...] = ()
+    islands: tuple[UnseenSplit, ...] = ()  # their rows are as in `Rows.positions`
     q_values: Floats | None = None  # (input columns,), under max_fdr. NaN for a covariate
     column_weights: Floats | None = None  # (input columns,), selected or not: factors on their squared distances
 

@@ -5,8 +5,8 @@ an island's, or else those at the same places when a filter ranks the columns wi
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,20 +17,11 @@ from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.splits import inner_splits
-from gasvm_gpu.model.fitted import Findings, support_of
+from gasvm_gpu.model.fitted import Findings, UnseenSplit, support_of
 
 # A choice among m subsets can fit noise by about log(m) / rows of the variance. Past this many rows for each unit of
 # log(m), that moves a rate by less than a point, and the chosen columns themselves are the better guide.
 _ROWS_PER_NAT = 30
-
-
-@dataclass(frozen=True, eq=False)
-class UnseenSplit:
-    train: NDArray[np.integer]
-    held_out: NDArray[np.integer]
-    support: NDArray[np.bool_] | None = None  # (input columns,), unless the winner's serve
-    is_island: bool = False
-    column_weights: Floats | None = None  # an island's own
 
 
 class LackingColumnsError(InputError):
@@ -55,8 +46,8 @@ def unseen_splits(settings: Settings, found: Findings, training: Training) -> li
     n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
     few_choices = n_rows >= rows_to_outweigh_choice(settings, found, training.encoding)
     if found.islands and not few_choices:
-        sides: Any = ((each.train, each.held_out, each.support, True, each.column_weights) for each in found.islands)
-        return [UnseenSplit(_among(training, train), _among(training, test), *own) for train, test, *own in sides]
+        own = partial(_among, training)
+        return [replace(each, train=own(each.train), held_out=own(each.held_out)) for each in found.islands]
 
     splits = inner_splits(training, settings.cv, found.seed)
     if few_choices:
@@ -76,7 +67,7 @@ def unseen_splits(settings: Settings, found: Findings, training: Training) -> li
     return [UnseenSplit(train, test, np.isin(columns, order(train)[places])) for train, test in splits]
 
 
-def _among(training: Training, positions: NDArray[np.intp]) -> NDArray[np.intp]:
+def _among(training: Training, positions: NDArray[np.integer]) -> NDArray[np.intp]:
     return np.flatnonzero(np.isin(training.positions, positions))
 
 

@@ -12,7 +12,7 @@ from gasvm_gpu.core.chromosome import Bits
 from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.problem import Candidates, Folds
 from gasvm_gpu.driver.steps import Batch, Steps
-from gasvm_gpu.model.fitted import Findings, Island, validated_at
+from gasvm_gpu.model.fitted import Findings, UnseenSplit, validated_at
 from gasvm_gpu.search.curves import Curve, Rule, consensus, front_sizes, leading, possible_sizes
 from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
@@ -92,7 +92,7 @@ class Front:
         for island in np.arange(len(islands))[curve.finders] if len(positions) == stage.problem.n_rows else ():
             rows = positions[islands.rows[island]], positions[islands.splits[island].slot_row]
             weights = None if curve.weights is None else gene_map.of_features(curve.weights[island])
-            chosen.append(Island(*rows, gene_map.support(masks[island]), weights))
+            chosen.append(UnseenSplit(*rows, gene_map.support(masks[island]), weights, is_island=True))
         frequency = np.maximum(gene_map.of_features(masks[curve.finders].mean(axis=0)), gene_map.kept)
         return replace(found, frequency=frequency, islands=tuple(chosen))
 

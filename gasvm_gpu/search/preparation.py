@@ -103,7 +103,7 @@ def samples_for(whole: Stage, sample_size: int | str | None, notices: Notices) -
     most = len(samples[-1].rows)
     finalists = f"up to {most:,}" if len(samples) > 2 else "all" if most == problem.n_rows else f"{most:,}"
     notices.add(
-        f"the generations are scored on a {'stratified' if problem.strata.any() else 'random'} sample of "
+        f"the generations are scored on a {'stratified' if whole.target.strata.any() else 'random'} sample of "
         f"{len(samples[0].rows):,} of the {problem.n_rows:,} rows, and the finalists on {finalists}; "
         "a sample size of None turns that off"
     )

@@ -20,7 +20,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lu_factor, lu_solve
+from scipy.linalg.lapack import dgetrf, dgetrs  # SciPy's wrappers of these take as long as a small system
 
 from gasvm_gpu.svm.kernels import Floats
 
@@ -90,10 +90,10 @@ def solve_dense(
         row_stiffness = 1 / np.bincount(row, 1 / stiffness)
         part = sign * row_stiffness[row] / stiffness  # of its row's step
         np.fill_diagonal(system[:-1, :-1], diagonal + row_stiffness)
-        factors, aim = lu_factor(system, check_finite=False), np.zeros(slack.shape)
+        (factors, pivots, _), aim = dgetrf(system), np.zeros(slack.shape)
         for reach in (1.0, 0.995):  # the first step only shows how far the products can fall
             pull = aim[0] / slack[0] - aim[1] / slack[1] - gradient
-            step = lu_solve(factors, np.append(np.bincount(row, part * pull), -b.sum()), check_finite=False)
+            step, _ = dgetrs(factors, pivots, np.append(np.bincount(row, part * pull), -b.sum()))
             together = two_sided * np.bincount(row, pull) / np.bincount(row, stiffness)  # which leaves b as it is
             slack_step = np.array([[1], [-1]]) * (part * step[row] + together[row])
             price_step = (aim - price * slack_step) / slack - price

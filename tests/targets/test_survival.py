@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from gasvm_gpu.core.concordance import counted_pairs
-from gasvm_gpu.core.problem import Folds
+from gasvm_gpu.core.problem import Folds, counted_pairs
 from gasvm_gpu.targets import target_of
 from gasvm_gpu.targets.survival import Concordance, Cox, Hazard, Risks, kaplan_meier, outcomes_of
 

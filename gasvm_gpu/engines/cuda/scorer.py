@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gasvm_gpu.core.concordance import MARGIN
-from gasvm_gpu.core.problem import Problem, Scores
+from gasvm_gpu.core.problem import MARGIN, Problem, Scores
 from gasvm_gpu.engines.cuda import islands
 from gasvm_gpu.engines.cuda.device import DeviceArray, HoldsDeviceMemory, cupy, free_bytes, n_that_fit, too_large
 from gasvm_gpu.engines.cuda.jobs import DeviceProblem

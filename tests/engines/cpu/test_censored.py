@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gasvm_gpu.core.concordance import counted_pairs
+from gasvm_gpu.core.problem import counted_pairs
 from gasvm_gpu.engines import large_c
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job
