@@ -1,6 +1,7 @@
 """A fitted support vector machine as plain arrays, which predict anywhere."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -47,7 +48,10 @@ class SupportVectorMachine:
     def pair_decisions(self, matrix: Floats) -> Iterator[Floats]:
         """The (rows, pairs) decision values, some rows at a time so that memory stays bounded."""
         n_values, width = len(matrix) * len(self.vectors), max(len(self.vectors), self.n_classes**2)
-        xp = cupy() if self.on_gpu and n_values >= _VALUES_FOR_GPU and _has_gpu() else np
+        xp: Any = np
+        with suppress(EngineUnavailableError):
+            if self.on_gpu and n_values >= _VALUES_FOR_GPU and require_gpu():
+                xp = cupy()
         step = max(64, (_VALUES_AT_ONCE if xp is np else _VALUES_FOR_GPU) // width)
         vectors, coefficients, intercepts = map(xp.asarray, (self.vectors, self.coefficients, self.intercepts))
 
@@ -93,10 +97,3 @@ class SupportVectorMachine:
         first, second = xp.asarray(class_pairs(self.n_classes)).T
         pull = xp.stack([terms[:, own] @ coefficients[:, own].T for own in classes], axis=1)
         return pull[:, first, second - 1] + pull[:, second, first]
-
-
-def _has_gpu() -> bool:
-    try:
-        return bool(require_gpu())
-    except EngineUnavailableError:
-        return False

@@ -27,7 +27,7 @@ _ACCURACY_LIKE = ("accuracy", "_micro", "_weighted")  # scores in which every ro
 @dataclass(frozen=True, eq=False)
 class Classes(Target):
     task = CLASSIFICATION
-    has_classes = True
+    has_classes, parameter_names = True, ()
     calibration = Calibration
 
     @classmethod

@@ -287,7 +287,6 @@ class Measurements(Target):
     wild: NDArray[np.bool_]  # (rows,)
 
     task = REGRESSION
-    parameter_names = ("epsilon",)
     BY_ROW = (*Target.BY_ROW, "wild")
     calibration = Conformal
 
@@ -354,9 +353,6 @@ class Measurements(Target):
     def score_of_guessing(self, settings: Settings) -> float:
         scoring = self.scoring(settings)
         return scoring.shrunk(1.0) / scoring.unit
-
-    def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
-        return np.square((decisions[:, 0] - self.values[rows]) / self.scale.spread)
 
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
         predicted, rows = held_out.values[:, 0], held_out.rows

@@ -231,7 +231,6 @@ class Survival(Target):
     risks: Floats  # (rows,): minus the log time
 
     task = SURVIVAL
-    parameter_names = ("epsilon",)
     BY_ROW = (*Target.BY_ROW, "risks")
     calibration = Hazard
     C_factor = 1 / 16  # even rows of equal risk have their events far apart, so a smoother fit is better
@@ -311,11 +310,6 @@ class Survival(Target):
 
     def score_of_guessing(self, settings: Settings) -> float:
         return _CHANCE
-
-    def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
-        """A censored row may have lasted longer, so a lower risk is no error."""
-        errors = decisions[:, 0] - self.risks[rows]
-        return np.square(errors / self.scale.spread) * ~(self.censored[rows] & (errors < 0))
 
     def calibrated(self, settings: Settings, held_out: HeldOutValues, notices: Notices) -> dict[str, Any]:
         rows = held_out.rows

@@ -63,7 +63,7 @@ class Target(ABC):
     task: ClassVar[str]  # its name in settings and files
     has_classes: ClassVar[bool] = False  # its outcomes are labels, and not numbers
     C_factor: ClassVar[float] = 1.0  # on the values of C that a search tries first
-    parameter_names: ClassVar[tuple[str, ...]] = ()  # those of its machine besides C and gamma
+    parameter_names: ClassVar[tuple[str, ...]] = ("epsilon",)  # those of its machine besides C and gamma
     BY_ROW: ClassVar[tuple[str, ...]] = ("y", "weights")  # its arrays over the rows, besides `labels`
     # The type of `FittedModel.calibration`. Its STORED names each array in a model file, and then that array's rows.
     calibration: ClassVar[Any]
@@ -163,9 +163,11 @@ class Target(ABC):
     def score_of_guessing(self, settings: Settings) -> float:
         """Of the best answer that is the same for every row, as a search's score."""
 
-    @abstractmethod
     def losses(self, decisions: Floats, rows: NDArray[np.integer]) -> Floats:
         """From a final machine's (rows, pairs) values to each row's loss: 0 if right, about 1 for a bad guess."""
+        assert self.values is not None
+        errors = (decisions[:, 0] - self.values[rows]) / self.scale.spread  # a censored truth may be higher
+        return np.square(errors if self.censored is None else np.where(self.censored[rows], errors.clip(max=0), errors))
 
     @staticmethod
     def needs_held_out(settings: Settings) -> bool:
