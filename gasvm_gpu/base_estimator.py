@@ -21,7 +21,7 @@ from gasvm_gpu.core.identity import Description
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.core.validation import CONSTRAINTS, checked
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Callback
+from gasvm_gpu.driver.progress import Callback
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.rows import Rows, labelled_rows, retraining_rows, training_rows
 from gasvm_gpu.features.suspects import other_half_of_survival

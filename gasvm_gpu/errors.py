@@ -1,11 +1,14 @@
-"""The errors and notices that are meant for the user. Commands show them without a traceback."""
+"""What the user is told: errors, notices, and how names and counts are worded in them."""
 
+import difflib
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
+
+_LONGEST_VALUE = 60
 
 
 @dataclass(frozen=True)
@@ -109,3 +112,25 @@ class Notices:
 def _without_counts(notice: str) -> str:
     """Users' names are quoted, and keep their digits."""
     return re.sub(r"(\B'[^']*'\B)|\b\d[\d,.]*( \w+?)s?\b|\b\d[\d,.]*", r"\1\2", notice)
+
+
+def quoted(value: object) -> str:
+    """Short, and with control characters escaped, so that a cell cannot act on a terminal."""
+    text = str(value)
+    return repr(text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "...")
+
+
+def listed(values: Sequence[object], limit: int = 6) -> str:
+    shown = ", ".join(quoted(value) for value in values[:limit])
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def suggestion(name: str, names: Sequence[str], noun: str = "columns") -> str:
+    """The way out for a name that is not among `names`."""
+    by_folded = {known.casefold(): known for known in names}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"did you mean {quoted(by_folded[nearest[0]])}?" if nearest else f"the {noun} are {listed(names, 12)}"

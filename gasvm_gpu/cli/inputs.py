@@ -14,7 +14,7 @@ from gasvm_gpu.cli.status import spelt
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import CLASSIFICATION, DECLARED, PAPER, Settings, Syntax, declared_for
 from gasvm_gpu.core.validation import OutOfRangeError, checked, typable
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, quoted, suggestion
 from gasvm_gpu.features.drift import Drift, profiled
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.matching import Matcher
@@ -28,7 +28,6 @@ from gasvm_gpu.files.columns import TARGET, find_column, find_columns
 from gasvm_gpu.files.source import ReadOptions, Source
 from gasvm_gpu.files.tables import is_cls
 from gasvm_gpu.targets.target import WEIGHTS
-from gasvm_gpu.wording import quoted, suggestion
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.errors import InputError
-from gasvm_gpu.evaluation.results import front_points, model_figures, model_verdicts
+from gasvm_gpu.evaluation.results import FrontPoint, model_figures, model_verdicts
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.kinds import LEFT_OUT
 from gasvm_gpu.features.reading import describe
@@ -104,7 +104,7 @@ def model_summary(model: FittedModel) -> dict[str, Any]:
         "columns": [picked(each, "name kind") | {"values": values_in_words(each)} for each in model.selected],
         "input_columns": len(model.found.support),
         "probability": model.kind.has_classes and model.calibration is not None,
-        "front": as_json(front_points(model)),
+        "front": as_json(FrontPoint.all_of(model)),
         "support_vectors": len(model.machine.vectors),
         **picked(model.found, "engine seed"),
         "settings": described(model.settings.as_given().parameters()),

@@ -19,10 +19,10 @@ from gasvm_gpu.cli.commands import Export, Predict, Refit
 from gasvm_gpu.cli.inputs import check_outputs, label_from, read_options
 from gasvm_gpu.cli.inspect import model_summary
 from gasvm_gpu.cli.status import print_json, tell, told
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
 from gasvm_gpu.core.validation import checked
-from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.errors import InputError, Message, Notices, Setting, counted, listed, quoted
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.drift import Drift
 from gasvm_gpu.features.matching import Matcher
@@ -49,7 +49,6 @@ from gasvm_gpu.targets.reliability import shortfalls
 from gasvm_gpu.targets.scoring import Scoring
 from gasvm_gpu.targets.survival import Concordance, Risks, outcomes_of
 from gasvm_gpu.targets.target import WEIGHTS
-from gasvm_gpu.wording import counted, listed, quoted
 
 Mask = NDArray[np.bool_]
 

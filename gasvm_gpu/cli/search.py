@@ -12,13 +12,12 @@ from gasvm_gpu.cli.status import INTERRUPTED, print_json, tell, told
 from gasvm_gpu.core.settings import PAPER, Settings
 from gasvm_gpu.driver.loop import Controls
 from gasvm_gpu.driver.steps import Stop
-from gasvm_gpu.errors import InputError
+from gasvm_gpu.errors import InputError, quoted, suggestion
 from gasvm_gpu.evaluation.holdout import search_with_holdout
 from gasvm_gpu.evaluation.results import Design
 from gasvm_gpu.evaluation.significance import require_enough, with_significance
 from gasvm_gpu.model.file import write_model
 from gasvm_gpu.model.fitted import FittedModel
-from gasvm_gpu.wording import quoted, suggestion
 
 _QUICK, _QUICK_SETS = {"population_size": 30, "max_generations": 3}, ("german", "heart", "iris")
 

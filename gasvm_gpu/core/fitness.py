@@ -12,9 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.problem import Folds, Problem, Scores, target_spread, weighted_confusion
-
-Floats = NDArray[np.float64]
+from gasvm_gpu.core.problem import Floats, Folds, Problem, Scores, target_spread, weighted_confusion
 
 WORST_ERROR = 1e30  # stands for a larger sum, and for the NaN of a kernel that overflows
 

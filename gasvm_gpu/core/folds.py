@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import check_cv
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.philox import Key, Stream
-from gasvm_gpu.core.problem import Folds
+from gasvm_gpu.core.problem import Floats, Folds
 from gasvm_gpu.errors import InputError, Setting
 
 Split = tuple[NDArray[np.integer], NDArray[np.integer]]  # training rows, held-out rows

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.svm.dual import Dual
-from gasvm_gpu.svm.kernels import Floats, Kernel
+from gasvm_gpu.svm.kernels import Kernel
 
 MARGIN = 2.0**-7  # in a search, closer predictions tie: solvers stop at 0.001, and that noise can lean to the truth
 _MOST_CELLS = 2**17  # of a block of pairs, which then stays in the cache
+Floats = NDArray[np.float64]
+
 _BY_SPLIT, _BY_SLOT = ("confusion", "errors"), ("predictions", "decisions")  # what the second axis of `Scores` is
 
 

@@ -10,28 +10,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from itertools import accumulate, islice
 from types import FrameType
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from gasvm_gpu.core.clock import Clock, OutOfTime
 from gasvm_gpu.core.problem import Problem
 from gasvm_gpu.core.settings import GPU_ENGINES, Settings
 from gasvm_gpu.driver.checkpoint import OF_SEARCH, Checkpoint, opened
 from gasvm_gpu.driver.host import computed
-from gasvm_gpu.driver.progress import Progress
-from gasvm_gpu.driver.steps import (
-    Batch,
-    Callback,
-    ChooseEngine,
-    Compute,
-    Deadline,
-    Keep,
-    Recall,
-    Result,
-    Steps,
-    Stop,
-    Stopped,
-    Together,
-)
+from gasvm_gpu.driver.progress import Callback, Progress
+from gasvm_gpu.driver.steps import Batch, ChooseEngine, Compute, Deadline, Keep, Recall, Steps, Stop, Stopped, Together
 from gasvm_gpu.engines.choice import engine_for
 from gasvm_gpu.engines.evaluator import Engine, score_bytes
 from gasvm_gpu.engines.protocols import Job
@@ -42,6 +29,8 @@ from gasvm_gpu.files.atomic import PathLike
 
 _MOST_SEARCHES, _MOST_CELLS = 256, 1 << 24  # under way at once; each holds a few copies of its table
 _MOST_ANSWER_BYTES = 256 << 20
+
+Result = TypeVar("Result")
 _Poll = Callable[[], None]
 
 

@@ -9,10 +9,12 @@ from gasvm_gpu.core.progress import announce, status
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Generation
 from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.wording import counted
+from gasvm_gpu.errors import counted
 
 _SECONDS_PER_LINE = 10.0  # of many searches or of a first generation, which are heard of only if they are long
 _LONGEST = timedelta(days=9999).total_seconds()
+
+Callback = Callable[[Generation], object]  # a true result stops the search
 
 
 def announce_engine(settings: Settings, engine: Engine) -> None:

@@ -17,6 +17,8 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines.protocols import Request
 from gasvm_gpu.errors import Notices
 
+KEY = "search"  # of a search's own state in the checkpoint
+
 Result = TypeVar("Result")
 State = Mapping[str, Any]  # of JSON's types, with arrays anywhere among them
 
@@ -49,9 +51,6 @@ class Generation:
     C: float
     gamma: float
     n_unconverged: int  # chromosomes with a fit that reached the step limit
-
-
-Callback = Callable[[Generation], object]  # a true result stops the search
 
 
 @dataclass(frozen=True)

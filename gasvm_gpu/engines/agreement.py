@@ -13,9 +13,8 @@ from gasvm_gpu.core.fitness import CountMetric, Measure, Objective
 from gasvm_gpu.core.folds import dealt_splits, weighted_folds
 from gasvm_gpu.core.philox import Key
 from gasvm_gpu.core.problem import Candidates, Problem, Scores
-from gasvm_gpu.engines.evaluator import Engine
-from gasvm_gpu.engines.generation import bred
-from gasvm_gpu.engines.large_c import score_densely
+from gasvm_gpu.engines.evaluator import Engine, bred
+from gasvm_gpu.engines.pair_fits import score_densely
 from gasvm_gpu.engines.protocols import Evolve, Job, Plan, Request, Task, or_raise
 from gasvm_gpu.engines.sklearn import SklearnScorer
 from gasvm_gpu.svm.kernels import Kernel

@@ -25,9 +25,8 @@ from gasvm_gpu.engines.cuda import device, islands, scorer, workspace
 from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.protocols import Job, Task, has_few_fits, or_raise
 from gasvm_gpu.engines.threads import thread_count
-from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices
+from gasvm_gpu.errors import EngineUnavailableError, InputError, Notices, counted
 from gasvm_gpu.svm.kernels import Kernel
-from gasvm_gpu.wording import counted
 
 FEWEST_ROWS = 10_000  # of the largest pair of classes: by then `cuda` has run out of shared memory on any card
 CPU_SECONDS = 1.0  # for each side. Work that neither ends in this time is no matter of a card's fixed costs

@@ -10,8 +10,7 @@ import numpy as np
 
 from gasvm_gpu.core.problem import Problem, Scores
 from gasvm_gpu.engines.cuda.device import HoldsDeviceMemory, OutOfDeviceMemory, cupy, n_that_fit, require_gpu
-from gasvm_gpu.engines.large_c import score_by_precision
-from gasvm_gpu.engines.pair_fits import PairFit, score_by_pairs
+from gasvm_gpu.engines.pair_fits import PairFit, score_by_pairs, score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.errors import EngineUnavailableError, InputError
 from gasvm_gpu.svm.dual import pulls

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Layout, Population
-from gasvm_gpu.core.fitness import Floats, Metric, Objective, RowMetric
+from gasvm_gpu.core.fitness import Metric, Objective, RowMetric
 from gasvm_gpu.core.operators import Breeding
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores, counted_pairs, summed_errors
+from gasvm_gpu.core.problem import Candidates, Floats, Folds, Problem, Scores, counted_pairs, summed_errors
 from gasvm_gpu.engines.fast_solver import LOOSE_TOL
 from gasvm_gpu.svm.vote import count_votes
 

@@ -10,8 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, SVR
 
 from gasvm_gpu.core.problem import Scores
-from gasvm_gpu.engines.large_c import score_by_precision
-from gasvm_gpu.engines.pair_fits import PairFit, score_by_pairs
+from gasvm_gpu.engines.pair_fits import PairFit, score_by_pairs, score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, ignore
 from gasvm_gpu.svm.vote import class_pairs
 

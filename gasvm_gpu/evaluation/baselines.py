@@ -22,9 +22,9 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from gasvm_gpu.core.clock import Clock
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import InputError, Notices, Setting, listed, quoted, suggestion
 from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.evaluation.pipelines import seeded
 from gasvm_gpu.evaluation.results import MethodFit
@@ -32,7 +32,6 @@ from gasvm_gpu.evidence.shuffles import column_owners
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
 from gasvm_gpu.targets import Classes, Measurements, Survival
 from gasvm_gpu.targets.survival import Cox
-from gasvm_gpu.wording import listed, quoted, suggestion
 
 Points = list[dict[str, Any]]
 # From points, X, y, the rows' weights or None, and a seed, to a fitted model for each point.

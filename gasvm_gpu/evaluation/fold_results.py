@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from scipy.stats import t as student
 from scipy.stats import wilcoxon
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.identity import described
 from gasvm_gpu.core.json_types import as_json, picked
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.driver.steps import State
 from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.evaluation.results import Design, FrontPoint, HeldOut, Importance, MethodFit, Provenance

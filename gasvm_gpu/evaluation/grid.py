@@ -6,8 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.problem import Candidates
+from gasvm_gpu.core.problem import Candidates, Floats
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.driver.steps import Batch, Steps, with_notices
 from gasvm_gpu.errors import Notices

@@ -17,19 +17,10 @@ from gasvm_gpu.core.json_types import finite
 from gasvm_gpu.core.problem import Candidates, Folds
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import Batch, Compute, Deadline, Steps, Stop, Stopped, resumed, with_notices
+from gasvm_gpu.driver.steps import KEY, Batch, Compute, Deadline, Steps, Stop, Stopped, resumed, with_notices
 from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.errors import Notices, Setting
-from gasvm_gpu.evaluation.results import (
-    FrontPoint,
-    Gain,
-    HeldOut,
-    Importance,
-    MethodFit,
-    Provenance,
-    SearchResult,
-    front_points,
-)
+from gasvm_gpu.errors import Notices, Setting, counted
+from gasvm_gpu.evaluation.results import FrontPoint, Gain, HeldOut, Importance, MethodFit, Provenance, SearchResult
 from gasvm_gpu.features.rows import Rows, Training, training_rows
 from gasvm_gpu.features.scaling import Scaling
 from gasvm_gpu.features.splits import check_inner_cv, holdout_split, note_dependence
@@ -37,12 +28,10 @@ from gasvm_gpu.features.suspects import outlier_notices
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.fitted import Findings, FittedModel, support_of
 from gasvm_gpu.model.refit import refit_model
-from gasvm_gpu.search.evolution import KEY
 from gasvm_gpu.search.flow import search
 from gasvm_gpu.search.panel import search_within
 from gasvm_gpu.svm.vote import class_decisions
 from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring
-from gasvm_gpu.wording import counted
 
 MOST_ROWS = 10_000  # on either side; a fit on all rows for every point would take longer than the search
 _MOST_DECISIONS = 1 << 24  # held at once
@@ -125,7 +114,7 @@ class Fold:
 
     def front(self, model: FittedModel, winners: Any) -> Steps[tuple[FrontPoint, ...]]:
         """`winners` are the model's own predictions. Past a deadline, the points stay unmeasured."""
-        points = front_points(model)
+        points = FrontPoint.all_of(model)
         if model.threshold is not None:  # the other points have none
             model, winners = replace(model, threshold=None), replace(winners, predicted=(winners.decision >= 0) * 1)
         try:
@@ -197,7 +186,7 @@ def _steps(settings: Settings, rows: Rows, holdout: float, test: Rows | None, no
     of_first_fit = Notices.silent()  # they wait, so that where the refit has the like, its own counts are given
     share = _FIRST_FIT_SHARE if len(searched) < len(rows) else _LAST_FIT_SHARE
     model = yield Compute(lambda clock: fit_model(settings, found, fold.training, of_first_fit, clock.part(share)))
-    held_out, importance, front, gain = None, tuple[Importance, ...](), front_points(model), None
+    held_out, importance, front, gain = None, tuple[Importance, ...](), FrontPoint.all_of(model), None
     if held:
         held_out = fold.held_out(fold.predictions(model))
         importance = yield Compute(partial(fold.importance, model, notices))

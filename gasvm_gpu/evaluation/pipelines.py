@@ -9,12 +9,11 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from gasvm_gpu.errors import InputError
+from gasvm_gpu.errors import InputError, quoted
 from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.features.copies import copied_rows
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.wording import quoted
 
 PipelineSteps = Sequence[tuple[str, Any]]
 

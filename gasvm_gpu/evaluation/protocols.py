@@ -25,7 +25,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted
 from gasvm_gpu.evaluation.baselines import fit_baselines, named_baselines
 from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult, Place
 from gasvm_gpu.evaluation.grid import grid_winner
@@ -40,7 +40,6 @@ from gasvm_gpu.model.final_fit import fit_model
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES
 from gasvm_gpu.targets.scoring import Scoring
-from gasvm_gpu.wording import counted
 
 PROTOCOLS = ("nested", "paper")
 _KEY = "evaluation"  # in the checkpoint

@@ -136,6 +136,10 @@ class FrontPoint:
         known: Any = {each.name: as_json(record.get(each.name)) for each in fields(cls)}
         return cls(**known | {"features": tuple(record["features"])})
 
+    @classmethod
+    def all_of(cls, model: FittedModel) -> tuple[Self, ...]:
+        return tuple(map(cls.of, model.found.front.to_dict("records")))
+
     @property
     def n_features(self) -> int:
         return len(self.features)
@@ -200,10 +204,6 @@ class SearchResult:
             "history": as_json(self.found.history.to_dict("records")),
             **self.provenance.to_dict(),
         }
-
-
-def front_points(model: FittedModel) -> tuple[FrontPoint, ...]:
-    return tuple(map(FrontPoint.of, model.found.front.to_dict("records")))
 
 
 def model_figures(model: FittedModel) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.loop import Controls, drive
-from gasvm_gpu.driver.steps import ChooseEngine, Keep, Steps, resumed
+from gasvm_gpu.driver.steps import KEY, ChooseEngine, Keep, Steps, resumed
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evaluation.results import PermutationTest, SearchResult
 from gasvm_gpu.evidence.repeats import in_processes, repeated
@@ -23,7 +23,6 @@ from gasvm_gpu.evidence.stability import FEWEST_FOR_Q, find_q_values
 from gasvm_gpu.features.rows import Rows, Training, labelled_rows, training_rows
 from gasvm_gpu.features.splits import note_dependence
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.search.evolution import KEY
 from gasvm_gpu.search.flow import chosen_score
 from gasvm_gpu.search.preparation import prepare
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import false_discovery_control, rankdata
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Compute, Steps
 from gasvm_gpu.errors import InputError, Notices, Setting

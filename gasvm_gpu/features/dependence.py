@@ -17,15 +17,14 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.neighbors import NearestNeighbors
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import InputError, Message, Notices, Setting, quoted
 from gasvm_gpu.features.copies import row_hashes
 from gasvm_gpu.features.encoding import fit_encoding
 from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.roles import read_dates
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import words_of
-from gasvm_gpu.wording import quoted
 
 Codes = NDArray[np.intp]
 

@@ -6,13 +6,12 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import Notices
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import Notices, quoted
 from gasvm_gpu.features.encoding import Encoding, category_codes
 from gasvm_gpu.features.kinds import MAX_CATEGORIES, Feature, Profile, numbers_at
 from gasvm_gpu.features.table import Table
 from gasvm_gpu.files.cells import words_of
-from gasvm_gpu.wording import quoted
 
 _SAMPLED_ROWS, _NAMED_COLUMNS = 2000, 5
 _UNLIKELY = 1e-6  # the chance of as many equal or empty cells among rows like the training rows

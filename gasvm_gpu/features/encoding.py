@@ -12,16 +12,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.errors import InputError, Notices, listed, quoted, suggestion
 from gasvm_gpu.features.kinds import KINDS, Feature, Profile, fit_features, left_out_notices, numbers_at
 from gasvm_gpu.features.preprocessing import NO_PREPROCESSING, Preprocessing, fit_preprocessing
 from gasvm_gpu.features.table import Table, as_slice, column_positions
 from gasvm_gpu.files.cells import loose, read_numerals, words_of
 from gasvm_gpu.files.columns import NAMESAKES, refuse_reordered
 from gasvm_gpu.files.limits import check_shape
-from gasvm_gpu.wording import listed, quoted, suggestion
 
 Mask = NDArray[np.bool_]  # (input columns,)
 

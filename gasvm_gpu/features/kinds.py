@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import Notices
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import Notices, counted, listed, quoted
 from gasvm_gpu.features.table import Table, infinity_error
 from gasvm_gpu.files.cells import CURRENCY, DATE, TRUTH, ZERO_PADDED, Words, bare, folded, words_of
-from gasvm_gpu.wording import counted, listed, quoted
 
 MAX_CATEGORIES = 64
 NUMBER_KINDS = ("numeric", "boolean")

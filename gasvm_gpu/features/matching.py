@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted, listed, quoted
 from gasvm_gpu.features.encoding import Encoding, category_codes, missing_columns_error
 from gasvm_gpu.features.kinds import NUMBER_KINDS, Feature
 from gasvm_gpu.features.reading import Dataset, dataset_of, role_cells
@@ -22,7 +22,6 @@ from gasvm_gpu.files.columns import TARGET, Column, column_number, find_names, n
 from gasvm_gpu.files.source import LABELS, ReadOptions, Source
 from gasvm_gpu.files.tables import read_with_labels
 from gasvm_gpu.targets.target import WEIGHTS
-from gasvm_gpu.wording import counted, listed, quoted
 
 _UNNAMED_LABEL = "\x1ftarget"  # with a control character, so that it clashes with no feature
 _COMPARED_COLUMNS, _COMPARED_ROWS = 30, 200

@@ -19,14 +19,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted, listed, quoted, suggestion
 from gasvm_gpu.features.kinds import Feature, numbers_at
 from gasvm_gpu.features.table import Table, column_positions
 from gasvm_gpu.files.cells import are_in_order
 from gasvm_gpu.files.limits import check_shape
-from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
 Places = NDArray[np.intp]  # among `Preprocessing.columns`, ascending
 

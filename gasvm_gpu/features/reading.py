@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL
-from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.errors import InputError, Message, Notices, Setting, counted, listed, quoted, suggestion
 from gasvm_gpu.features import roles
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.roles import EVENT, GROUPS, ORDER_BY, Cells, Given, Origin, find_places
@@ -24,7 +24,6 @@ from gasvm_gpu.files.tables import read_contents, read_with_labels
 from gasvm_gpu.targets import KINDS, target_of
 from gasvm_gpu.targets.survival import checked_outcomes
 from gasvm_gpu.targets.target import WEIGHTS
-from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
 EXAMPLES = ("breast_cancer", "digits", "iris", "wine")
 _CHOOSES_ANOTHER = Message(TARGET, " chooses another")

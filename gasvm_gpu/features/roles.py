@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import InputError, Message, Notices, Setting
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import InputError, Message, Notices, Setting, counted, listed, quoted, suggestion
 from gasvm_gpu.features.encoding import category_codes
 from gasvm_gpu.features.kinds import usual_spellings
 from gasvm_gpu.files.blocks import Block, Contents
@@ -21,7 +21,6 @@ from gasvm_gpu.files.cells import DATE, GAPS, ZERO_PADDED, Form, Words, bare, re
 from gasvm_gpu.files.columns import LABEL_NAMES, TARGET, Column, find_column, find_columns, find_names
 from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.files.source import LABELS, SEPARATOR, Source
-from gasvm_gpu.wording import counted, listed, quoted, suggestion
 
 CLASSIFY, REGRESS = (Setting("task", repr(task), f"--task {task}") for task in ("classification", "regression"))
 _EVENTS = dict.fromkeys(("1", "true", "t", "yes", "y", "event", "dead", "died", "deceased"), 1.0)

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from gasvm_gpu.core.folds import DEFAULT_FOLDS
 from gasvm_gpu.core.identity import digest
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Message, Setting
+from gasvm_gpu.errors import InputError, Message, Setting, counted, listed, quoted
 from gasvm_gpu.features.copies import blended_classes, copied_rows
 from gasvm_gpu.features.dependence import OVERRULE, Dependence, column_of_groups, find_dependence
 from gasvm_gpu.features.encoding import Encoding, fit_encoding
@@ -22,7 +22,6 @@ from gasvm_gpu.features.kinds import Feature
 from gasvm_gpu.features.roles import read_order
 from gasvm_gpu.features.table import Table, as_table, column_positions, consolidated
 from gasvm_gpu.targets import Target, target_of
-from gasvm_gpu.wording import counted, listed, quoted
 
 _DEFAULTS = Settings()
 _BY_CHANCE = 0.01  # that some column sets rows apart which have nothing in common

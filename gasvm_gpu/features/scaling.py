@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 
 SCALINGS = ("minmax", "robust", "rank")
 N_KNOTS = 21

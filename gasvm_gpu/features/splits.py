@@ -12,13 +12,12 @@ from gasvm_gpu.core.folds import DEFAULT_FOLDS, Schedule, Split, dealt_splits, g
 from gasvm_gpu.core.philox import Key, Stream
 from gasvm_gpu.core.problem import Folds
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.errors import InputError, Notices, counted, quoted
 from gasvm_gpu.features.copies import copies_among
 from gasvm_gpu.features.dependence import OVERRULE
 from gasvm_gpu.features.rows import Rows, Training, require_groups_apart
 from gasvm_gpu.features.table import as_table
 from gasvm_gpu.files.cells import words_of
-from gasvm_gpu.wording import counted, quoted
 
 
 def holdout_split(rows: Rows, share: float, seed: int) -> tuple[Split, str]:

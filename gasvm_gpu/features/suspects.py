@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.errors import Message, Setting
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import Message, Setting, listed, quoted
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.kinds import number_blocks
 from gasvm_gpu.features.table import Table
@@ -18,7 +18,6 @@ from gasvm_gpu.files.cells import words_of
 from gasvm_gpu.files.columns import LABEL_NAMES, column_number
 from gasvm_gpu.files.source import TRANSPOSE
 from gasvm_gpu.targets.measurements import usual_range
-from gasvm_gpu.wording import listed, quoted
 
 _FAR = 20  # the gap before an outlier, in spans of the other values
 _FEW = 0.03  # of the rows, at either end

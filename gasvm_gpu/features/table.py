@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
-from gasvm_gpu.errors import InputError, Setting
+from gasvm_gpu.errors import InputError, Setting, quoted
 from gasvm_gpu.files.columns import find_column, find_columns, refuse_duplicates
-from gasvm_gpu.wording import quoted
 
 _BLOCK_CELLS, _BLOCK_COLUMNS, _COPIED_CELLS = 2**22, 2048, 10**7
 _RUNS, _RUN_ROWS = 100, 1000

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from gasvm_gpu.errors import counted, quoted
 from gasvm_gpu.files.blocks import Contents, Record, row_of, text_blocks
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.source import FORMAT, Source
-from gasvm_gpu.wording import counted, quoted
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _COMMENT = re.compile(rf"({_QUOTED})|(?<!\d)%.*")  # not the sign of 50%

@@ -14,11 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError, Setting
+from gasvm_gpu.errors import InputError, Setting, listed, quoted
 from gasvm_gpu.files.cells import CURRENCY, GAPS, USUAL_GAPS, Form, are_gaps, read_numerals, text_of, words_of
 from gasvm_gpu.files.columns import numbered_name, spare_name
 from gasvm_gpu.files.source import DecimalMark, Source
-from gasvm_gpu.wording import listed, quoted
 
 BLOCK_CELLS = 2**19
 _BLANKS = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gasvm_gpu.errors import InputError, Part, Setting
+from gasvm_gpu.errors import InputError, Part, Setting, listed, quoted, suggestion
 from gasvm_gpu.files.cells import folded, read_numerals
-from gasvm_gpu.wording import listed, quoted, suggestion
 
 Column = str | int  # a name, or a number: from 1 in a file, and from 0 in Python
 TARGET = Setting("target", "")

@@ -9,14 +9,13 @@ from itertools import accumulate, chain, compress, dropwhile, islice, takewhile,
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.errors import InputError, Setting
+from gasvm_gpu.errors import InputError, Setting, counted, quoted
 from gasvm_gpu.files.blocks import DIVIDER, Block, Contents, Record, joined, text_blocks
 from gasvm_gpu.files.cells import Form, are_in_order, folded, read_numerals, text_of
 from gasvm_gpu.files.columns import LABEL_NAMES, numbered_name
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import HEADER, NO_HEADER, SEPARATOR, SKIP_ROWS, TRANSPOSE, Source
 from gasvm_gpu.files.transposing import transposed
-from gasvm_gpu.wording import counted, quoted
 
 _SAMPLE_CELLS = 50_000
 _FOOTER_ROWS = 10

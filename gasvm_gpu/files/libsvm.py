@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
 
+from gasvm_gpu.errors import quoted
 from gasvm_gpu.files.blocks import BLOCK_CELLS, Block, Contents
 from gasvm_gpu.files.columns import column_number, numbered_name
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import FORMAT, Source
-from gasvm_gpu.wording import quoted
 
 _LABEL = re.compile(r"([^\s:]+)(?:\s+|$)")
 _Row = tuple[int, str, str]  # line, label, index:value pairs

@@ -11,12 +11,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.io.matlab import MatlabOpaque, loadmat
 
+from gasvm_gpu.errors import listed, quoted
 from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import numbered_name
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import TRANSPOSE, Source
-from gasvm_gpu.wording import listed, quoted
 
 _OBJECTS = "a string, categorical, table or datetime cannot be read: convert it with cellstr, double or table2array"
 

@@ -13,10 +13,9 @@ from typing import IO
 
 from xopen import xopen
 
-from gasvm_gpu.errors import InputError, Notices, Part, Setting
+from gasvm_gpu.errors import InputError, Notices, Part, Setting, quoted, suggestion
 from gasvm_gpu.files import limits
 from gasvm_gpu.files.atomic import PathLike
-from gasvm_gpu.wording import quoted, suggestion
 
 FORMATS = ("csv", "xlsx", "parquet", "arff", "keel", "libsvm", "spss", "stata", "sas", "gct", "geo", "matlab")
 FORMAT, SEPARATOR, DECIMAL = Setting("format", ""), Setting("separator", ""), Setting("decimal", "")

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
+from gasvm_gpu.errors import listed, quoted
 from gasvm_gpu.files.blocks import Block, Contents
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.limits import check_bytes
 from gasvm_gpu.files.source import ENCODING, Source
-from gasvm_gpu.wording import listed, quoted
 
 # Formats of dates that pyreadstat leaves as numbers, and the unit in which each counts from 1960
 _DATE_UNITS = {r"%-?t?d": "D", r"%-?t[cC]": "ms", r"%-?tw": "606877s", r"%-?tm": "M", r"%-?tq": "3M", r"%-?th": "6M"}

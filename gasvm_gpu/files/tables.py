@@ -8,14 +8,13 @@ from dataclasses import replace
 from importlib import import_module
 from itertools import islice
 
-from gasvm_gpu.errors import InputError, Message
+from gasvm_gpu.errors import InputError, Message, counted, listed, quoted
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import find_names, find_samples, refuse_duplicates, spare_name
 from gasvm_gpu.files.limits import check_shape
 from gasvm_gpu.files.source import LABELS, NO_HEADER, TRANSPOSE, ReadOptions, Source
 from gasvm_gpu.files.transposing import transposed_contents
-from gasvm_gpu.wording import counted, listed, quoted
 
 # Each format has a module with a function `read`, imported only when needed. These are not named after their format.
 _MODULES = {"csv": "delimited", "xlsx": "workbook", "keel": "arff", "gct": "expression", "geo": "expression"}

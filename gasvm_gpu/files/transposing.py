@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gasvm_gpu.errors import counted, listed
 from gasvm_gpu.files.blocks import Block, Contents, joined
 from gasvm_gpu.files.cells import Form, are_in_order, read_numerals, text_of
 from gasvm_gpu.files.columns import find_samples, spare_name
 from gasvm_gpu.files.source import HEADER, NO_HEADER, TRANSPOSE, Source
-from gasvm_gpu.wording import counted, listed
 
 _JUDGED_ROWS = 200
 _ABOUT_A_GENE = re.compile(r"(?i)(gene|transcript|effective)?[ ._]?(chr(om)?|start|end|strand|position|length)")

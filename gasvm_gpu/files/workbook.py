@@ -7,13 +7,13 @@ from typing import IO
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from gasvm_gpu.errors import listed, quoted
 from gasvm_gpu.files.blocks import Contents, row_of
 from gasvm_gpu.files.cells import text_of
 from gasvm_gpu.files.columns import find_column
 from gasvm_gpu.files.layout import Layout
 from gasvm_gpu.files.limits import check_bytes, check_shape
 from gasvm_gpu.files.source import SHEET, Source
-from gasvm_gpu.wording import listed, quoted
 
 _LAST_CELL = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 

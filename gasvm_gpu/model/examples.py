@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.problem import Problem
+from gasvm_gpu.core.problem import Floats, Problem
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs

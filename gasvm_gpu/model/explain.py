@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.progress import status
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.preprocessing import Preprocessing

@@ -1,7 +1,14 @@
-"""From what a search found to a model: the fit on all rows, and what held-out decision values add to it."""
+"""From what a search found to a model: the fit on all rows, and what held-out decision values add to it.
 
+Columns that were chosen among many fit the rows that chose them, in any fold. So each split behind probabilities, a
+threshold and intervals gets columns of its own: an island's, or else those at the same places when a filter ranks the
+columns without the held-out rows.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Self
 
@@ -9,21 +16,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.clock import Clock
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import DEFAULT_FOLDS
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.engines.threads import thread_count
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import profiled
+from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.scaling import Scaling
+from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.model.examples import Examples, Parameters, Rows
-from gasvm_gpu.model.fitted import Findings, FittedModel, UnseenSplit
+from gasvm_gpu.model.fitted import Findings, FittedModel, UnseenSplit, support_of
 from gasvm_gpu.model.low_rank import bytes_for_low_rank
 from gasvm_gpu.model.machine import SupportVectorMachine
 from gasvm_gpu.model.training import QUICK_ROWS, Fit, fit_winners, is_low_rank
-from gasvm_gpu.model.unseen import unseen_splits
 from gasvm_gpu.targets.target import HeldOutValues
 
 _FEW_ROWS = 1000  # their final fit, with its folds, takes only a moment
@@ -34,6 +42,9 @@ _STRETCHES = 0.5, 2.0  # a machine that has learnt nothing has a norm of almost 
 # The encoded matrix is held in float64 and, for the search or a fold's fit, once more and in float32.
 _CELL_BYTES, _ROW_BYTES, _SPLIT_ROW_BYTES = 20, 200, 32
 _SURELY_FREE = 64 << 20
+# A choice among m subsets can fit noise by about log(m) / rows of the variance. Past this many rows for each unit of
+# log(m), that moves a rate by less than a point, and the chosen columns themselves are the better guide.
+_ROWS_PER_NAT = 30
 
 
 def require_room(training: Training, settings: Settings) -> None:
@@ -176,3 +187,62 @@ def _held_out_values(
     if norm:
         pooled = pooled.mean() + (pooled - pooled.mean()) * np.clip(stretches, *_STRETCHES)[:, None]
     return HeldOutValues(pooled, np.concatenate(held_out), splits[0].is_island)
+
+
+class LackingColumnsError(InputError):
+    pass
+
+
+def _usable_and_kept(settings: Settings, found: Findings, encoding: Encoding) -> tuple[NDArray[np.bool_], ...]:
+    kept = support_of(encoding, settings.keep_features, "keep_features")
+    kept |= support_of(encoding, settings.covariates, "covariates")
+    return np.array([feature.width > 0 for feature in encoding.features]), kept & found.support
+
+
+def rows_to_outweigh_choice(settings: Settings, found: Findings, encoding: Encoding) -> float:
+    """With this many rows, it no longer matters that they chose the columns."""
+    usable, kept = _usable_and_kept(settings, found, encoding)
+    n_offered, n_chosen = (int(np.count_nonzero(each & ~kept)) for each in (usable, usable & found.support))
+    return _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
+
+
+def unseen_splits(settings: Settings, found: Findings, training: Training) -> list[UnseenSplit]:
+    usable, kept = _usable_and_kept(settings, found, training.encoding)
+    n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
+    few_choices = n_rows >= rows_to_outweigh_choice(settings, found, training.encoding)
+    if found.islands and not few_choices:
+        own = partial(_among, training)
+        return [replace(each, train=own(each.train), held_out=own(each.held_out)) for each in found.islands]
+
+    splits = inner_splits(training, settings.cv, found.seed)
+    if few_choices:
+        return [UnseenSplit(train, test) for train, test in splits]
+    try:
+        matrix = training.encoding.transform(training.table, usable, Notices.silent())
+    except InputError:
+        raise LackingColumnsError(
+            "these rows lack columns that the search chose among, and probabilities, a threshold or intervals from "
+            "the chosen ones alone would be too confident; give all the columns"
+        ) from None
+
+    def order(rows: NDArray[np.integer]) -> NDArray[np.intp]:
+        return np.lexsort((-_relevance(training, matrix, rows), ~usable, ~kept))
+
+    places, columns = found.support[order(np.arange(len(training)))], np.arange(len(usable))
+    return [UnseenSplit(train, test, np.isin(columns, order(train)[places])) for train, test in splits]
+
+
+def _among(training: Training, positions: NDArray[np.integer]) -> NDArray[np.intp]:
+    return np.flatnonzero(np.isin(training.positions, positions))
+
+
+def _relevance(training: Training, matrix: Floats, rows: NDArray[np.integer]) -> Floats:
+    """(input columns,): in proportion to the largest correlation, on these rows, with a contrast of the target."""
+    rows = rows[training.target.weights[rows] > 0]
+    contrasts, columns = (each[rows] - each[rows].mean(axis=0) for each in (training.target.contrasts, matrix))
+    contrasts /= np.linalg.norm(contrasts, axis=0).clip(1e-300)
+    by_column = np.abs(contrasts.T @ columns).max(axis=0) / np.linalg.norm(columns, axis=0).clip(1e-12)
+    widths = [feature.width for feature in training.encoding.features]
+    relevance = np.zeros(len(widths))
+    np.maximum.at(relevance, np.repeat(np.arange(len(widths)), widths), by_column)
+    return relevance

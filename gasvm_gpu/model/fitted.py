@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import GPU_ENGINES, Settings
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.features.drift import Drift

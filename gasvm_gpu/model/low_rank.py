@@ -22,7 +22,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.linalg.lapack import dpstrf
 from scipy.optimize import brentq
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.engines.threads import libraries
 from gasvm_gpu.model.examples import Examples, Parameters, Rows, Solution
 from gasvm_gpu.model.machine import SupportVectorMachine

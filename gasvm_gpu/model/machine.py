@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.engines.cuda.device import cupy, require_gpu
 from gasvm_gpu.engines.threads import mapped
 from gasvm_gpu.errors import EngineUnavailableError

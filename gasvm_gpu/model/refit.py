@@ -11,9 +11,8 @@ from gasvm_gpu.errors import InputError, Notices
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.features.suspects import outlier_notices, outliers
-from gasvm_gpu.model.final_fit import fit_model
+from gasvm_gpu.model.final_fit import LackingColumnsError, fit_model, rows_to_outweigh_choice
 from gasvm_gpu.model.fitted import Findings, FittedModel, UnseenSplit
-from gasvm_gpu.model.unseen import LackingColumnsError, rows_to_outweigh_choice
 from gasvm_gpu.targets import KINDS
 from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES
 

@@ -12,8 +12,7 @@ from itertools import islice
 import numpy as np
 
 from gasvm_gpu.core.clock import Clock, OutOfTime
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.problem import Candidates, Folds, Problem
+from gasvm_gpu.core.problem import Candidates, Floats, Folds, Problem
 from gasvm_gpu.core.progress import status
 from gasvm_gpu.core.settings import GPU_ENGINES, Settings
 from gasvm_gpu.engines.choice import choose_engine

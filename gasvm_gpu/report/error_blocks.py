@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import as_json
+from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.errors import counted, quoted
 from gasvm_gpu.report import content
 from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Record, RecordTable, Series, csv_only
 from gasvm_gpu.report.formats import between, decimal, in_units, name, percent, whole
@@ -19,7 +20,6 @@ from gasvm_gpu.targets.class_metrics import OUTCOMES, Metrics, Predictions
 from gasvm_gpu.targets.measurements import Estimates, RegressionMetrics
 from gasvm_gpu.targets.reliability import THRESHOLDS
 from gasvm_gpu.targets.survival import Risks, kaplan_meier
-from gasvm_gpu.wording import counted, quoted
 
 NOTABLE_LOSS = 0.02  # of accuracy; any SVM and its probabilities disagree on a few rows near the boundary
 _MOST_CLASSES_IN_TERMINAL, _MOST_CLASSES_ON_PAGE = 10, 40

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.errors import counted, listed
 from gasvm_gpu.evaluation.holdout import MOST_ROWS
 from gasvm_gpu.evaluation.results import selection_frequencies, weight_records
 from gasvm_gpu.features.kinds import Feature
@@ -18,7 +19,6 @@ from gasvm_gpu.report.content import Axis, Block, Column, Paragraph, Plot, Recor
 from gasvm_gpu.report.formats import amount, in_units, name, score_format, score_name, whole
 from gasvm_gpu.report.run_blocks import Run
 from gasvm_gpu.targets.scoring import spread
-from gasvm_gpu.wording import counted, listed
 
 _MOST_BARS, _MOST_WEIGHTS, _MOST_NAMES = 25, 200, 6
 _NOTABLE_IMPORTANCE = 0.05  # the least that fills a bar, so that the largest of some trifles does not look large

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gasvm_gpu.errors import quoted
 from gasvm_gpu.report import formats
 from gasvm_gpu.report.content import Block, Column, Paragraph, Record, RecordTable, csv_only
 from gasvm_gpu.report.formats import MISSING, between, capitalised, decimal, in_units, percent, spread, whole
 from gasvm_gpu.targets.class_metrics import Metrics
 from gasvm_gpu.targets.measurements import RegressionMetrics
 from gasvm_gpu.targets.scoring import CONFIDENCE
-from gasvm_gpu.wording import quoted
 
 
 class Measure(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePath
 from typing import Any
 
-from gasvm_gpu.errors import InputError
+from gasvm_gpu.errors import InputError, counted
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import SearchResult, model_verdicts
 from gasvm_gpu.model.fitted import FittedModel
@@ -15,7 +15,6 @@ from gasvm_gpu.report.error_blocks import probability_blocks
 from gasvm_gpu.report.formats import score_format, score_name, spread
 from gasvm_gpu.report.measures import with_verdicts
 from gasvm_gpu.report.run_blocks import Run
-from gasvm_gpu.wording import counted
 
 SECTIONS: dict[str, list[Callable[[Run], Iterable[Block]]]] = {
     "Chosen columns": [feature_blocks.chosen, feature_blocks.spectrum, feature_blocks.weights],

@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.errors import counted
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.reproduction import Reproduction, published
 from gasvm_gpu.report import content
@@ -15,7 +16,6 @@ from gasvm_gpu.report.measures import ends
 from gasvm_gpu.report.run_blocks import provenance_blocks
 from gasvm_gpu.report.score_blocks import SIGNIFICANCE, fold_records, prediction_records
 from gasvm_gpu.targets.class_metrics import OUTCOMES
-from gasvm_gpu.wording import counted
 
 _METHODS = {"ga": "GA", "grid": "Grid"}
 _TITLES = {"paper": "The paper protocol (optimistic)", "nested": "The nested protocol: what holds on new rows"}

@@ -7,15 +7,15 @@ import pandas as pd
 
 from gasvm_gpu.core.json_types import picked
 from gasvm_gpu.driver.steps import Stop
+from gasvm_gpu.errors import counted, listed
 from gasvm_gpu.evaluation.fold_results import Evaluation
-from gasvm_gpu.evaluation.results import Provenance, SearchResult, changed_settings, front_points, model_figures
+from gasvm_gpu.evaluation.results import FrontPoint, Provenance, SearchResult, changed_settings, model_figures
 from gasvm_gpu.model.fitted import FittedModel
 from gasvm_gpu.report.content import Axis, Block, Paragraph, Plot, Record, Series, csv_only, facts
 from gasvm_gpu.report.formats import name, significant, whole
 from gasvm_gpu.report.measures import MetricsView
 from gasvm_gpu.targets.measurements import COVERAGE, Conformal
 from gasvm_gpu.targets.scoring import spread
-from gasvm_gpu.wording import counted, listed
 
 _ENDINGS: dict[str, str] = {
     Stop.GENERATIONS: "the limit",
@@ -41,7 +41,7 @@ class Run:
         else:
             self.model = result.model if isinstance(result, SearchResult) else result
             self.scoring = name(getattr(self.model.settings.scoring, "__name__", self.model.settings.scoring))
-            self.fronts = [self.search.front if self.search else front_points(self.model)]
+            self.fronts = [self.search.front if self.search else FrontPoint.all_of(self.model)]
             metrics = self.search and self.search.holdout and self.search.holdout.metrics
         self.view = MetricsView(metrics) if metrics else None  # of all the held-out rows
         self.cost = spread(point.cost for front in self.fronts for point in front if point.winner).mean

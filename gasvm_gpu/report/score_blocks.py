@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.errors import counted, quoted
 from gasvm_gpu.evaluation.fold_results import Evaluation
 from gasvm_gpu.evaluation.results import Gain, HeldOut
 from gasvm_gpu.report import content
@@ -16,7 +17,6 @@ from gasvm_gpu.report.error_blocks import answer_columns, error_blocks, truth_co
 from gasvm_gpu.report.formats import between, capitalised, decimal, joined, name, p_value, score_format, score_name
 from gasvm_gpu.report.measures import INTERVAL, ends
 from gasvm_gpu.report.run_blocks import Run
-from gasvm_gpu.wording import counted, quoted
 
 SIGNIFICANCE = 0.05
 _USUAL_RATE, _FEWEST_SHOWN = 0.1, 5

@@ -10,12 +10,12 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from gasvm_gpu.errors import counted
 from gasvm_gpu.report.content import Block, Paragraph, RecordTable
 from gasvm_gpu.report.error_blocks import error_blocks, probability_blocks
 from gasvm_gpu.report.formats import printable, whole
 from gasvm_gpu.report.measures import MetricsView
 from gasvm_gpu.report.reports import report_of
-from gasvm_gpu.wording import counted
 
 _NARROWEST, _WIDEST = 80, 110  # tables are laid out for the first; past the second, a paragraph is hard to read
 _GAP, _NARROWEST_NAME = 2, 12

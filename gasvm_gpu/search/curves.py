@@ -17,8 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.problem import Scores
+from gasvm_gpu.core.problem import Floats, Scores
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job, Task

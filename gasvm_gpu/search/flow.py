@@ -7,30 +7,27 @@ from functools import partial
 
 import numpy as np
 
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.problem import Folds
+from gasvm_gpu.core.problem import Floats, Folds
 from gasvm_gpu.core.progress import announce
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
-from gasvm_gpu.driver.steps import ChooseEngine, Compute, Deadline, Recall, State, Steps, Stop, Stopped, resumed
-from gasvm_gpu.errors import Notices, Setting
+from gasvm_gpu.driver.steps import KEY, ChooseEngine, Compute, Deadline, Recall, State, Steps, Stop, Stopped, resumed
+from gasvm_gpu.errors import Notices, Setting, counted
 from gasvm_gpu.features.rows import Rows, Training
 from gasvm_gpu.model.final_fit import fit_model, search_share
 from gasvm_gpu.model.fitted import Findings, FittedModel
 from gasvm_gpu.search.curves import Curve, Order, Ranks, Rule, extended, validate
-from gasvm_gpu.search.evolution import KEY, Evolution
 from gasvm_gpu.search.exploring import coverage, shared
 from gasvm_gpu.search.filters import alone, together
 from gasvm_gpu.search.front import Front
 from gasvm_gpu.search.islands import N_ISLANDS, Islands
 from gasvm_gpu.search.own_strategy import OwnPopulations
 from gasvm_gpu.search.panel import panel_search
-from gasvm_gpu.search.populations import Populations, for_islands
+from gasvm_gpu.search.populations import Evolution, Populations, for_islands
 from gasvm_gpu.search.preparation import Prepared, prepare
 from gasvm_gpu.search.rivals import choose_scaling, other_kernels, reweighted
 from gasvm_gpu.search.stage import Stage
 from gasvm_gpu.search.tuning import Tuner
-from gasvm_gpu.wording import counted
 
 # The shares of a search's time by which the scaling is chosen, and the generations end. Where finals on more rows
 # follow, all that comes before them has the last.

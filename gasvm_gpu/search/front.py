@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Bits
-from gasvm_gpu.core.fitness import Floats
-from gasvm_gpu.core.problem import Candidates, Folds
+from gasvm_gpu.core.problem import Candidates, Floats, Folds
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.model.fitted import Findings, UnseenSplit, validated_at
 from gasvm_gpu.search.curves import Curve, Rule, consensus, front_sizes, leading, possible_sizes

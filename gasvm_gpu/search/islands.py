@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import CountMetric, Floats, Measure
-from gasvm_gpu.core.problem import Folds, Scores
+from gasvm_gpu.core.fitness import CountMetric, Measure
+from gasvm_gpu.core.problem import Floats, Folds, Scores
 from gasvm_gpu.search.stage import Stage
 
 N_ISLANDS, MOST_ISLANDS = 5, 10

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gasvm_gpu.core.chromosome import Bits, Field, Layout, Population
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking, repair
 from gasvm_gpu.core.philox import Key
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.driver.steps import Batch, State, Steps
 from gasvm_gpu.engines.protocols import Snapshot, Summary, island_seed
 from gasvm_gpu.errors import InputError, Setting

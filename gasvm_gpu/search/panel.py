@@ -10,16 +10,15 @@ from numpy.typing import NDArray
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.core.validation import kernel_of
-from gasvm_gpu.driver.steps import Compute, Steps, Together
+from gasvm_gpu.driver.steps import KEY, Compute, Steps, Together
 from gasvm_gpu.errors import Notices, Setting
 from gasvm_gpu.evidence.stability import Screen, find_q_values, p_values
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.curves import Order, Ranks, Rule, leading, validate
-from gasvm_gpu.search.evolution import KEY
 from gasvm_gpu.search.front import Front
-from gasvm_gpu.search.genes import NO_GENE
 from gasvm_gpu.search.islands import Islands
+from gasvm_gpu.search.planning import NO_GENE
 from gasvm_gpu.search.preparation import prepare
 
 Search = Callable[[Training, Settings, Notices], Steps[Findings]]

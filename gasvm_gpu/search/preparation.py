@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import CountMetric, Floats
+from gasvm_gpu.core.fitness import CountMetric
 from gasvm_gpu.core.folds import Schedule, weighted_folds
 from gasvm_gpu.core.identity import digest, steering
 from gasvm_gpu.core.philox import Key, Stream
-from gasvm_gpu.core.problem import Candidates, Folds
+from gasvm_gpu.core.problem import Candidates, Floats, Folds
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.core.validation import kernel_of
 from gasvm_gpu.driver.steps import Compute, Steps
@@ -25,8 +25,7 @@ from gasvm_gpu.features.splits import schedule_folds
 from gasvm_gpu.features.suspects import outlier_notices, suspect_columns
 from gasvm_gpu.model.final_fit import require_room
 from gasvm_gpu.model.fitted import Findings
-from gasvm_gpu.search.genes import NO_GENE, GeneMap, map_genes
-from gasvm_gpu.search.planning import MANY_DECISIONS, collinearity_of, make_plan, settled
+from gasvm_gpu.search.planning import MANY_DECISIONS, NO_GENE, GeneMap, collinearity_of, make_plan, map_genes, settled
 from gasvm_gpu.search.ranking import Ranking, library_for, rank_genes
 from gasvm_gpu.search.stage import Stage
 from gasvm_gpu.targets.scoring import Scoring

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Bits
 from gasvm_gpu.core.clock import Clock
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking
-from gasvm_gpu.core.problem import Scores
+from gasvm_gpu.core.problem import Floats, Scores
 from gasvm_gpu.driver.steps import Batch, Compute, Steps
 from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.features.scaling import SCALINGS

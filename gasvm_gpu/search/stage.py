@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gasvm_gpu.core.chromosome import Bits, Genes, sum_selected
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Schedule
-from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
+from gasvm_gpu.core.problem import Candidates, Floats, Folds, Problem, Scores
 from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.targets.target import Target

@@ -8,9 +8,8 @@ from itertools import compress, product
 import numpy as np
 
 from gasvm_gpu.core.chromosome import Bits
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.operators import ranking
-from gasvm_gpu.core.problem import Candidates
+from gasvm_gpu.core.problem import Candidates, Floats
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Batch, Steps

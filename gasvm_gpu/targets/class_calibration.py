@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import class_position
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted
 from gasvm_gpu.svm.vote import class_pairs
-from gasvm_gpu.wording import counted
 
 Labels = NDArray[np.integer]  # positions in the sorted classes
 

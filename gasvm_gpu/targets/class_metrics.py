@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import auc, roc_curve
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import picked
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.targets.class_calibration import Labels, OperatingPoint
 from gasvm_gpu.targets.reliability import Reliability, logit_interval, rate_interval, wilson_interval
 from gasvm_gpu.targets.scoring import NO_BETTER, Answers, BaseMetrics, Flaw, Interval, spread

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from gasvm_gpu.core.fitness import Average, CountMetric, Floats, Measure, RowMetric
-from gasvm_gpu.core.problem import Folds, Scores
+from gasvm_gpu.core.fitness import Average, CountMetric, Measure, RowMetric
+from gasvm_gpu.core.problem import Floats, Folds, Scores
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.svm.vote import class_decisions
 from gasvm_gpu.targets.class_calibration import RESOLUTION, Labels

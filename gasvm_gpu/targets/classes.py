@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split, class_weights
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import CLASSIFICATION, Settings
-from gasvm_gpu.errors import InputError, Notices
+from gasvm_gpu.errors import InputError, Notices, listed, quoted
 from gasvm_gpu.files.limits import MAX_CLASSES
 from gasvm_gpu.svm.vote import count_votes
 from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES, Calibration, OperatingPoint, positive_class
 from gasvm_gpu.targets.class_scoring import ClassScoring
 from gasvm_gpu.targets.target import WEIGHTS, HeldOutValues, Target, as_vector, row_weights
-from gasvm_gpu.wording import listed, quoted
 
 _UNEQUAL = 3  # classes are unequal if the largest has over this many times the rows of the smallest
 _CAUTION = 0.5  # standard errors by which a rate on the folds that steered a search exceeds that on new rows

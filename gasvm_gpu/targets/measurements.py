@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from scipy.stats import t as student
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats, RowMetric
+from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, RowMetric
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.json_types import finite, picked
-from gasvm_gpu.core.problem import Folds
+from gasvm_gpu.core.problem import Floats, Folds
 from gasvm_gpu.core.settings import REGRESSION, Settings
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted, quoted
 from gasvm_gpu.targets.scoring import CONFIDENCE, NO_BETTER, Answers, BaseMetrics, Flaw, Interval, Replay, Scoring
 from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
-from gasvm_gpu.wording import counted, quoted
 
 _LARGEST_TARGET, _LEAST_RANGE = 1e100, 1e-100  # squares of errors stay finite, and above zero
 # Targets are wild if they are few, and a gap of so many spans of the other values parts them from those.

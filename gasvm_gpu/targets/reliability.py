@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.json_types import as_json
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.targets.class_calibration import SUREST, logistic_fit
 from gasvm_gpu.targets.scoring import Interval, Z
 

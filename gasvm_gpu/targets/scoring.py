@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy.stats import norm
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from gasvm_gpu.core.fitness import Floats, Metric
+from gasvm_gpu.core.fitness import Metric
 from gasvm_gpu.core.json_types import as_json, finite, picked
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.errors import InputError, Setting
 
 Interval = tuple[float, float]

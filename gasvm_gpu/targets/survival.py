@@ -20,16 +20,16 @@ from scipy.optimize import minimize
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator
 
-from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric, Floats
+from gasvm_gpu.core.fitness import ErrorMeasure, ErrorMetric
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.json_types import finite
+from gasvm_gpu.core.problem import Floats
 from gasvm_gpu.core.settings import SURVIVAL, Settings
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted, quoted
 from gasvm_gpu.targets.measurements import Measurements
 from gasvm_gpu.targets.reliability import logit_interval, wilson_interval
 from gasvm_gpu.targets.scoring import NO_BETTER, Answers, BaseMetrics, Flaw, Scoring
 from gasvm_gpu.targets.target import HeldOutValues, Target, TargetScale, as_vector, row_weights
-from gasvm_gpu.wording import counted, quoted
 
 Outcomes = NDArray[np.void]  # (rows,), with the fields "event" and "time", as scikit-survival has them
 

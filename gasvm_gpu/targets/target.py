@@ -11,14 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from gasvm_gpu.core.fitness import Floats
 from gasvm_gpu.core.folds import Split, weighted_folds
-from gasvm_gpu.core.problem import Folds, Problem
+from gasvm_gpu.core.problem import Floats, Folds, Problem
 from gasvm_gpu.core.settings import Settings
-from gasvm_gpu.errors import InputError, Notices, Setting
+from gasvm_gpu.errors import InputError, Notices, Setting, counted
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.targets.scoring import Scoring
-from gasvm_gpu.wording import counted
 
 WEIGHTS = Setting("sample_weight", typed="--weights")
 _WEIGHT_LIMIT = 1e12

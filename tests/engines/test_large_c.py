@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 from gasvm_gpu import GASVMRegressor
 from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
-from gasvm_gpu.engines import large_c
+from gasvm_gpu.engines import pair_fits
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job, Task
 from tests.engines.reference import KERNELS, MILD, Case, Regression, assert_same, candidates_of, with_epsilon
@@ -29,7 +29,7 @@ def spectra(n_rows=80):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=str)
 def test_the_dense_solver_gives_the_values_of_svc_and_svr(kernel, monkeypatch):
-    monkeypatch.setattr(large_c, "MOST_FOR_FLOAT32", 0.0)
+    monkeypatch.setattr(pair_fits, "MOST_FOR_FLOAT32", 0.0)
     case = replace(Case.of(21, 18, 23).with_kernel(kernel), class_weight={0: 2.5})
     train, test = case.splits[1]
     case.splits[1] = train[case.problem.labels[train] != 1], test
@@ -57,7 +57,7 @@ def test_a_batch_of_both_kinds_scores_each_as_it_does_alone():
     case, finished = Case.of(21, 18, 23), []
     candidates = candidates_of(*((C, 2.0, [1, 1, 1]) for C in (1e8, 2**15, 1e6, 1)))
     job = Job(case.problem, candidates, case.task(keep_coefficients=True))
-    assert_array_equal(large_c.needs_float64(job), [True, False, True, False])
+    assert_array_equal(pair_fits.needs_float64(job), [True, False, True, False])
     alone = Scores.joined(scored(replace(job, candidates=candidates[[at]])) for at in range(4))
     assert_same(scored(job, n_threads=2, poll=finished.append), alone)
     assert alone.converged.all() and sum(finished) == job.n_fits

@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from gasvm_gpu import evaluate
-from gasvm_gpu.evaluation.results import front_points
+from gasvm_gpu.evaluation.results import FrontPoint
 from gasvm_gpu.report.content import Column, RecordTable
 from gasvm_gpu.report.terminal import print_blocks, print_metrics, print_result
 from gasvm_gpu.targets.class_metrics import Predictions
@@ -55,7 +55,7 @@ def test_an_evaluation_gives_the_mean_cost_and_both_methods_scores(shown):
 
 def test_with_no_held_out_rows_the_only_scores_are_marked_optimistic(shown, searched):
     result = searched.result
-    text = shown(replace(result, holdout=None, importance=(), front=front_points(result.model)))
+    text = shown(replace(result, holdout=None, importance=(), front=FrontPoint.all_of(result.model)))
     assert "not measured" in text and "optimistic" in text and "Held" not in text
     assert "optimistic" not in shown(result)
 

@@ -6,7 +6,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.engines import sklearn
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.features.table import as_table
-from gasvm_gpu.search.genes import NO_GENE, map_genes
+from gasvm_gpu.search.planning import NO_GENE, map_genes
 from tests.tables import named, planted, quick
 
 X, y = planted(n_columns=9)

@@ -9,20 +9,8 @@ import psutil
 from numpy.typing import DTypeLike, NDArray
 
 from gasvm_gpu.core.problem import Folds, Problem
-from gasvm_gpu.engines.cpu.state import (
-    DOUBLES,
-    FLOATS,
-    Basis,
-    Fit,
-    Kernel,
-    Round,
-    SavedFits,
-    Selection,
-    Splits,
-    Struct,
-    Table,
-    Workspace,
-)
+from gasvm_gpu.engines.cpu import state
+from gasvm_gpu.engines.cpu.state import DOUBLES, FLOATS, Splits, Struct, Table, Workspace
 from gasvm_gpu.engines.fast_solver import ENTRANTS
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.svm.kernels import KERNEL_NAMES
@@ -50,8 +38,7 @@ def table_of(problem: Problem) -> Table:
     (n_rows, n_columns), dual, kernel = problem.matrix.shape, problem.dual, problem.kernel
     columns = np.zeros((n_columns, _padded(n_rows + 1)), np.float32)
     columns[:, :n_rows] = problem.matrix.T
-    sizes = np.bincount(problem.labels, minlength=problem.n_classes).tolist()
-    pair_rows = sum(sorted(sizes)[-2:])
+    sizes, pair_rows = np.bincount(problem.labels, minlength=problem.n_classes).tolist(), problem.largest_pair
     fields: list[Any] = [n_rows, n_columns, problem.n_classes, problem.n_pairs, problem.targets is not None]
     fields += _padded(n_rows) + FLOATS * (problem.n_classes + 1), pair_rows, min(MAX_BASIS, pair_rows + 3 * ENTRANTS)
     fields += columns.shape[1], columns, problem.column_gene.astype(np.int32), problem.labels.astype(np.int32)
@@ -124,7 +111,7 @@ class Memory:
 
     def _require_room(self, sizes: Sizes) -> None:
         """Refuse a job whose threads would not fit even with the smallest cache."""
-        of_positions = sizes.positions * (4 * _LEAST_LINES + 8 * len(Fit.array_types()))
+        of_positions = sizes.positions * (4 * _LEAST_LINES + 8 * len(state.Fit.array_types()))
         needed = self.n_threads * (of_positions + 4 * sizes.points + 8 * (sizes.weights + sizes.saved_beta))
         if needed > (free := free_bytes()):
             raise InputError(
@@ -138,17 +125,16 @@ class Memory:
         cache = (length + FLOATS) * min(sizes.pair_rows + 1, max(_LEAST_LINES, room // (length + FLOATS)))
         blocks = min(max(0, room - cache), sizes.class_blocks)
         distances = min(max(0, room - cache - blocks), size**2)
+        of_selection = {"columns": sizes.columns, "weights": sizes.weights, "linear": 2 * size, "buckets": 4 * size}
         of_kernel = {"cache": cache, "class_blocks": blocks, "distances": distances, "points": sizes.points}
         of_basis = {"directions": (capacity + 2 * DOUBLES) ** 2 // 2, "is_member": length, "rotations": 3 * capacity}
         return Workspace(
-            self._part(
-                Selection, size, columns=sizes.columns, weights=sizes.weights, linear=2 * size, buckets=4 * size
-            ),
-            self._part(Kernel, size, **of_kernel, cache_size=cache, blocks_size=blocks, distances_size=distances),
-            self._part(Fit, length),
-            self._part(Basis, capacity, **of_basis),
-            self._part(Round, capacity, coupling=(capacity + ENTRANTS) * ENTRANTS),
-            self._part(SavedFits, size, beta=sizes.saved_beta, bias=sizes.saved_bias, known=sizes.saved_known),
+            self._part(state.Selection, size, **of_selection),
+            self._part(state.Kernel, size, **of_kernel, cache_size=cache, blocks_size=blocks, distances_size=distances),
+            self._part(state.Fit, length),
+            self._part(state.Basis, capacity, **of_basis),
+            self._part(state.Round, capacity, coupling=(capacity + ENTRANTS) * ENTRANTS),
+            self._part(state.SavedFits, size, beta=sizes.saved_beta, bias=sizes.saved_bias, known=sizes.saved_known),
         )
 
     def _part(self, cls: type[Struct], usual_size: int, **sizes: int) -> Any:

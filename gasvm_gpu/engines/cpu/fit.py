@@ -7,11 +7,10 @@ import math
 
 from gasvm_gpu.engines import fast_solver
 from gasvm_gpu.engines.cpu import simd
-from gasvm_gpu.engines.cpu.basis import add_to_basis, clear_basis, drop_from_basis
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, padded
-from gasvm_gpu.engines.cpu.linear import apply_through_weights, sweep, typical_stiffness
-from gasvm_gpu.engines.cpu.newton import newton_round
+from gasvm_gpu.engines.cpu.linear import apply_through_weights, sweep
+from gasvm_gpu.engines.cpu.newton import add_to_basis, clear_basis, drop_from_basis, newton_round
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, largest, load, maximum, store, total
 from gasvm_gpu.engines.cpu.smo import smo_run
 from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, Basis, Doubles, Fit, Floats, Kernel, Round, Selection, Table
@@ -20,7 +19,7 @@ _SETTLING = 0.3  # SMO steps for each support vector of the fold before; half or
 _LEAST_RUN = 80  # SMO steps. Most small class pairs end within them, with no check on the way and no basis
 _FIRST_RUN = 8  # of a regression, whose rows change sides only between runs: at first most of them want to
 _ROWS_FOR_SWEEPS, _STOPS_FOR_SWEEPS = 700, 20  # with fewer rows, or fewer that meet a bound, SMO is as quick
-_FIRST_STIFFNESS, _MOST_DOUBLINGS = 0.06, 16
+_FIRST_C, _MOST_DOUBLINGS = 0.5, 16  # times the columns, which are scaled to about one
 _SWEEPS_ON_THE_WAY, _LAST_SWEEPS = 7, 200
 
 
@@ -205,8 +204,6 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
     """Solve from the present beta, and from the basis if the fold before left one. Returns the number of steps."""
     n_rows, n_steps, newton_steps, had_basis = fit.n_rows, ZERO, 0, basis.size > 0
     gap_before, taken = 0.0, ZERO
-    if kernel.has_weights and fit.n_bound + fit.n_free == 0 and _ROWS_FOR_SWEEPS <= n_rows <= max_iter:
-        _start_by_sweeps(kernel, fit)
     while True:
         refresh_gradient(kernel, fit)
         if not fit.highest - fit.lowest >= tol or n_steps >= max_iter or is_set(fit.stop):
@@ -232,11 +229,12 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
     return n_steps
 
 
-@inlined
-def _start_by_sweeps(kernel: Kernel, fit: Fit) -> None:
+@compiled
+def start_by_sweeps(kernel: Kernel, fit: Fit, C: float, max_iter: int) -> None:
     """Put most rows at their bounds. A sweep does so only at a small C, so C is lowered, and doubled step by step."""
-    excess = math.log2(typical_stiffness(kernel, fit) / _FIRST_STIFFNESS)
-    n_doublings = int(min(max(0.0, excess + 1.0), _MOST_DOUBLINGS))
+    if not (kernel.has_weights and _ROWS_FOR_SWEEPS <= fit.n_rows <= max_iter):
+        return
+    n_doublings = int(min(max(0.0, math.log2(C * kernel.n_selected / _FIRST_C) + 1.0), _MOST_DOUBLINGS))
     scale_boxes(fit, 0.5**n_doublings, 1.0)
     for left in range(n_doublings, -1, -1):
         for turn in range(_SWEEPS_ON_THE_WAY if left else _LAST_SWEEPS):
@@ -295,13 +293,3 @@ def _take_stock(fit: Fit) -> None:
         support = support + if_greater(maximum(beta, -beta), 0.0, 1.0, 0.0)
     fit.n_free, fit.n_bound = int(total(free)), int(total(support - free))
     fit.bias = total(gradient) / max(fit.n_free, 1)
-
-
-@inlined
-def bias_with_no_free_row(fit: Fit, excess: float) -> float:
-    """The middle of the interval that the rows leave open, if `excess`, the sum of their bounds, is exactly zero.
-
-    Balanced class weights do so only to within rounding. One row is then a hair inside its box, and LIBSVM takes the
-    bias from it: an end of the interval. A search must see that too, or its winner would fail when SVC refits it.
-    """
-    return fit.lowest if excess > 0.0 else fit.highest if excess < 0.0 else 0.5 * (fit.highest + fit.lowest)

@@ -1,7 +1,7 @@
 """The linear kernel on few columns. Its machine is one weight for each, so most of a fit needs no kernel row."""
 
 from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset
-from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, position_of
+from gasvm_gpu.engines.cpu.kernel_rows import position_of
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, load, load_widened, store, total
 from gasvm_gpu.engines.cpu.smo import move_pair
 from gasvm_gpu.engines.cpu.state import DOUBLES, Fit, Kernel
@@ -64,19 +64,6 @@ def sweep(kernel: Kernel, fit: Fit, turn: int) -> int:
             for column in range(kernel.n_selected):
                 weights[column] += move * differences[column]
     return n_stopped
-
-
-@inlined
-def typical_stiffness(kernel: Kernel, fit: Fit) -> float:
-    """By how much a step across a whole box moves its pair's gap, on average over the first trained row's partners."""
-    first = ZERO
-    while fit.lower[first] == fit.upper[first]:
-        first += 1
-    entries, summed, count = kernel_row(kernel, first), LEAST_CURVATURE, 0
-    for row in range(fit.n_rows):
-        size = fit.upper[row] - fit.lower[row]
-        summed, count = summed - 2.0 * entries[row] * size, count + (size > 0.0)
-    return summed / count
 
 
 @inlined

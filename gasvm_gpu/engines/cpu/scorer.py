@@ -18,7 +18,7 @@ from gasvm_gpu.engines.cpu.allocation import Memory, Sizes
 from gasvm_gpu.engines.cpu.loading import load_solver
 from gasvm_gpu.engines.cpu.queue import queue_of, segments_of
 from gasvm_gpu.engines.cpu.state import Splits, Table, Work, Workspace
-from gasvm_gpu.engines.large_c import score_by_precision
+from gasvm_gpu.engines.pair_fits import score_by_precision
 from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 

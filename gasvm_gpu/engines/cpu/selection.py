@@ -100,10 +100,14 @@ def _rank_within_classes(table: Table, splits: Splits, selection: Selection) -> 
 
 
 @compiled
-def sum_of_bounds(
+def bias_with_no_free_row(
     table: Table, splits: Splits, selection: Selection, fit: Fit, C: float, split: int, first: int, second: int
 ) -> float:
-    """The exact sum of beta where no row is free, as it would be if no rows shared a position."""
+    """The middle of the interval that the rows leave open, if the sum of their own bounds is exactly zero.
+
+    Balanced class weights do so only to within rounding. One row is then a hair inside its box, and LIBSVM takes the
+    bias from it: an end of the interval. A search must see that too, or its winner would fail when SVC refits it.
+    """
     weights, coarse, fine = offset(splits.weights, split * table.n_rows), 0.0, 0.0  # each sum is exact
     for side in range(1 + (first != second)):
         label = second if side else first
@@ -114,4 +118,5 @@ def sum_of_bounds(
                 bound = math.copysign(C * weights[row], beta[selection.position[row]])
                 leading = np.float64(np.float32(bound))
                 coarse, fine = coarse + leading, fine + (bound - leading)
-    return coarse + fine
+    excess = coarse + fine
+    return fit.lowest if excess > 0.0 else fit.highest if excess < 0.0 else 0.5 * (fit.highest + fit.lowest)

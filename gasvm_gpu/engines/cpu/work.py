@@ -1,9 +1,9 @@
 """What a thread runs: it takes paths from a job's queue, and solves each class pair on each split and at each C."""
 
 from gasvm_gpu.engines.cpu.compiling import fetch_and_add, is_set, offset, pasted
-from gasvm_gpu.engines.cpu.fit import bias_with_no_free_row, scale_boxes, seed_fold, solve_fold, start_cold
+from gasvm_gpu.engines.cpu.fit import scale_boxes, seed_fold, solve_fold, start_by_sweeps, start_cold
 from gasvm_gpu.engines.cpu.kernel_rows import help_with_entries, open_kernel, open_pair, select_points
-from gasvm_gpu.engines.cpu.selection import select, sum_of_bounds
+from gasvm_gpu.engines.cpu.selection import bias_with_no_free_row, select
 from gasvm_gpu.engines.cpu.smo import DRIFT
 from gasvm_gpu.engines.cpu.state import Longs, Work, Workspace
 from gasvm_gpu.engines.cpu.vote import record_coefficients, record_errors, record_pair, vote
@@ -68,6 +68,8 @@ def _solve_pair(work: Work, space: Workspace, path: Longs, start: int, end: int,
             fit.spare_variance = 0.0 if on_C_path else DRIFT * tol * DRIFT * tol  # raising C would multiply it
         weights = offset(selection.weights, split * selection.n_positions)
         trained = seed_fold(table, selection, kernel, fit, basis, work.point_C[first_point], weights)
+        if trained and not seeded:
+            start_by_sweeps(kernel, fit, work.point_C[first_point], work.max_iter)
         for point in range(first_point, end_point):
             C, candidate, n_steps = work.point_C[point], work.point_candidate[point], 0
             if trained:
@@ -77,8 +79,7 @@ def _solve_pair(work: Work, space: Workspace, path: Longs, start: int, end: int,
                 n_steps = solve_fold(kernel, fit, basis, space.round, tol, work.max_iter)
                 converged = fit.highest - fit.lowest < tol
                 if fit.n_free == 0:
-                    excess = sum_of_bounds(table, work.splits, selection, fit, C, split, first, second)
-                    fit.bias = bias_with_no_free_row(fit, excess)
+                    fit.bias = bias_with_no_free_row(table, work.splits, selection, fit, C, split, first, second)
             if candidate < 0:
                 continue
             fetch_and_add(offset(work.n_iter, candidate), n_steps)

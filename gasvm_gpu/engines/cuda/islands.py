@@ -9,15 +9,15 @@ import numpy as np
 
 from gasvm_gpu.core import fitness, operators
 from gasvm_gpu.core.chromosome import Layout
-from gasvm_gpu.core.fitness import Floats, RowMetric
+from gasvm_gpu.core.fitness import RowMetric
 from gasvm_gpu.core.philox import threshold
-from gasvm_gpu.core.problem import Scores, target_spread
+from gasvm_gpu.core.problem import Floats, Scores, target_spread
 from gasvm_gpu.engines.cuda.device import DeviceArray, too_large
 from gasvm_gpu.engines.cuda.jobs import packed
 from gasvm_gpu.engines.cuda.program import BLOCK_THREADS, THREADS, Program, blocks_for
 from gasvm_gpu.engines.cuda.transfer import Struct, bytes_of, record, table, to_device, to_host
 from gasvm_gpu.engines.evaluator import Evaluator, Part, score_bytes
-from gasvm_gpu.engines.large_c import needs_float64, score_by_precision
+from gasvm_gpu.engines.pair_fits import needs_float64, score_by_precision
 from gasvm_gpu.engines.protocols import Evolve, Evolved, Job, Snapshot, Summary, Task
 
 PROGRAM = Program(

@@ -26,7 +26,7 @@ from gasvm_gpu.engines.evaluator import Engine
 from gasvm_gpu.engines.pair_fits import put
 from gasvm_gpu.engines.protocols import Job, Poll, ignore
 from gasvm_gpu.engines.threads import POLL_SECONDS, thread_count
-from gasvm_gpu.wording import counted
+from gasvm_gpu.errors import counted
 
 _MOST_ROUNDS = 6  # parts for each worker: more balance better, and each costs a few milliseconds of messages
 _LEAST_PER_THREAD = 4  # candidates in a part, so that the threads seldom wait for its longest fit

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gasvm_gpu.core.problem import counted_pairs
-from gasvm_gpu.engines import large_c
+from gasvm_gpu.engines import pair_fits
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job
 from tests.engines.reference import CLOSE, KERNELS, MILD, Regression, with_epsilon
@@ -36,7 +36,7 @@ def plain_decisions(job):
 @pytest.mark.parametrize("way", ["cpu", "sklearn", "C_path", "float64"])
 def test_values_coefficients_and_counts_are_the_plain_solvers(kernel, way, monkeypatch):
     if way == "float64":
-        monkeypatch.setattr(large_c, "MOST_FOR_FLOAT32", 0.0)
+        monkeypatch.setattr(pair_fits, "MOST_FOR_FLOAT32", 0.0)
     job = job_of(kernel, keep_coefficients=True, C_path=(0.5, 2.0, 8.0, 60.0) * (way == "C_path"))
     seeded = replace(job, task=replace(job.task, keep_decisions=False, keep_coefficients=False))
     scores, counts = choose_engine("sklearn" if way == "sklearn" else "cpu", 1).scorer().score([job, seeded])

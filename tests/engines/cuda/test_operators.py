@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal, assert_array_max_ulp
 from gasvm_gpu.core.chromosome import Field
 from gasvm_gpu.core.fitness import Average, CountMetric, ErrorMeasure, ErrorMetric, Measure, Objective
 from gasvm_gpu.core.problem import Folds, Scores
-from gasvm_gpu.engines.generation import bred
+from gasvm_gpu.engines.evaluator import bred
 from gasvm_gpu.engines.protocols import Plan, Snapshot, Task
 from tests.emulator import Order
 from tests.engines.cuda.plans import ACCURACY, SEED, MadeUp, breeding_of, first_of, layout_of, on_device, plan_of
