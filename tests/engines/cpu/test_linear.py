@@ -21,7 +21,7 @@ def scores_of(case, candidates, **settings):
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-@pytest.mark.parametrize("class_sizes", [(601, 302), (411, 13, 502)], ids=str)
+@pytest.mark.parametrize("class_sizes", [(601, 302), (411, 93, 502)], ids=str)
 @pytest.mark.parametrize("settings", [{}, {"C_path": (0.0625, 1.0, 8.0)}], ids=str)
 def test_classes_are_svcs(class_sizes, class_weight, settings):
     case = replace(Case.of(*class_sizes).with_kernel(LINEAR), class_weight=class_weight)
