@@ -15,8 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 ZERO: Any = np.int64(0)  # a plain 0 has a type of its own, for which a callee would be compiled a second time
 
-# Called from compiled code alone: wrappers would only lengthen the compilation.
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Called from compiled code alone, and on no array: wrappers and rewrites would only lengthen the compilation.
+_INNER: dict[str, Any] = dict.fromkeys(("no_cpython_wrapper", "no_cfunc_wrapper", "no_rewrites"), True)
+_INNER["error_model"] = "numpy"
 
 
 def compiled(function: Function) -> Function:
