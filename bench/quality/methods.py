@@ -30,8 +30,7 @@ from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.engines.cpu.scorer import CpuScorer
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation.baselines import Rivals
-from gasvm_gpu.evaluation.grid import grid_winner
+from gasvm_gpu.evaluation.baselines import Rivals, grid_winner
 from gasvm_gpu.features.rows import labelled_rows, training_rows
 from gasvm_gpu.targets.survival import Risks
 

@@ -147,6 +147,7 @@ def _solve(fits: list[PairFit], abandoned: Callable[[], bool]) -> None:
         if abandoned():
             return
         train, kernel = fit.points(fit.rows), partial(fit.problem.kernel.matrix, gamma=fit.gamma)
-        dual = kernel(train, train), fit.p, fit.lower, fit.upper, fit.epsilon
+        is_low_rank = fit.problem.kernel.name == "linear" and 2 * train.shape[1] < len(train)
+        dual = train if is_low_rank else kernel(train, train), fit.p, fit.lower, fit.upper, fit.epsilon
         fit.b, fit.bias, fit.n_iter, fit.converged = solve_dense(*dual, fit.task.tol, abandoned)
         fit.decisions = (kernel(test, train) @ fit.b + fit.bias)[copies]

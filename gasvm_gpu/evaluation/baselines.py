@@ -1,6 +1,7 @@
-"""Other models in an outer fold: the usual ones, tuned inside it on standardised columns, and the user's own.
+"""What a search is compared with in an outer fold: a grid search on all the columns, usual models and the user's own.
 
-Of equal scores the first point of a grid wins, so simpler models come first.
+The usual ones are tuned inside the fold, on standardised columns. Of equal scores the first point of a grid wins, so
+simpler models come first.
 """
 
 import inspect
@@ -8,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,16 +25,30 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.folds import Split
-from gasvm_gpu.core.problem import Floats
+from gasvm_gpu.core.problem import Candidates, Floats
+from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
+from gasvm_gpu.driver.steps import Batch, Steps, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting, listed, quoted, suggestion
 from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.evaluation.pipelines import seeded
 from gasvm_gpu.evaluation.results import MethodFit
 from gasvm_gpu.evidence.shuffles import column_owners
+from gasvm_gpu.features.rows import Rows, Training
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
+from gasvm_gpu.model.final_fit import fit_model
+from gasvm_gpu.model.fitted import FittedModel
+from gasvm_gpu.search.preparation import prepare
+from gasvm_gpu.search.rivals import choose_scaling
+from gasvm_gpu.search.stage import Islands, Stage
 from gasvm_gpu.targets import Classes, Measurements, Survival
 from gasvm_gpu.targets.survival import Cox
 
+# LIBSVM's customary grid.
+GRID_C = 2.0 ** np.arange(-5, 16, 2)
+GRID_GAMMA = 2.0 ** np.arange(-15, 4, 2)
+GRID_EPSILON = np.array([0.1, 0.01, 0.03, 0.2, 0.4])  # of the deviation: the first, then each at the best point
+_LARGEST_POLY_BASE = 8.0  # gamma x.x of a usual row; beyond it a polynomial fit is ill-conditioned and endless
+_FINALISTS = 12
 Points = list[dict[str, Any]]
 # From points, X, y, the rows' weights or None, and a seed, to a fitted model for each point.
 Fit = Callable[[Points, Any, NDArray[Any], Floats | None, int], Iterable[Any]]
@@ -41,6 +57,52 @@ Tuning = tuple[Fit, Points]
 BASELINES = Setting("baselines")
 _WIDE = 300  # columns; past this, a tree that tries a third of them at each split takes too long
 _MOST_COMPONENTS, _MOST_LASSO_STEPS = 30, 1000
+
+
+def grid_winner(
+    settings: Settings, training: Training, scoring_rows: Rows | None, notices: Notices
+) -> Steps[FittedModel]:
+    """Tuned with the first folds and kernel, scoring, class weights and engine of these seeded settings, and fitted.
+
+    Where the search goes from a sample to more rows, the best points do too. A tie goes to the smaller C, and then to
+    the smaller gamma: the smoother model.
+    """
+    settings = replace(settings, probability=False, **UNCONSTRAINED)
+    prepared = prepare(training, settings, notices, scoring_rows)
+    stage = yield from choose_scaling(prepared, first := prepared.stage(), Islands.of(first))
+
+    def scored(stage: Stage, points: Candidates, C_path: tuple[float, ...] = ()) -> Steps[Floats]:
+        job = stage.job(points, stage.schedule.first)
+        (scores,) = yield Batch([replace(job, task=replace(job.task, C_path=C_path))])
+        if not scores.converged.all():
+            notices.add("some points of the grid had a fit that reached the step limit")
+        return stage.score(scores, stage.schedule.first)
+
+    points, later = _svm_grid(stage), prepared.finals(stage)
+    scores = yield from scored(stage, points, tuple(GRID_C.tolist()))
+    if stage.plan.layout.epsilon:
+        at_best = replace(points[[int(scores.argmax())] * len(GRID_EPSILON)], epsilon=GRID_EPSILON)
+        epsilon = GRID_EPSILON[(yield from scored(stage, at_best)).argmax()]
+        points, later = replace(points, epsilon=np.full(len(points), epsilon)), chain([stage], later)
+    for final in later:
+        points = points[np.sort(np.argsort(-scores, kind="stable")[:_FINALISTS])]
+        scores = yield from scored(final, points)
+    unbounded = replace(
+        prepared, settings=replace(settings, C_range=(0, np.inf), gamma_range="auto", epsilon_range="auto")
+    )
+    found = unbounded.findings(stage, points[[int(scores.argmax())]], scores.max(), scores.max())
+    fit = partial(fit_model, settings, found, training)  # with no time limit, since max_time is the search's alone
+    return (yield from with_notices(notices, lambda held, clock: fit(held, clock.lasting(None))))
+
+
+def _svm_grid(stage: Stage) -> Candidates:
+    problem = stage.problem
+    gammas = GRID_GAMMA if "gamma" in problem.kernel.uses else GRID_GAMMA[:1]
+    if "degree" in problem.kernel.uses:
+        gammas = gammas[: max(1, (gammas * np.square(problem.matrix).sum(axis=1).mean() <= _LARGEST_POLY_BASE).sum())]
+    Cs, gammas = (axis.ravel() for axis in np.meshgrid(GRID_C, gammas, indexing="ij"))
+    epsilons = np.full(len(Cs), GRID_EPSILON[0] if stage.plan.layout.epsilon else 0.0)
+    return Candidates(Cs, gammas, np.ones((len(Cs), len(stage.genes)), np.bool_), epsilons)
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,9 +26,8 @@ from gasvm_gpu.driver.checkpoint import OF_EVALUATION
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.driver.steps import Keep, Recall, State, Steps, Together, with_notices
 from gasvm_gpu.errors import InputError, Notices, Setting, counted
-from gasvm_gpu.evaluation.baselines import fit_baselines, named_baselines
+from gasvm_gpu.evaluation.baselines import fit_baselines, grid_winner, named_baselines
 from gasvm_gpu.evaluation.fold_results import Evaluation, FoldResult, Place
-from gasvm_gpu.evaluation.grid import grid_winner
 from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.evaluation.pipelines import split_pipeline, transformed
 from gasvm_gpu.evaluation.results import Design, MethodFit, Provenance

@@ -9,8 +9,8 @@ from typing import Any
 
 from gasvm_gpu.core.settings import CLASSIFICATION, REGRESSION, SURVIVAL, Settings
 from gasvm_gpu.errors import counted, quoted
+from gasvm_gpu.evaluation.baselines import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.fold_results import Evaluation
-from gasvm_gpu.evaluation.grid import GRID_C, GRID_EPSILON, GRID_GAMMA
 from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.features.preprocessing import default_window, parse_steps
 from gasvm_gpu.report.formats import joined, name, printable, significant, whole

@@ -21,9 +21,8 @@ from gasvm_gpu.core.problem import Floats, Scores
 from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import MANY_DECISIONS, NARROW
-from gasvm_gpu.search.stage import Hyperparameters, Stage
+from gasvm_gpu.search.stage import Hyperparameters, Islands, Stage
 
 Ranks = NDArray[np.int32]  # (islands, genes): 0 for the gene that an island would take first
 Sizes = NDArray[np.int64]  # rising, in features

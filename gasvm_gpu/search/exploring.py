@@ -13,8 +13,7 @@ from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.engines.protocols import Job, Snapshot
 from gasvm_gpu.errors import Message, Setting
 from gasvm_gpu.search.curves import Curve, Order, consensus
-from gasvm_gpu.search.islands import Islands
-from gasvm_gpu.search.stage import RANKING_TOL, Stage
+from gasvm_gpu.search.stage import RANKING_TOL, Islands, Stage
 
 _CHROMOSOMES_PER_LEAD, _FEWEST_LEADS = 200, 2
 _SMALL = 20  # genes, at most, in a mask that can show what a few of them do together

@@ -20,13 +20,12 @@ from gasvm_gpu.search.curves import Curve, Order, Ranks, Rule, extended, validat
 from gasvm_gpu.search.exploring import coverage, shared
 from gasvm_gpu.search.filters import alone, together
 from gasvm_gpu.search.front import Front
-from gasvm_gpu.search.islands import N_ISLANDS, Islands
 from gasvm_gpu.search.own_strategy import OwnPopulations
 from gasvm_gpu.search.panel import panel_search
 from gasvm_gpu.search.populations import Evolution, Populations, for_islands
 from gasvm_gpu.search.preparation import Prepared, prepare
 from gasvm_gpu.search.rivals import choose_scaling, other_kernels, reweighted
-from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.search.stage import N_ISLANDS, Islands, Stage
 from gasvm_gpu.search.tuning import Tuner
 
 # The shares of a search's time by which the scaling is chosen, and the generations end. Where finals on more rows

@@ -13,10 +13,9 @@ from gasvm_gpu.core.problem import Candidates, Floats, Folds
 from gasvm_gpu.driver.steps import Batch, Steps
 from gasvm_gpu.model.fitted import Findings, UnseenSplit, validated_at
 from gasvm_gpu.search.curves import Curve, Rule, consensus, front_sizes, leading, possible_sizes
-from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.preparation import Prepared
-from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.search.stage import Islands, Stage
 
 _FEWEST_SIZES = 12  # without validation, the front goes at least this far, or half as far again as the winner
 # Among the lines around the winner, those that meet it again on more rows, which can make use of weaker columns.

@@ -17,9 +17,9 @@ from gasvm_gpu.features.rows import Training
 from gasvm_gpu.model.fitted import Findings
 from gasvm_gpu.search.curves import Order, Ranks, Rule, leading, validate
 from gasvm_gpu.search.front import Front
-from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NO_GENE
 from gasvm_gpu.search.preparation import prepare
+from gasvm_gpu.search.stage import Islands
 
 Search = Callable[[Training, Settings, Notices], Steps[Findings]]
 

@@ -14,6 +14,7 @@ from gasvm_gpu.engines.protocols import Evolve, Evolved, Plan, Snapshot, Summary
 from gasvm_gpu.errors import InputError, Setting
 from gasvm_gpu.search.curves import Ranks
 from gasvm_gpu.search.exploring import trimmed_leads
+from gasvm_gpu.search.filters import inverse
 from gasvm_gpu.search.planning import WIDE_ISLAND_POPULATION
 from gasvm_gpu.search.preparation import Prepared
 from gasvm_gpu.search.stage import RANKING_TOL, Stage
@@ -70,10 +71,8 @@ class Populations:
         votes = np.array([layout.masks(own).mean(axis=0) for own in voters])
         if self.explores:  # on folds of its own, on which a lead's luck is gone
             votes += 2 * (yield from trimmed_leads(self.stage, last, self._folds(_TRIMMING_DEAL)))
-        each, ranks = np.arange(len(votes))[:, None], np.empty(votes.shape, np.int32)
-        order = self._order[each, ranking((votes * (votes > _QUORUM))[each, self._order])]
-        ranks[each, order] = np.arange(votes.shape[1])
-        return ranks
+        each = np.arange(len(votes))[:, None]
+        return inverse(np, self._order[each, ranking((votes * (votes > _QUORUM))[each, self._order])])
 
 
 def for_islands(plan: Plan, guided: bool) -> Plan:

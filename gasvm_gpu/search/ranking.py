@@ -120,7 +120,8 @@ def _balanced_sample(rows: NDArray[np.intp], classes: NDArray[np.integer], key: 
 
 def _levels(xp: Any, matrix: Array, rows: Array, given: Array, clock: Clock) -> Array:
     """Of what a linear fit on `given` leaves of these rows. A remainder that is only rounding stays small."""
-    basis, levels = xp.asarray(_basis(given[rows])), []
+    basis, sizes, _ = np.linalg.svd(given[rows] - given[rows].mean(axis=0, dtype=np.float64), full_matrices=False)
+    basis, levels = xp.asarray(basis[:, sizes > 1e-5 * sizes.max(initial=0)]), []
     for block in blocks(max(matrix.shape[1], 1), clock, 1 + _CELLS_AT_ONCE // len(matrix)):
         values = xp.asarray(matrix[rows, block]).astype(np.float64)
         values -= values.mean(axis=0)
@@ -131,10 +132,3 @@ def _levels(xp: Any, matrix: Array, rows: Array, given: Array, clock: Clock) -> 
         values *= _LEVELS_PER_DEVIATION / xp.sqrt(xp.maximum(variances, 1e-36))
         levels.append(xp.rint(values.astype(np.float32).clip(-_MOST_LEVELS, _MOST_LEVELS)).astype(np.int8))
     return xp.concatenate(levels, axis=1)
-
-
-def _basis(columns: Array) -> Array:
-    if not columns.size:
-        return columns
-    basis, sizes, _ = np.linalg.svd(columns - columns.mean(axis=0, dtype=np.float64), full_matrices=False)
-    return basis[:, sizes > 1e-5 * sizes.max()]

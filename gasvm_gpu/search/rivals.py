@@ -20,10 +20,9 @@ from gasvm_gpu.engines.protocols import Job, Task
 from gasvm_gpu.features.scaling import SCALINGS
 from gasvm_gpu.search.curves import Curve, Order, Rule, leading, possible_sizes, validate
 from gasvm_gpu.search.filters import alone
-from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.planning import NARROW
 from gasvm_gpu.search.preparation import Prepared
-from gasvm_gpu.search.stage import RANKING_TOL, USUAL, Hyperparameters, Stage
+from gasvm_gpu.search.stage import RANKING_TOL, USUAL, Hyperparameters, Islands, Stage
 from gasvm_gpu.svm.kernels import Kernel
 from gasvm_gpu.svm.vote import class_pairs
 

@@ -18,9 +18,8 @@ from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.encoding import Encoding
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.model.fitted import Findings
-from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.preparation import prepare
-from gasvm_gpu.search.stage import Stage
+from gasvm_gpu.search.stage import Islands, Stage
 
 # Factors for C, gamma and epsilon. Good values lie along a ridge, on which C rises as gamma falls.
 _MOVES = np.array([*((*pair, 1) for pair in product((1, 1 / 4, 4), (1, 1 / 2.5, 2.5))), (1, 1, 1 / 4), (1, 1, 3)])

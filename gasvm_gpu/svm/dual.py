@@ -66,20 +66,21 @@ def solve_dense(
     """b, the bias, the number of steps, and whether it converged. Some rows must be able to rise, and some to fall.
 
     This primal-dual interior-point method (Mehrotra, 1992) takes a few dozen factorisations in float64 whatever C is,
-    so it serves where C is too large for float32 kernel values.
+    so it serves where C is too large for float32 kernel values. A `K` with fewer columns than rows stands for K K'.
     """
+    is_factor = K.shape[1] < len(K)
+    times_K, trace = (lambda b: K @ (b @ K), np.square(K).sum()) if is_factor else (K.dot, abs(K.trace()))
     # A row has a variable for each side of zero that its box reaches to, which makes epsilon a linear term.
     side, row = np.nonzero([upper > 0, lower < 0])
     sign, two_sided = 1.0 - 2.0 * side, (lower < 0) & (upper > 0)
     cost, bias = sign * p[row] + epsilon, 0.0
     slack = np.tile(np.where(side, -lower[row], upper[row]) / 2, (2, 1))  # the distances to the box's two ends
-    price = np.full(slack.shape, 1 + np.abs(cost + sign * (K @ np.bincount(row, sign * slack[0]))[row]).max())
-    system = np.pad(K, (0, 1), constant_values=1.0)
-    system[-1, -1], diagonal = 0.0, K.diagonal() + _RIDGE * abs(K.trace())
+    price = np.full(slack.shape, 1 + np.abs(cost + sign * times_K(np.bincount(row, sign * slack[0]))[row]).max())
+    bordered = np.pad(K, ((0, int(not is_factor)), (0, 1)), constant_values=1.0)  # by the constraint on the sum
 
     for n_steps in range(_MOST_STEPS + 1):
         b = np.bincount(row, sign * slack[0])
-        values, products = K @ b, slack * price
+        values, products = times_K(b), slack * price
         gradient = cost + sign * (values[row] + bias)
         residual = max(np.abs(gradient - price[0] + price[1]).max(), abs(b.sum()) / slack.max())
         gap = products.sum() / (1 + abs(b @ values / 2 + cost @ slack[0]))
@@ -89,11 +90,10 @@ def solve_dense(
         stiffness = (price / slack).sum(axis=0)
         row_stiffness = 1 / np.bincount(row, 1 / stiffness)
         part = sign * row_stiffness[row] / stiffness  # of its row's step
-        np.fill_diagonal(system[:-1, :-1], diagonal + row_stiffness)
-        (factors, pivots, _), aim = dgetrf(system), np.zeros(slack.shape)
+        solve, aim = _factorised(bordered, K.diagonal(), row_stiffness + _RIDGE * trace), np.zeros(slack.shape)
         for reach in (1.0, 0.995):  # the first step only shows how far the products can fall
             pull = aim[0] / slack[0] - aim[1] / slack[1] - gradient
-            step, _ = dgetrs(factors, pivots, np.append(np.bincount(row, part * pull), -b.sum()))
+            step = solve(np.bincount(row, part * pull), -b.sum())
             together = two_sided * np.bincount(row, pull) / np.bincount(row, stiffness)  # which leaves b as it is
             slack_step = np.array([[1], [-1]]) * (part * step[row] + together[row])
             price_step = (aim - price * slack_step) / slack - price
@@ -102,3 +102,20 @@ def solve_dense(
             aim = (next_slack * next_price).mean() ** 3 / products.mean() ** 2 - slack_step * price_step
         slack, price, bias = next_slack, next_price, bias + share * step[-1]
     return np.asarray(b, np.float64), float(bias), n_steps, bool(converged)
+
+
+def _factorised(bordered: Floats, diagonal: Floats, stiffness: Floats) -> Callable[..., Floats]:
+    """From the rows' pulls and the change in their sum to Newton's step, which ends with that of the bias."""
+    if len(bordered) > len(stiffness):
+        np.fill_diagonal(bordered, np.append(diagonal + stiffness, 0.0))
+        factors = dgetrf(bordered)[:2]
+        return lambda pull, change: dgetrs(*factors, np.append(pull, change))[0]
+    # By Woodbury's identity, in time that is linear in the rows.
+    scaled, is_bias = bordered.T / stiffness, np.eye(bordered.shape[1])[-1]
+    factors = dgetrf(scaled @ bordered + np.diag(1 - is_bias))[:2]
+
+    def solve(pull: Floats, change: float) -> Floats:
+        weights = dgetrs(*factors, scaled @ pull - change * is_bias)[0]
+        return np.append((pull - bordered @ weights) / stiffness, weights[-1])
+
+    return solve

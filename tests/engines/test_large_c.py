@@ -12,6 +12,7 @@ from gasvm_gpu.core.problem import Candidates, Folds, Problem, Scores
 from gasvm_gpu.engines import pair_fits
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job, Task
+from gasvm_gpu.svm.dual import solve_dense
 from tests.engines.reference import KERNELS, MILD, Case, Regression, assert_same, candidates_of, with_epsilon
 
 
@@ -51,6 +52,17 @@ def test_a_huge_c_finds_the_faint_direction_and_the_least_absolute_errors(engine
     bounds = [(None, None)] * 6 + [(0, None)] * 120
     least = linprog([0] * 6 + [1] * 120, A_eq=np.hstack([A, np.eye(60), -np.eye(60)]), b_eq=y[train], bounds=bounds)
     assert_allclose(errors[train].sum(), least.fun, rtol=0.1)
+
+
+@pytest.mark.parametrize("C", [1e5, 1e7])
+def test_a_long_linear_fit_through_its_columns_is_that_of_the_whole_matrix(C):
+    problem = Case.of(200, 150).problem
+    X, y = np.round(4 * problem.matrix.astype(float)), 2.0 * problem.labels - 1  # many rows lie on the margin
+    fits = [
+        solve_dense(K, -y, np.minimum(C * y, 0), np.maximum(C * y, 0), 0.0, 1e-3, lambda: False) for K in (X, X @ X.T)
+    ]
+    assert all(converged for *_, converged in fits)
+    assert_allclose(*(X @ (b @ X) + bias for b, bias, *_ in fits), atol=2e-3)
 
 
 def test_a_batch_of_both_kinds_scores_each_as_it_does_alone():

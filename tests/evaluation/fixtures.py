@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gasvm_gpu.driver.progress import Progress
-from gasvm_gpu.evaluation import grid
+from gasvm_gpu.evaluation import baselines
 from gasvm_gpu.features.splits import inner_splits
 from gasvm_gpu.search import flow
 
@@ -10,8 +10,8 @@ from gasvm_gpu.search import flow
 @pytest.fixture(autouse=True)
 def small_grid(monkeypatch):
     """For tests that are not about the grid's points."""
-    monkeypatch.setattr(grid, "GRID_C", np.array([1.0, 16.0]))
-    monkeypatch.setattr(grid, "GRID_GAMMA", np.array([0.5]))
+    monkeypatch.setattr(baselines, "GRID_C", np.array([1.0, 16.0]))
+    monkeypatch.setattr(baselines, "GRID_GAMMA", np.array([0.5]))
 
 
 @pytest.fixture

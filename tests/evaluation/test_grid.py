@@ -9,7 +9,7 @@ from gasvm_gpu.base_estimator import settings_of
 from gasvm_gpu.driver.loop import Controls, drive
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation.grid import grid_winner
+from gasvm_gpu.evaluation.baselines import grid_winner
 from gasvm_gpu.features.rows import labelled_rows, training_rows
 from tests.tables import planted, quick
 

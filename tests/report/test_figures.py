@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from gasvm_gpu import GASVMClassifier, GASVMRegressor, evaluate, plots
 from gasvm_gpu.errors import InputError
 from gasvm_gpu.estimator import estimator_of
-from gasvm_gpu.evaluation import grid
+from gasvm_gpu.evaluation import baselines
 from gasvm_gpu.report import figures
 from gasvm_gpu.report.methods import REFERENCES, methods_text
 from gasvm_gpu.report.reports import report_of
@@ -32,7 +32,7 @@ X, Y = planted(n_columns=5)
 def evaluation():
     model = make_pipeline(StandardScaler(), quick(keep_features=NAMES, probability=True, min_specificity=0.8, cv=3))
     table, groups = named(X).set_axis(NAMES, axis=1), np.arange(48) // 2
-    with patch.multiple(grid, GRID_C=np.ones(1), GRID_GAMMA=np.ones(1)):
+    with patch.multiple(baselines, GRID_C=np.ones(1), GRID_GAMMA=np.ones(1)):
         return evaluate(model, table, Y, 2, groups=groups, baselines={"_$a^$": "linear"})
 
 

@@ -10,8 +10,8 @@ from gasvm_gpu import GASVMClassifier, GASVMRegressor, load, save, to_onnx
 from gasvm_gpu.core.problem import Candidates
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.engines.protocols import Job, Task
-from gasvm_gpu.search.islands import Islands
 from gasvm_gpu.search.rivals import _slopes_and_gains
+from gasvm_gpu.search.stage import Islands
 from tests.search.test_validated import stage_of
 
 QUICK = {"engine": "cpu", "n_jobs": 1, "random_state": 0, "scaling": "minmax"}

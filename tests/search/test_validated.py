@@ -11,7 +11,7 @@ from gasvm_gpu.driver.checkpoint import OF_SEARCH, opened
 from gasvm_gpu.engines.choice import choose_engine
 from gasvm_gpu.errors import InputError, SearchWarning
 from gasvm_gpu.search import preparation
-from gasvm_gpu.search.islands import Islands
+from gasvm_gpu.search.stage import Islands
 from tests.search.conftest import stage_of
 from tests.tables import found_by, named, planted, result
 
