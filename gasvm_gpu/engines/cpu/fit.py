@@ -7,7 +7,7 @@ import math
 
 from gasvm_gpu.engines import fast_solver
 from gasvm_gpu.engines.cpu import simd
-from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset
+from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, is_set, offset, pasted
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row, padded
 from gasvm_gpu.engines.cpu.linear import apply_through_weights, sweep
 from gasvm_gpu.engines.cpu.newton import add_to_basis, clear_basis, drop_from_basis, newton_round
@@ -229,7 +229,7 @@ def solve_fold(kernel: Kernel, fit: Fit, basis: Basis, state: Round, tol: float,
     return n_steps
 
 
-@compiled
+@pasted
 def start_by_sweeps(kernel: Kernel, fit: Fit, C: float, max_iter: int) -> None:
     """Put most rows at their bounds. A sweep does so only at a small C, so C is lowered, and doubled step by step."""
     if not (kernel.has_weights and _ROWS_FOR_SWEEPS <= fit.n_rows <= max_iter):
@@ -245,7 +245,7 @@ def start_by_sweeps(kernel: Kernel, fit: Fit, C: float, max_iter: int) -> None:
             scale_boxes(fit, 2.0, 2.0)
 
 
-@inlined
+@pasted
 def _settle_bounds(kernel: Kernel, fit: Fit, basis: Basis, tol: float) -> int:
     """A short run of SMO. It takes a row from one bound to the other in a step, and the basis would need three."""
     n_steps = smo_run(kernel, fit, tol, int(_SETTLING * (fit.n_free + fit.n_bound)) + 1)
@@ -272,7 +272,7 @@ def _newton_pays(fit: Fit, basis: Basis, smo_steps: int, tol: float, gap_before:
     return smo_steps * step_cost > newton_cost
 
 
-@inlined
+@pasted
 def _fill_basis(kernel: Kernel, fit: Fit, basis: Basis) -> None:
     """The worst violator among the rows that can rise is added too, so that the basis is never empty."""
     for row in range(fit.n_rows):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gasvm_gpu.engines.cpu import simd
-from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset
+from gasvm_gpu.engines.cpu.compiling import ZERO, compiled, inlined, offset, pasted
 from gasvm_gpu.engines.cpu.kernel_rows import kernel_row
 from gasvm_gpu.engines.cpu.simd import filled, if_greater, lane_numbers, largest, load, load_widened, maximum, store
 from gasvm_gpu.engines.cpu.state import BIG, DOUBLES, FLOATS, Basis, Doubles, Fit, Kernel, Round
@@ -144,7 +144,7 @@ def _take_step(basis: Basis, state: Round) -> int:
     return blocking
 
 
-@inlined
+@pasted
 def _leave(kernel: Kernel, fit: Fit, basis: Basis, state: Round, member: int) -> None:
     """Drop a member that has met its bound, and project the rest of the step onto those that remain."""
     fit.beta[basis.row[member]] = state.beta[member]
@@ -188,7 +188,7 @@ def _worst_entrant(state: Round, threshold: float) -> int:
     return simd.tag_of(worst, ENTRANTS - 1) if worst > threshold else -1
 
 
-@inlined
+@pasted
 def _admit_entrant(kernel: Kernel, fit: Fit, basis: Basis, state: Round, entrant: int, coupling_row: int) -> None:
     """The other members are at their optimum, so the whole Newton step lies along the new direction."""
     row: Any = np.int64(state.entrant_row[entrant])  # as wide as other callers' rows, or its callees compile twice
