@@ -49,7 +49,7 @@ _ROWS_PER_NAT = 30
 
 def require_room(training: Training, settings: Settings) -> None:
     """Refuse, before a search, a table whose search and final fit would run out of memory."""
-    n_rows, width = training.table.n_rows, sum(feature.width for feature in training.encoding.features)
+    n_rows, width = training.table.n_rows, int(training.encoding.widths.sum())
     n_splits = min(int(settings.cv), n_rows) if isinstance(settings.cv, Integral) else DEFAULT_FOLDS
     needed = n_rows * (_CELL_BYTES * width + _ROW_BYTES + _SPLIT_ROW_BYTES * n_splits)
     if needed < _SURELY_FREE:

@@ -22,8 +22,7 @@ from gasvm_gpu.features.table import Table, column_positions
 from gasvm_gpu.targets.target import Target
 
 NO_GENE = -1
-_KEPT = ("keep_features", "covariates")
-_COSTS, _GROUPS = Setting("feature_costs"), Setting("feature_groups")
+_KEPT, _COSTS, _GROUPS = ("keep_features", "covariates"), Setting("feature_costs"), Setting("feature_groups")
 NARROW = 100  # features, at most. On a wider table each still costs a hundredth of feature_weight
 MANY_DECISIONS = 100_000  # held-out rows times pairs of classes: past this, a batch's decision values take much memory
 C_RANGE, _LARGEST_C = (2.0**-5, 2.0**10), 1e7

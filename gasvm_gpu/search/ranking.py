@@ -46,7 +46,8 @@ class Ranking:
         problem = self.stage.problem
         return self.filters, self.stage.target.task, problem.n_classes, self.given[problem.column_gene].tobytes()
 
-    def tables(self, clock: Clock, xp: Any, room: int) -> Iterator[Table]:
+    def tables(self, clock: Clock, xp: Any) -> Iterator[Table]:
+        """Islands share one only if the rows are few. None may have more rows than a neighbour's key can number."""
         matrix, islands, pooled = self.stage.problem.matrix, self.islands, np.asarray(self.islands.any(axis=0))
         fixed = self.given[self.stage.problem.column_gene]
         known = matrix[:, fixed]
@@ -54,7 +55,7 @@ class Ranking:
         levels = xp.asarray(_levels(library_for(matrix.size, xp), matrix, pooled, known, clock))
         if fixed.any():
             levels[:, xp.asarray(np.flatnonzero(fixed))] = xp.asarray(_levels(np, known, pooled, known[:, :0], clock))
-        for some in np.array_split(islands, min(len(islands), 1 + len(islands) * len(pooled) ** 2 // room)):
+        for some in np.array_split(islands, min(len(islands), 1 + len(islands) * len(pooled) ** 2 // _ROOM_ON_HOST)):
             outcomes = (_outcomes(self.stage, own, known, clock) for own in some)
             contrasts, classes = map(np.array, zip(*outcomes, strict=True))
             used = np.asarray((classes >= 0).any(axis=0))
@@ -85,7 +86,7 @@ def _stacks(requests: Sequence[Ranking], clock: Clock, xp: Any) -> Iterator[tupl
     """Runs of like tables that have room together, with the request of each."""
     owners, tables, room, taken = list[Ranking](), list[Table](), _ROOM_ON_HOST if xp is np else _ROOM_ON_DEVICE, 0
     for request in requests:
-        for table in request.tables(clock, xp, room):
+        for table in request.tables(clock, xp):
             taken += (size := table.classes.size * sum(table.levels.shape[1:]))
             if owners and (taken > room or request.kind != owners[0].kind):
                 yield owners, tables

@@ -51,7 +51,7 @@ class Stage:
     target: Target
     scaling: str
     collinearity: float = 1.0  # about how many times a usual C the small differences between its columns need
-    is_smoothed: bool = False  # subsets are chosen by `smooth_scores`, and not by the user's score
+    is_smoothed: bool = False  # subsets are chosen by `brier_losses`, and not by the user's score
     weights: Floats | None = None  # (genes,): the matrix has each gene's columns times the root of this
 
     @property

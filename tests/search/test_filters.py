@@ -110,6 +110,12 @@ def test_given_genes_come_first_and_what_they_explain_counts_for_nothing():
         assert ranks(X, y, [which], given=given).argsort()[:2].tolist() == [5, 30]
 
 
+def test_a_device_ranks_a_table_of_more_rows_than_an_island_samples_as_the_host_does(monkeypatch, emulator):
+    monkeypatch.setattr(ranking, "_CELLS_FOR_DEVICE", 0)
+    long = request(*planted(1400, 20, shift=0.1), np.arange(1400) % 4 != np.arange(3)[:, None])
+    assert (ranked(long, xp=cupy())[0] == ranked(long)[0]).all()
+
+
 def unequal_requests():
     """In their rows and islands, and then in their classes, given genes and columns."""
     shapes = [(60, 70, 3, 2), (9, 70, 3, 2), (45, 70, 3, 2), (60, 70, 2, 2), (60, 70, 2, 0), (50, 20, 2, 0)]

@@ -31,10 +31,10 @@ _RUNS_PER_THREAD = 16  # at least, so that the threads end together
 _ROWS_FOR_HELP = 12_000  # in a class pair
 _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
 _ON_REQUEST = "predictions", "decisions", "errors", "coefficients", "biases"
-Numbers = NDArray[np.int64]
-
 _MOST_POINTS = 32  # the vote keeps a fit for each
 _WIDEST_RISE = 2.0**24  # raising C multiplies the gradient's rounding by as much
+
+Numbers = NDArray[np.int64]
 
 
 class CpuScorer:
