@@ -32,7 +32,6 @@ from gasvm_gpu.errors import InputError, Notices, Setting, listed, quoted, sugge
 from gasvm_gpu.evaluation.holdout import Fold
 from gasvm_gpu.evaluation.pipelines import seeded
 from gasvm_gpu.evaluation.results import MethodFit
-from gasvm_gpu.evidence.shuffles import column_owners
 from gasvm_gpu.features.rows import Rows, Training
 from gasvm_gpu.features.splits import check_inner_cv, inner_splits
 from gasvm_gpu.model.final_fit import fit_model
@@ -331,7 +330,7 @@ class Rivals(Fold):
             threshold = operating_point.threshold(inner.decision, inner.truth, self.notices, inner.weights)
             answers = replace(answers, predicted=(answers.decision >= threshold).astype(np.intp))
         if isinstance(model, Linear):
-            used = column_owners(self.training)[model.coefficients.any(axis=1)]
+            used = self.training.encoding.owners[model.coefficients.any(axis=1)]
             names = tuple(names[place] for place in np.unique(used))
         return MethodFit(names, self.held_out(answers), threshold, point)
 

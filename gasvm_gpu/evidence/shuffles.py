@@ -37,7 +37,7 @@ class Shuffles:
         group = unit if self.within_groups else np.zeros(unit.max() + 1, np.intp)  # (units,)
         self.contrasts = means_by(self.unit, contrasts)  # (units, contrasts)
         given = column_positions(training.table, settings.covariates, "covariates")
-        self.covariates = np.isin(column_owners(training), given)  # (encoded columns,)
+        self.covariates = np.isin(training.encoding.owners, given)  # (encoded columns,)
         covariates = means_by(self.unit, encoded[:, self.covariates][rows])
         self.stratum = _strata(group, covariates, self.contrasts, self.in_time)  # (units,)
 
@@ -84,11 +84,6 @@ class Shuffles:
     @cached_property
     def _shifts(self) -> Codes:
         return 1 + np.random.default_rng(self.seed).permutation(int(self.limit))
-
-
-def column_owners(training: Training) -> Codes:
-    """(encoded columns,): the input column that each comes from."""
-    return np.repeat(np.arange(training.table.n_columns), training.encoding.widths)
 
 
 def means_by(codes: Codes, values: Floats) -> Floats:

@@ -17,7 +17,7 @@ from gasvm_gpu.core.settings import Settings
 from gasvm_gpu.driver.steps import Compute, Steps
 from gasvm_gpu.errors import InputError, Notices, Setting
 from gasvm_gpu.evidence.repeats import repeated
-from gasvm_gpu.evidence.shuffles import Codes, Shuffles, column_owners, means_by, standardised
+from gasvm_gpu.evidence.shuffles import Codes, Shuffles, means_by, standardised
 from gasvm_gpu.features.rows import Training
 from gasvm_gpu.features.table import column_positions
 
@@ -54,7 +54,7 @@ class Screen:
         self.columns, self.contrasts = (standardised(each).astype(np.float32) for each in (columns, contrasts))
         self.covariates = ranks[:, known].astype(np.float32)  # a column may matter only together with one
         # The input columns without covariates and those that carry nothing, and where each begins among `columns`.
-        self.tested, self._starts = np.unique(column_owners(training)[~known], return_index=True)
+        self.tested, self._starts = np.unique(training.encoding.owners[~known], return_index=True)
 
     def stability(self, decoys: int | None = None) -> Floats:
         """(2, tested columns): alone, and with the best partner. Of the real columns, or of this set of decoys."""

@@ -45,6 +45,11 @@ class Encoding:
         return np.array([feature.width for feature in self.features], np.intp)
 
     @property
+    def owners(self) -> NDArray[np.intp]:
+        """(matrix columns,): the input column that each comes from."""
+        return np.repeat(np.arange(len(self.features)), self.widths)
+
+    @property
     def usable(self) -> Mask:
         """The columns that are not left out."""
         return self.widths > 0

@@ -184,7 +184,7 @@ def retraining_rows(
         if old.width and new.kind in ("categorical", "id", "date", "text") and new.kind != old.kind:
             cause = f"column {quoted(new.name)} was {old.kind} in training and now holds words"
             raise InputError(f"{name}: {cause}; correct it, or run a new search")
-    if not any(feature.width for feature in renewed.features):
+    if not renewed.usable.any():
         raise InputError(f"{name}: every selected column is constant or empty; run a new search")
     return _encoded(rows, replace(encoding, features=tuple(features), notices=renewed.notices))
 

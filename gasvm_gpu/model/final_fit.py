@@ -193,21 +193,21 @@ class LackingColumnsError(InputError):
     pass
 
 
-def _usable_and_kept(settings: Settings, found: Findings, encoding: Encoding) -> tuple[NDArray[np.bool_], ...]:
+def _kept(settings: Settings, found: Findings, encoding: Encoding) -> NDArray[np.bool_]:
     kept = support_of(encoding, settings.keep_features, "keep_features")
     kept |= support_of(encoding, settings.covariates, "covariates")
-    return np.array([feature.width > 0 for feature in encoding.features]), kept & found.support
+    return kept & found.support
 
 
 def rows_to_outweigh_choice(settings: Settings, found: Findings, encoding: Encoding) -> float:
     """With this many rows, it no longer matters that they chose the columns."""
-    usable, kept = _usable_and_kept(settings, found, encoding)
+    usable, kept = encoding.usable, _kept(settings, found, encoding)
     n_offered, n_chosen = (int(np.count_nonzero(each & ~kept)) for each in (usable, usable & found.support))
     return _ROWS_PER_NAT * math.log(math.comb(n_offered, n_chosen))
 
 
 def unseen_splits(settings: Settings, found: Findings, training: Training) -> list[UnseenSplit]:
-    usable, kept = _usable_and_kept(settings, found, training.encoding)
+    usable, kept = training.encoding.usable, _kept(settings, found, training.encoding)
     n_rows = min(training.target.n_informative, len(training) if training.units is None else training.units.max() + 1)
     few_choices = n_rows >= rows_to_outweigh_choice(settings, found, training.encoding)
     if found.islands and not few_choices:
@@ -242,7 +242,6 @@ def _relevance(training: Training, matrix: Floats, rows: NDArray[np.integer]) ->
     contrasts, columns = (each[rows] - each[rows].mean(axis=0) for each in (training.target.contrasts, matrix))
     contrasts /= np.linalg.norm(contrasts, axis=0).clip(1e-300)
     by_column = np.abs(contrasts.T @ columns).max(axis=0) / np.linalg.norm(columns, axis=0).clip(1e-12)
-    widths = [feature.width for feature in training.encoding.features]
-    relevance = np.zeros(len(widths))
-    np.maximum.at(relevance, np.repeat(np.arange(len(widths)), widths), by_column)
+    relevance = np.zeros(len(training.encoding.features))
+    np.maximum.at(relevance, training.encoding.owners, by_column)
     return relevance

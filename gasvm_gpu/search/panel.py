@@ -66,7 +66,7 @@ def search_within(
     search: Search, support: NDArray[np.bool_], name: str, training: Training, settings: Settings, notices: Notices
 ) -> Steps[Findings]:
     """With just these columns. With none, it is the model that guesses. `name` keeps it apart in the checkpoint."""
-    usable = np.array([feature.width > 0 for feature in training.encoding.features])
+    usable = training.encoding.usable
     is_empty = not (support & usable).any()
     columns = np.flatnonzero(usable)[:1] if is_empty else np.flatnonzero(support)  # a search needs one
     fixed = {"keep_features": columns, "max_features": len(columns), "feature_costs": settings.feature_costs}

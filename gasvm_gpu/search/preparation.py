@@ -206,8 +206,7 @@ def prepare(
     if is_new := encoded is None:
         require_room(training, settings)
     encoded = encoding.transform(table, notices=notices) if encoded is None else encoded
-    column_feature = np.repeat(np.arange(table.n_columns), [feature.width for feature in encoding.features])
-    variances = np.bincount(column_feature, encoded.var(axis=0), table.n_columns).astype(np.float64)
+    variances = np.bincount(encoding.owners, encoded.var(axis=0), table.n_columns).astype(np.float64)
     gene_map = map_genes(table, variances, settings, bands_of(encoding.preprocessing.columns, settings.bands))
     settings = settled(target.settled(settings), gene_map.genes, scoring_rows is not None)
 
@@ -216,7 +215,7 @@ def prepare(
         schedule = schedule_folds(training, settings, settings.random_state, notices)
     else:
         encoded, both, schedule = _with_scoring_rows(training, encoded, scoring_rows, settings, notices)
-    column_gene, scoring, n_rows = gene_map.feature_gene[column_feature], target.scoring(settings), len(encoded)
+    column_gene, scoring, n_rows = gene_map.feature_gene[encoding.owners], target.scoring(settings), len(encoded)
     used, kernel = column_gene != NO_GENE, kernel_of(settings, settings.kernel_names[0])
     problem = both.problem(np.zeros((n_rows, 0), np.float32), column_gene[used], kernel, target.scale)
     metric = scoring.metric(problem.truth)
