@@ -28,7 +28,7 @@ from gasvm_gpu.features.rows import Rows, training_rows
 from gasvm_gpu.features.splits import outer_splits
 from gasvm_gpu.search.flow import fit
 from gasvm_gpu.svm.kernels import Floats
-from gasvm_gpu.svm.vote import count_votes
+from gasvm_gpu.svm.vote import count_votes, pair_numbers
 
 # The size that each job is first tried at, and its whole size: in searches, chromosomes on an island, or folds.
 JOBS = {"search": (1, 1), "population": (100, 10_000), "evaluation": (1, 10), "searches": (2, 200)}
@@ -96,10 +96,8 @@ def check(scores: Scores, svc: Floats) -> tuple[Agreement, bool]:
     if scores.predictions is None:
         equal = excused = np.abs(np.asarray(scores.decisions) - svc)[..., 0] <= _SAME_PREDICTION
     else:
-        pair = np.zeros(scores.confusion.shape[2:], np.intp)
-        pair[np.triu_indices(len(pair), 1)] = range(svc.shape[2])
-        expected = count_votes(svc, len(pair)).argmax(axis=2)
-        margins = np.take_along_axis(svc, (pair + pair.T)[scores.predictions, expected, None], axis=2)[..., 0]
+        expected = count_votes(svc, n_classes := scores.confusion.shape[2]).argmax(axis=2)
+        margins = np.take_along_axis(svc, pair_numbers(n_classes)[scores.predictions, expected, None], axis=2)[..., 0]
         equal = scores.predictions == expected
         excused = equal | (np.abs(margins) < Task.tol)
     plain, lenient = (Agreement(float(each.mean()), float(each.mean(axis=1).min())) for each in (equal, excused))

@@ -17,6 +17,7 @@ from gasvm_gpu.core.folds import Schedule
 from gasvm_gpu.core.problem import Candidates, Floats, Folds, Problem, Scores
 from gasvm_gpu.engines.protocols import Job, Plan, Task, has_few_fits
 from gasvm_gpu.svm.kernels import Kernel
+from gasvm_gpu.svm.vote import pair_numbers
 from gasvm_gpu.targets.target import Target
 
 N_ISLANDS, MOST_ISLANDS = 5, 10
@@ -238,9 +239,8 @@ def brier_losses(stage: Stage, scores: Scores, folds: Folds) -> tuple[Floats, Fl
     labels, weights, n_classes = stage.problem.labels[folds.slot_row], folds.score_weights, stage.problem.n_classes
     if getattr(stage.plan.objective.metric, "measure", None) == Measure.BALANCED_ACCURACY:
         weights = weights / np.bincount(labels, weights).clip(1e-300)[labels]
-    others, own = np.arange(n_classes - 1)[:, None], np.arange(n_classes)
-    first, second = np.minimum(others, own), np.maximum(others + 1, own)  # (opposing classes, own class)
-    pairs = (first * (2 * n_classes - first - 3) // 2 + second - 1)[:, labels]
+    others = np.arange(n_classes - 1)[:, None]  # each row's opposing classes, once its own is passed over
+    pairs = pair_numbers(n_classes)[others + (others >= labels), labels]
     values = scores.decisions.reshape(len(scores.decisions), -1).astype(np.float32)
     values = values.take(pairs + stage.problem.n_pairs * np.arange(len(labels)), axis=1)
     losses = np.tanh(_SLOPES[:, None, None] / 2 * (values * np.where(others < labels, _ONE, -_ONE)).min(axis=1))

@@ -13,6 +13,13 @@ def class_pairs(n_classes: int) -> list[tuple[int, int]]:
     return list(combinations(range(n_classes), 2))
 
 
+def pair_numbers(n_classes: int) -> NDArray[np.intp]:
+    """(classes, classes): the place in `class_pairs` of any two, in either order."""
+    numbers = np.zeros((n_classes, n_classes), np.intp)
+    numbers[np.triu_indices(n_classes, 1)] = np.arange(math.comb(n_classes, 2))
+    return numbers + numbers.T
+
+
 def count_votes(decisions: NDArray[np.float64], n_classes: int) -> NDArray[np.int32]:
     """(..., pairs) to (..., classes). The argmax is LIBSVM's prediction: the first class wins a tie."""
     first, second = np.triu_indices(n_classes, 1)
