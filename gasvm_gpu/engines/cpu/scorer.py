@@ -28,6 +28,7 @@ from gasvm_gpu.engines.protocols import STEP_LIMIT, Job, Poll, Task, ignore
 from gasvm_gpu.engines.threads import Threads
 
 _RUNS_PER_THREAD = 16  # at least, so that the threads end together
+_MOST_IN_A_ROW = 32
 _ROWS_FOR_HELP = 12_000  # in a class pair
 _LEAST_KNOWN = 1e-6  # however small `tol` is, a gradient's sign is not trusted nearer to zero
 _ON_REQUEST = "predictions", "decisions", "errors", "coefficients", "biases"
@@ -58,12 +59,11 @@ class CpuScorer:
         memories, self._idle = [memory for memory in self._idle if memory.n_threads == n_sharing], []
         memories += [Memory(self._kernel_bytes, n_sharing) for _ in range(n_threads - len(memories))]
         n_finished, n_reported = np.zeros(1, np.int64), 0
-        # A job is laid out by the first thread that needs it, while the others solve.
+        # A thread lays out its own jobs while the others solve, and several in a row, since a fit empties the cache.
         locks, laid_out = [threading.Lock() for _ in jobs], dict[int, tuple[Work, Sizes, Scores]]()
-        untaken, working = (
-            iter(range(len(jobs))),
-            dict[Memory, tuple[Work, Workspace] | None].fromkeys(memories[:n_threads]),
-        )
+        numbers, in_a_row = range(len(jobs)), min(_MOST_IN_A_ROW, len(jobs) // self._n_threads**2 + 1)
+        untaken = iter([numbers[start : start + in_a_row] for start in numbers[::in_a_row]])
+        working = dict[Memory, tuple[Work, Workspace] | None].fromkeys(memories[:n_threads])
 
         def lay_out(number: int) -> tuple[Work, Sizes, Scores]:
             with locks[number]:
@@ -83,10 +83,10 @@ class CpuScorer:
                 time.sleep(0)
 
         def solve(memory: Memory) -> None:
-            for number in chain(untaken, reversed(range(len(jobs) if n_threads > 1 else 0))):
+            taken = chain.from_iterable(list(map(lay_out, some)) for some in untaken)
+            for job, sizes, _ in chain(taken, map(lay_out, reversed(numbers))):
                 if memory.stop[0]:
                     return
-                job, sizes, _ = lay_out(number)
                 if job.n_taken[0] < job.n_runs:
                     working[memory] = own = job, memory.with_room_for(sizes)
                     self._solve(*own, False)
@@ -103,7 +103,7 @@ class CpuScorer:
                 memory.stop[0] = 1
             raise
         self._idle = memories
-        scores = [lay_out(number)[2] for number in range(len(jobs))]
+        scores = [lay_out(number)[2] for number in numbers]
         return [
             own if job.problem.censored is None or own.decisions is None else job.scores_of(own.decisions, own)
             for job, own in zip(jobs, scores, strict=True)
