@@ -1,18 +1,17 @@
 """What the outer folds say, each and together. `to_dict` gives strict JSON, with no NaN."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, product
 from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import rankdata, wilcoxon
 from scipy.stats import t as student
-from scipy.stats import wilcoxon
 
 from gasvm_gpu.core.folds import Split
 from gasvm_gpu.core.identity import described
@@ -29,7 +28,7 @@ from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring, Spread, spread
 Place = tuple[int, int, Split]  # the repeat and the fold within it, both from 1, and its rows
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # five folds that all point one way give Wilcoxon's p = 0.0625
-_COST_LEVELS = 12
+_COST_LEVELS, _MOST_ENUMERATED = 12, 13
 OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
     "figures come from. For the accuracy to expect on new rows, use the nested protocol."
@@ -214,8 +213,7 @@ def compare(folds: Sequence[FoldResult]) -> tuple[float, str | None]:
     Repeats use the same rows again, so pooling them would make any gap significant in the end.
     """
     repeats = [_gaps(members) for _, members in groupby(folds, lambda fold: fold.repeat)]
-    with warnings.catch_warnings(action="ignore"):  # older SciPy warns of ties in a small sample
-        p = float(np.median([wilcoxon(gaps).pvalue if gaps.any() else 1.0 for gaps in repeats]))
+    p = float(np.median([signed_rank_p(gaps[gaps != 0]) for gaps in repeats]))
     notes = ["the median over the repeats"] if len(repeats) > 1 else []
     if not any(len(gaps) for gaps in repeats):
         notes = ["no fold has a score, so p is given as 1"]
@@ -227,6 +225,14 @@ def compare(folds: Sequence[FoldResult]) -> tuple[float, str | None]:
     if p < 1 and len(np.unique(tested)) < len(tested):
         notes.append("the folds share test rows, which makes p too small")
     return p, "; ".join(notes) or None
+
+
+def signed_rank_p(gaps: Floats) -> float:
+    """Of gaps that are not zero. Where few have ties, SciPy takes seconds to try every choice of signs."""
+    if len(gaps) > _MOST_ENUMERATED:
+        return float(wilcoxon(gaps).pvalue)
+    ranks, signs = rankdata(np.abs(gaps)), np.array(list(product((1, -1), repeat=len(gaps))))
+    return float(np.mean(np.abs(signs @ ranks) >= abs(np.sign(gaps) @ ranks)))
 
 
 def feature_use(folds: Sequence[FoldResult]) -> tuple[FeatureUse, ...]:

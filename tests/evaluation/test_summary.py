@@ -2,8 +2,9 @@ from types import SimpleNamespace as Stub
 
 import numpy as np
 import pytest
+from scipy.stats import PermutationMethod, wilcoxon
 
-from gasvm_gpu.evaluation.fold_results import compare, stability
+from gasvm_gpu.evaluation.fold_results import compare, signed_rank_p, stability
 
 
 def folds(*repeats, n_rows=100):
@@ -50,3 +51,11 @@ def test_stability_matches_cases_worked_by_hand(chosen, expected):
 
 def test_random_subsets_have_a_stability_near_zero():
     assert stability(np.random.default_rng(0).random((50, 200)) < 0.2) == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 8, 14, 30])
+def test_the_signed_rank_test_is_scipys_with_ties_too(count):
+    random = np.random.default_rng(count)
+    for gaps in random.normal(0.5, 1, count), random.choice([-2.0, -1, 1, 2, 3], count):
+        method = PermutationMethod() if 1 < count < 14 else "auto"
+        assert signed_rank_p(gaps) == pytest.approx(wilcoxon(gaps, method=method).pvalue)
