@@ -140,8 +140,8 @@ def _answers(model: FittedModel, points: Sequence[FrontPoint], fold: Fold) -> St
     if not points:
         return []
     train, test, target = fold.train, fold.test, fold.train.target
-    names = pd.Index([feature.name for feature in model.encoding.features])
-    supports = np.array([names.isin(point.features) for point in points])
+    names = [feature.name for feature in model.encoding.features]
+    supports = np.array([list(map(set(point.features).__contains__, names)) for point in points])
     used = np.count_nonzero(supports, axis=0) > 0
     matrix = np.concatenate([model.encoding.transform(rows.table, used, fold.notices) for rows in (train, test)])
     matrix = Scaling.fit(model.found.scaling, matrix[: len(train)]).apply(matrix)

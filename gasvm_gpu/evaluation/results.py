@@ -133,8 +133,7 @@ class FrontPoint:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Self:
-        known: Any = {each.name: as_json(record.get(each.name)) for each in fields(cls)}
-        return cls(**known | {"features": tuple(record["features"])})
+        return cls(tuple(record["features"]), *(as_json(record.get(each.name)) for each in fields(cls)[1:]))
 
     @classmethod
     def all_of(cls, model: FittedModel) -> tuple[Self, ...]:

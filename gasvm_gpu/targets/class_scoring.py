@@ -49,7 +49,7 @@ class ClassScoring(Scoring):
     def __init__(
         self, scoring: Any, classes: NDArray[Any], positive: int, operating_point: Any = None, weighted: bool = False
     ) -> None:
-        """A model may know fewer than these `classes`. If the rows are `weighted`, a scorer must take weights."""
+        """A model may know fewer than these sorted `classes`. With `weighted` rows, a scorer must take weights."""
         self.classes, self.positive, self.operating_point, self.weighted = classes, positive, operating_point, weighted
         self.by_name = isinstance(scoring, str)  # such a scorer sees the positive class as 1, and takes weights
         self._flipped = self.by_name and len(classes) == 2 and positive == 0
@@ -116,9 +116,6 @@ class ClassScoring(Scoring):
         except Exception as error:
             raise self._failure(error) from error
 
-    def positions(self, labels: NDArray[Any]) -> Labels:
-        return pd.Index(self.classes).get_indexer(labels)
-
     def answers(self, rows: Any, predicted: Labels) -> Predictions:
         return self._among_all(rows, self.classes, as_decision(predicted, len(self.classes)), predicted)
 
@@ -127,7 +124,7 @@ class ClassScoring(Scoring):
         if matrix is None or not model.calibration:
             return answers
         probabilities = np.zeros((len(matrix), len(self.classes)))
-        probabilities[:, self.positions(model.classes)] = model.probabilities(matrix)
+        probabilities[:, self.classes.searchsorted(model.classes)] = model.probabilities(matrix)
         return replace(answers, probabilities=probabilities)
 
     def answered_by(self, rows: Any, estimator: Any, X: Any, trained: NDArray[Any]) -> Predictions:
@@ -140,7 +137,7 @@ class ClassScoring(Scoring):
 
     def _among_all(self, rows: Any, known: NDArray[Any], decision: Floats, predicted: Labels) -> Predictions:
         """From the answers of a model that has only the classes `known`, in whose positions `predicted` is."""
-        places, truth = self.positions(known), self.positions(rows.y)
+        places, truth = self.classes.searchsorted(known), self.classes.searchsorted(rows.classes)[rows.labels]
         if len(known) < len(self.classes):
             if len(known) == 2:  # as a vote among three, of which the third loses to both
                 decision = class_decisions(np.column_stack([decision, np.full((len(decision), 2), -1.0)]), 3)[:, :2]
