@@ -62,12 +62,7 @@ class Folds:
     slot_weight: Floats | None = None  # (slots,): how much each counts in a score; None is 1 for all
 
     @classmethod
-    def of(
-        cls,
-        weights: Floats,
-        held_out: Sequence[NDArray[np.integer]],
-        row_weight: Floats | None = None,
-    ) -> Self:
+    def of(cls, weights: Floats, held_out: Sequence[NDArray[np.integer]], row_weight: Floats | None = None) -> Self:
         """`row_weight`, (rows,), weighs the scores alone. To scale C as well, it must be a factor of `weights`."""
         first_slot = np.cumsum([0, *map(len, held_out)]).astype(np.int32)
         slot_row = np.concatenate(held_out).astype(np.int32)

@@ -151,7 +151,7 @@ def _padded(count: int) -> int:
 
 
 def _zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """On a cache line's boundary, with room for a vector to reach past the end. Pages cost nothing until used."""
+    """On a cache line's boundary, with room for a vector to reach past the end. A huge one is mapped as it is used."""
     size = count * np.dtype(dtype).itemsize + 128
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
