@@ -25,6 +25,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gasvm_gpu.core.clock import Clock
 from gasvm_gpu.core.folds import Split
+from gasvm_gpu.core.operators import ranking
 from gasvm_gpu.core.problem import Candidates, Floats
 from gasvm_gpu.core.settings import UNCONSTRAINED, Settings
 from gasvm_gpu.driver.steps import Batch, Steps, with_notices
@@ -84,7 +85,7 @@ def grid_winner(
         epsilon = GRID_EPSILON[(yield from scored(stage, at_best)).argmax()]
         points, later = replace(points, epsilon=np.full(len(points), epsilon)), chain([stage], later)
     for final in later:
-        points = points[np.sort(np.argsort(-scores, kind="stable")[:_FINALISTS])]
+        points = points[np.sort(ranking(scores)[:_FINALISTS])]
         scores = yield from scored(final, points)
     unbounded = replace(
         prepared, settings=replace(settings, C_range=(0, np.inf), gamma_range="auto", epsilon_range="auto")

@@ -18,7 +18,6 @@ from gasvm_gpu.core.json_types import as_json, finite, picked
 from gasvm_gpu.core.settings import Settings, declared_for
 from gasvm_gpu.errors import Notices
 from gasvm_gpu.features.encoding import fit_encoding
-from gasvm_gpu.features.kinds import numbers_at
 from gasvm_gpu.features.preprocessing import Preprocessing, numbered_in_order, parse_steps
 from gasvm_gpu.features.rows import Rows
 from gasvm_gpu.features.table import Table
@@ -36,9 +35,8 @@ class MeanSpectrum:
         self.names, self.steps = tuple(map(table.name, preprocessing.columns)), preprocessing.steps
         places, numbers = numbered_in_order(self.names)
         self.numbers = numbers if len(places) == len(self.names) else None  # those in the names, such as wavelengths
-        raw = numbers_at(table, np.array(preprocessing.columns, np.intp), Notices.silent())
-        preprocessed = preprocessing.apply(raw, np.arange(len(self.names)))
-        self.raw, self.preprocessed = (pd.DataFrame(values).mean().to_numpy() for values in (raw, preprocessed))
+        raw = preprocessing.read(table, preprocessing.columns, Notices.silent())
+        self.raw, self.preprocessed = (pd.DataFrame(each).mean().to_numpy() for each in (raw, preprocessing.apply(raw)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from gasvm_gpu.evaluation.results import Provenance, SearchResult
 from gasvm_gpu.features.preprocessing import default_window, parse_steps
 from gasvm_gpu.report.formats import joined, name, printable, significant, whole
 from gasvm_gpu.search.preparation import AUTO_ROWS, MANY_DECISIONS
+from gasvm_gpu.targets.class_calibration import THRESHOLD_RULES
 
 _Result = SearchResult | Evaluation
 REFERENCES = tomllib.loads((files(__package__) / "templates/references.toml").read_text("utf-8"))
@@ -224,7 +225,7 @@ def _final_fit(run: Provenance, classes: Sequence[Any]) -> Iterator[str]:
             yield f"The threshold was set for a {rate} of at least {100 * minimum:g}%, on out-of-fold values."
     if settings["threshold"]:
         yield f"A row was called positive from a probability of {settings['threshold']:g}."
-    if any(settings[key] for key in ("probability", "threshold", "min_sensitivity", "min_specificity")):
+    if any(settings[key] for key in ("probability", *THRESHOLD_RULES)):
         yield _OWN_COLUMNS
 
 
