@@ -28,7 +28,8 @@ from gasvm_gpu.targets.scoring import CONFIDENCE, Scoring, Spread, spread
 Place = tuple[int, int, Split]  # the repeat and the fold within it, both from 1, and its rows
 
 _FEWEST_FOR_SIGNIFICANCE = 6  # five folds that all point one way give Wilcoxon's p = 0.0625
-_COST_LEVELS, _MOST_ENUMERATED = 12, 13
+_MOST_ENUMERATED = 13  # gaps, of which every choice of signs is tried
+_COST_LEVELS = 12
 OPTIMISTIC = (
     "The paper protocol is optimistic: the search and the grid chose their winners on the test rows that these "
     "figures come from. For the accuracy to expect on new rows, use the nested protocol."
